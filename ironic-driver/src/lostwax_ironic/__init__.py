@@ -1,0 +1,1 @@
+"""Ironic driver that boots an instance at once and copies its image behind it."""
