@@ -1,0 +1,1 @@
+"""An emulated rack for Lostwax: real Ironic, Redfish BMCs and QEMU nodes."""
