@@ -1,0 +1,95 @@
+"""The guests that exist, and the cache that rebuilds one only when its recipe changes."""
+
+import fcntl
+import hashlib
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from lostwax_lab import paths
+from lostwax_lab.guests import debian, disk, small
+from lostwax_lab.guests.commands import GuestBuildError, run
+
+_HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How one guest is made."""
+
+    build: Callable[[Path, Path], None]
+    # The files and folders that decide what the image holds.
+    inputs: tuple[Path, ...]
+    # The first is the one that `ensure` returns.
+    formats: tuple[str, ...]
+
+    def digest(self) -> str:
+        """Hash the inputs' names and contents."""
+        digest = hashlib.sha256()
+        for top in self.inputs:
+            for path in filter(Path.is_file, [top, *sorted(top.rglob("*"))]):
+                digest.update(bytes(path.relative_to(top.parent)))
+                digest.update(hashlib.sha256(path.read_bytes()).digest())
+        return digest.hexdigest()
+
+
+_SHARED = (_HERE / "bootstrap.py", _HERE / "disk.py")
+RECIPES = {
+    "small": Recipe(
+        small.build,
+        (*_SHARED, _HERE / "modules.py", _HERE / "small.py", disk.FILES / "small"),
+        ("raw",),
+    ),
+    "debian": Recipe(
+        debian.build, (*_SHARED, _HERE / "debian.py", disk.FILES / "debian"), ("qcow2", "raw")
+    ),
+}
+NAMES = tuple(RECIPES)
+
+
+def ensure(name: str) -> Path:
+    """Return the guest's image, building it first if need be. Processes may race to call this."""
+    recipe = _recipe(name)
+    folder = _folder()
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not is_built(name):
+            print(f"Building the {name} guest from Debian's packages (once)", file=sys.stderr)
+            _build(name, recipe, folder)
+    return folder / f"{name}.{recipe.formats[0]}"
+
+
+def is_built(name: str) -> bool:
+    """Tell whether `ensure` would return without building."""
+    recipe = _recipe(name)
+    stamp = _folder() / f"{name}.recipe"
+    files = [stamp, *(stamp.with_suffix(f".{kind}") for kind in recipe.formats)]
+    return all(file.exists() for file in files) and stamp.read_text() == recipe.digest()
+
+
+def _build(name: str, recipe: Recipe, folder: Path) -> None:
+    digest = recipe.digest()
+    stamp = folder / f"{name}.recipe"
+    with tempfile.TemporaryDirectory(prefix=f"{name}.work-", dir=folder) as temporary:
+        work = Path(temporary)
+        raw = work / f"{name}.raw"
+        recipe.build(raw, work)
+        if "qcow2" in recipe.formats:
+            run("qemu-img", "convert", "-f", "raw", "-O", "qcow2", raw, raw.with_suffix(".qcow2"))
+        stamp.unlink(missing_ok=True)
+        for kind in recipe.formats:
+            raw.with_suffix(f".{kind}").replace(folder / f"{name}.{kind}")
+    stamp.write_text(digest)
+
+
+def _recipe(name: str) -> Recipe:
+    if name not in RECIPES:
+        raise GuestBuildError(f"there is no guest {name!r}; choose from {', '.join(RECIPES)}")
+    return RECIPES[name]
+
+
+def _folder() -> Path:
+    return paths.build_dir() / "guests"
