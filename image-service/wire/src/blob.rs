@@ -1,0 +1,167 @@
+//! Moving a chunk: one request, answered by up to 64 fragments.
+
+use alloc::vec;
+use alloc::vec::Vec;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::{CHUNK_BYTES, ChunkIndex, Error, MAX_DATAGRAM_BYTES, session};
+
+/// The most that a datagram adds to a fragment's bytes: the seal, a tag and the other fields.
+const FRAGMENT_OVERHEAD_BYTES: usize = session::OVERHEAD_BYTES + 20;
+
+/// The size at which a raw chunk takes all the bits of [`Fetch::wanted`].
+const MIN_FRAGMENT_BYTES: usize = CHUNK_BYTES / u64::BITS as usize;
+
+/// Something of [`CHUNK_BYTES`] that a node may fetch. Its bytes and encoding never change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Object {
+    /// A chunk of the node's own view. One that the disk's end cuts short is padded with zeros.
+    Chunk(ChunkIndex),
+    /// A page of the bitmap of chunks that are all zeros, and so need no fetch. Bit `n % 8` of byte
+    /// `n / 8` stands for slot `page * SLOTS_PER_HOLE_PAGE + n`.
+    Holes { page: u32 },
+}
+
+/// How an object's bytes travel.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Encoding {
+    Raw,
+    /// One LZ4 block, with no size prefix, and no longer than the raw bytes.
+    Lz4,
+}
+
+/// A request for an object, or for the fragments of it that were lost.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fetch {
+    pub object: Object,
+    /// Bit n asks for fragment n. Bits past the last fragment mean nothing.
+    pub wanted: u64,
+    pub fragment_bytes: u16,
+    /// The guest is waiting for it.
+    pub urgent: bool,
+}
+
+impl Fetch {
+    /// The largest fragments that fit datagrams of this size.
+    pub(crate) fn fragment_bytes_for(datagram_bytes: usize) -> u16 {
+        (datagram_bytes.min(MAX_DATAGRAM_BYTES) - FRAGMENT_OVERHEAD_BYTES) as u16
+    }
+
+    /// Cuts the wanted fragments out of the encoded object. Each seals into [`MAX_DATAGRAM_BYTES`].
+    pub fn fragments<'a>(
+        &self,
+        encoding: Encoding,
+        encoded: &'a [u8],
+    ) -> Result<impl Iterator<Item = Fragment<'a>> + use<'a>, Error> {
+        let size = usize::from(self.fragment_bytes);
+        if !(MIN_FRAGMENT_BYTES..=MAX_DATAGRAM_BYTES - FRAGMENT_OVERHEAD_BYTES).contains(&size) {
+            return Err(Error::Malformed);
+        }
+        if encoded.len() > CHUNK_BYTES {
+            return Err(Error::TooLong);
+        }
+        let wanted = self.wanted;
+        Ok((0..)
+            .zip(encoded.chunks(size))
+            .filter(move |(index, _)| wanted >> index & 1 == 1)
+            .map(move |(index, bytes)| Fragment {
+                encoding,
+                total_bytes: encoded.len() as u32,
+                index,
+                bytes,
+            }))
+    }
+}
+
+/// A piece of an encoded object.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fragment<'a> {
+    encoding: Encoding,
+    total_bytes: u32,
+    index: u8,
+    #[serde(serialize_with = "in_one_copy")]
+    bytes: &'a [u8],
+}
+
+fn in_one_copy<S: Serializer>(bytes: &&[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(bytes)
+}
+
+/// A whole object, still encoded.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Blob {
+    pub encoding: Encoding,
+    pub bytes: Vec<u8>,
+}
+
+impl Blob {
+    /// Compresses an object, if that makes it shorter.
+    pub fn encode(object: &[u8; CHUNK_BYTES]) -> Self {
+        let mut bytes = vec![0; lz4_flex::block::get_maximum_output_size(CHUNK_BYTES)];
+        match lz4_flex::block::compress_into(object, &mut bytes) {
+            Ok(length) if length < CHUNK_BYTES => {
+                bytes.truncate(length);
+                Self {
+                    encoding: Encoding::Lz4,
+                    bytes,
+                }
+            }
+            _ => Self {
+                encoding: Encoding::Raw,
+                bytes: object.to_vec(),
+            },
+        }
+    }
+
+    pub fn decode(&self, object: &mut [u8; CHUNK_BYTES]) -> Result<(), Error> {
+        match self.encoding {
+            Encoding::Raw if self.bytes.len() == CHUNK_BYTES => {
+                object.copy_from_slice(&self.bytes);
+                Ok(())
+            }
+            Encoding::Raw => Err(Error::Malformed),
+            Encoding::Lz4 => match lz4_flex::block::decompress_into(&self.bytes, object) {
+                Ok(CHUNK_BYTES) => Ok(()),
+                _ => Err(Error::Malformed),
+            },
+        }
+    }
+}
+
+/// Puts the fragments of one [`Fetch`] back together, and keeps it asking for the rest.
+pub(crate) struct Assembly {
+    pub fetch: Fetch,
+    blob: Option<Blob>,
+}
+
+impl Assembly {
+    pub fn new(fetch: Fetch) -> Self {
+        Self { fetch, blob: None }
+    }
+
+    /// Adds a fragment, and returns the object if that was the last one missing.
+    pub fn add(&mut self, fragment: &Fragment<'_>) -> Result<Option<Blob>, Error> {
+        let size = usize::from(self.fetch.fragment_bytes);
+        let total = fragment.total_bytes as usize;
+        let start = usize::from(fragment.index) * size;
+        if total > CHUNK_BYTES || start >= total || fragment.bytes.len() != size.min(total - start)
+        {
+            return Err(Error::Malformed);
+        }
+        let blob = match &mut self.blob {
+            Some(blob) if blob.encoding == fragment.encoding && blob.bytes.len() == total => blob,
+            // The first fragment, or one of another encoding, which cannot be mixed with the rest.
+            other => {
+                self.fetch.wanted = u64::MAX >> (u64::BITS as usize - total.div_ceil(size));
+                other.insert(Blob {
+                    encoding: fragment.encoding,
+                    bytes: vec![0; total],
+                })
+            }
+        };
+        blob.bytes[start..][..fragment.bytes.len()].copy_from_slice(fragment.bytes);
+        self.fetch.wanted &= !(1 << fragment.index);
+        Ok(self.blob.take_if(|_| self.fetch.wanted == 0))
+    }
+}

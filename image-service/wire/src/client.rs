@@ -1,0 +1,241 @@
+//! The node's end: sessions, retransmission and reassembly.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use crate::blob::Assembly;
+use crate::congestion::Congestion;
+use crate::{
+    Blob, Credentials, Fetch, Hello, Key, MAX_TEXT_BYTES, MIN_DATAGRAM_BYTES, Message, Object,
+    Packet, Rejection, Reply, Request, Response, Session, Tag,
+};
+
+const HELLO_INTERVAL: Duration = Duration::from_millis(250);
+
+/// After this long with no answer, the service may have forgotten the session.
+const SESSION_DOUBT: Duration = Duration::from_secs(2);
+
+/// What the node's network can take.
+#[derive(Debug, Clone, Copy)]
+pub struct Link {
+    /// The largest UDP payload, at least [`MIN_DATAGRAM_BYTES`].
+    pub datagram_bytes: usize,
+    /// How many whole objects may arrive while nobody polls, without any being dropped.
+    pub max_fetches: usize,
+}
+
+/// What a datagram brought to an end.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Event {
+    Reply(Tag, Reply),
+    Fetched(Object, Blob),
+    /// The service cannot serve the object now. The fetch goes on, backing off.
+    FetchRefused(Object, String),
+}
+
+enum Work {
+    Call(Request),
+    Fetch(Assembly),
+}
+
+struct Pending {
+    tag: Tag,
+    work: Work,
+    attempts: u32,
+    sent: Duration,
+    due: Duration,
+}
+
+/// Repeats every request until it is answered, through any outage or restart of the service.
+///
+/// Times are those of any monotonic clock. Pass on all datagrams that have arrived before calling
+/// [`transmit`](Self::transmit): a caller that polls rarely would otherwise see false losses.
+pub struct Client {
+    credentials: Credentials,
+    seed: Key,
+    handshakes: u64,
+    fragment_bytes: u16,
+    session: Option<Session>,
+    /// A handshake under way. The old session is used until it succeeds, so a forged rejection
+    /// costs nothing.
+    hello: Option<Hello>,
+    hello_due: Duration,
+    rejection: Option<Rejection>,
+    /// When the oldest request since the last authentic answer was sent.
+    waiting_since: Option<Duration>,
+    congestion: Congestion,
+    pending: Vec<Pending>,
+    last_tag: Tag,
+}
+
+impl Client {
+    /// `seed` must be fresh randomness: the node's nonces come from it.
+    pub fn new(credentials: Credentials, link: Link, seed: Key) -> Self {
+        Self {
+            credentials,
+            seed,
+            handshakes: 0,
+            fragment_bytes: Fetch::fragment_bytes_for(link.datagram_bytes.max(MIN_DATAGRAM_BYTES)),
+            session: None,
+            hello: None,
+            hello_due: Duration::ZERO,
+            rejection: None,
+            waiting_since: None,
+            congestion: Congestion::new(link.max_fetches.max(1)),
+            pending: Vec::new(),
+            last_tag: Tag(0),
+        }
+    }
+
+    /// Queues a request that one [`Reply`] answers. Text past [`MAX_TEXT_BYTES`] is cut off.
+    pub fn call(&mut self, mut request: Request) -> Tag {
+        if let Request::Log { text, .. } | Request::Fail { cause: text } = &mut request {
+            text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+        }
+        self.push(Work::Call(request))
+    }
+
+    /// Whether the congestion window has room for another fetch.
+    pub fn can_fetch(&self) -> bool {
+        let fetches = self.pending.iter();
+        let fetches = fetches.filter(|pending| matches!(pending.work, Work::Fetch(_)));
+        fetches.count() < self.congestion.window()
+    }
+
+    /// Queues a fetch, which ends in [`Event::Fetched`]. Ask [`can_fetch`](Self::can_fetch) first.
+    pub fn fetch(&mut self, object: Object, urgent: bool) {
+        self.push(Work::Fetch(Assembly::new(Fetch {
+            object,
+            wanted: u64::MAX,
+            fragment_bytes: self.fragment_bytes,
+            urgent,
+        })));
+    }
+
+    /// For how long requests have gone without any authentic answer.
+    pub fn silence(&self, now: Duration) -> Duration {
+        self.waiting_since
+            .map_or(Duration::ZERO, |since| now.saturating_sub(since))
+    }
+
+    /// The last rejection since the last authentic answer.
+    pub fn rejection(&self) -> Option<Rejection> {
+        self.rejection
+    }
+
+    /// The next datagram to send, if one is due. Call it until there is none.
+    pub fn transmit<'a>(
+        &mut self,
+        now: Duration,
+        buffer: &'a mut [u8; MIN_DATAGRAM_BYTES],
+    ) -> Option<&'a [u8]> {
+        if self.pending.is_empty() {
+            return None;
+        }
+        self.waiting_since.get_or_insert(now);
+        let doubtful = self.rejection.is_some() || self.silence(now) >= SESSION_DOUBT;
+        if (self.session.is_none() || doubtful) && now >= self.hello_due {
+            self.hello_due = now + HELLO_INTERVAL;
+            let hello = self.hello().datagram();
+            buffer[..hello.len()].copy_from_slice(hello);
+            return Some(&buffer[..hello.len()]);
+        }
+
+        let session = self.session.as_mut()?;
+        let pending = self.pending.iter_mut().find(|pending| pending.due <= now)?;
+        let fetch;
+        let body = match &pending.work {
+            Work::Call(request) => request,
+            Work::Fetch(assembly) => {
+                if pending.attempts > 0 {
+                    self.congestion.lost(pending.sent, now);
+                }
+                fetch = Request::Fetch(assembly.fetch);
+                &fetch
+            }
+        };
+        pending.attempts = pending.attempts.saturating_add(1);
+        pending.sent = now;
+        pending.due = now + self.congestion.timeout(pending.attempts);
+        let tag = pending.tag;
+        let datagram = session.seal(&Message { tag, body }, buffer);
+        datagram.ok().map(|datagram| &*datagram)
+    }
+
+    /// Takes a datagram from the service's address. Anything forged or stale is dropped.
+    pub fn receive(&mut self, now: Duration, datagram: &mut [u8]) -> Option<Event> {
+        match Packet::parse(datagram).ok()? {
+            Packet::Hello(_) => None,
+            Packet::Rejection(rejection) => {
+                self.rejection = Some(rejection);
+                None
+            }
+            Packet::Welcome(welcome) => {
+                let session = welcome.accept(&self.credentials.key, self.hello.as_ref()?);
+                self.session = Some(session.ok()?);
+                self.heard();
+                self.pending.iter_mut().for_each(|p| p.due = now);
+                None
+            }
+            Packet::Sealed(sealed) => {
+                let message = self.session.as_mut()?.open(sealed).ok()?;
+                self.heard();
+                self.answered(now, message)
+            }
+        }
+    }
+
+    fn push(&mut self, work: Work) -> Tag {
+        self.last_tag.0 += 1;
+        self.pending.push(Pending {
+            tag: self.last_tag,
+            work,
+            attempts: 0,
+            sent: Duration::ZERO,
+            due: Duration::ZERO,
+        });
+        self.last_tag
+    }
+
+    /// A nonce serves one session only, or a replayed `Welcome` would restart its counters.
+    fn hello(&mut self) -> &Hello {
+        self.hello.get_or_insert_with(|| {
+            self.handshakes += 1;
+            let nonce = blake3::keyed_hash(self.seed.expose(), &self.handshakes.to_le_bytes());
+            Hello::new(&self.credentials, nonce.into())
+        })
+    }
+
+    fn heard(&mut self) {
+        self.hello = None;
+        self.rejection = None;
+        self.waiting_since = None;
+    }
+
+    fn answered(&mut self, now: Duration, message: Message<Response<'_>>) -> Option<Event> {
+        let at = self.pending.iter().position(|p| p.tag == message.tag)?;
+        let pending = &mut self.pending[at];
+        let event = match (&mut pending.work, message.body) {
+            (Work::Call(_), Response::Reply(reply)) => Event::Reply(message.tag, reply),
+            (Work::Fetch(assembly), Response::Fragment(fragment)) => {
+                let Some(blob) = assembly.add(&fragment).ok()? else {
+                    // The rest is probably on its way.
+                    pending.due = now + self.congestion.timeout(1);
+                    return None;
+                };
+                // After a repeat there is no telling which request was answered (Karn's rule).
+                if pending.attempts == 1 {
+                    self.congestion.delivered(now.saturating_sub(pending.sent));
+                }
+                Event::Fetched(assembly.fetch.object, blob)
+            }
+            (Work::Fetch(assembly), Response::Reply(Reply::Refused(reason))) => {
+                return Some(Event::FetchRefused(assembly.fetch.object, reason));
+            }
+            _ => return None,
+        };
+        self.pending.remove(at);
+        Some(event)
+    }
+}

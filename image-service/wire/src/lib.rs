@@ -1,0 +1,57 @@
+//! The protocol between a hypervisor and the image service, without any I/O.
+//!
+//! `docs/protocol.md` describes the format. A node uses [`Client`]. A server takes each datagram
+//! through [`Packet::parse`] and then:
+//!
+//! - for a [`Hello`], looks up the deployment's key and calls [`Hello::accept`]. Anyone can replay
+//!   a `Hello`, so the new [`Session`] proves nothing, and must displace no other, until it has
+//!   opened a packet;
+//! - for a [`Sealed`] packet, calls [`Session::open`] and answers the [`Request`] as its
+//!   documentation says, with [`Session::seal`] and the request's own [`Tag`];
+//! - answers a `Hello` or a session that it cannot serve with a [`Rejection`], and drops the rest.
+//!
+//! The server never retransmits. Every request may arrive twice, and is safe to repeat.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod blob;
+mod client;
+mod congestion;
+mod handshake;
+mod identity;
+mod message;
+mod packet;
+mod session;
+mod view;
+
+pub use blob::{Blob, Encoding, Fetch, Fragment, Object};
+pub use client::{Client, Event, Link};
+pub use handshake::{Hello, Nonce, Rejection, Welcome};
+pub use identity::{Credentials, DeploymentId, Key, MacAddress, ParseIdError};
+pub use message::{
+    Brief, DiskHints, DiskIdentity, MAX_TEXT_BYTES, Message, Milestone, Orders, Reply, Request,
+    Response, Stage, Stall, State, Status, Tag,
+};
+pub use packet::{MAX_DATAGRAM_BYTES, MIN_DATAGRAM_BYTES, Packet, Sealed, SessionId, VERSION};
+pub use session::Session;
+pub use view::{
+    CHUNK_BYTES, ChunkIndex, ChunkRange, Plan, SLOTS_PER_HOLE_PAGE, Slot, map_partition_bytes,
+};
+
+/// Why a datagram was dropped or could not be made.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("the packet is malformed")]
+    Malformed,
+    #[error("the packet is of protocol version {0}, and this release speaks {VERSION}")]
+    Version(u8),
+    #[error("the packet was not made with this key")]
+    Forged,
+    #[error("the packet was seen before")]
+    Replayed,
+    #[error("the message does not fit in a datagram")]
+    TooLong,
+}
