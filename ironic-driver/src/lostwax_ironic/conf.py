@@ -1,0 +1,135 @@
+"""The ``[lostwax]`` option group."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address
+from pathlib import Path
+
+from oslo_config import cfg
+
+from lostwax_ironic.errors import BadOption
+
+CONF = cfg.CONF
+GROUP = cfg.OptGroup("lostwax", title="Lostwax streaming deployment")
+DEFAULT_WIRE_PORT = 7470
+
+OPTIONS: list[cfg.Opt] = [
+    cfg.URIOpt(
+        "api_url",
+        schemes=["http", "https"],
+        default="http://127.0.0.1:7471",
+        help="Base URL of the image service's HTTP API, as the conductor reaches it.",
+    ),
+    cfg.StrOpt(
+        "api_token",
+        secret=True,
+        help="Bearer token of the image service: the contents of its --token-file.",
+    ),
+    cfg.StrOpt(
+        "wire_address",
+        sample_default=f"192.0.2.1:{DEFAULT_WIRE_PORT}",
+        help="IPv4 address and UDP port of the image service, as a node's management NIC "
+        f"reaches it. The port defaults to {DEFAULT_WIRE_PORT}. Required.",
+    ),
+    cfg.StrOpt(
+        "hypervisor_path",
+        default="/usr/share/lostwax/lostwax.efi",
+        help="Path of lostwax.efi on the conductor.",
+    ),
+    cfg.BoolOpt(
+        "background_copy",
+        default=True,
+        help="Whether to copy the blocks that the instance has not asked for. Without it the "
+        "hypervisor stays. instance_info/lostwax_background_copy overrides this.",
+    ),
+    cfg.IntOpt(
+        "import_timeout",
+        default=3600,
+        min=1,
+        help="Seconds that the image service may take to import an image.",
+    ),
+    cfg.IntOpt(
+        "contact_timeout",
+        default=900,
+        min=1,
+        help="Seconds from power-on until the hypervisor must have reached the image service. "
+        "It includes the firmware's self-test.",
+    ),
+    cfg.IntOpt(
+        "boot_timeout",
+        default=1800,
+        min=1,
+        help="Seconds from power-on until the operating system must have taken over from the "
+        "firmware.",
+    ),
+    cfg.IntOpt(
+        "outage_timeout",
+        default=120,
+        min=0,
+        help="Seconds that the image service's API may be unreachable before a node that is "
+        "being deployed fails. Active nodes wait for as long as it takes.",
+    ),
+    cfg.FloatOpt(
+        "poll_interval",
+        default=5.0,
+        min=0.1,
+        help="Seconds between two looks at each unfinished deployment.",
+    ),
+]
+
+CONF.register_opts(OPTIONS, group=GROUP)
+
+
+def list_opts() -> list[tuple[cfg.OptGroup, list[cfg.Opt]]]:
+    """Return the options for ``oslo-config-generator``."""
+    return [(GROUP, OPTIONS)]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Where the image service's API is, and what opens it."""
+
+    url: str
+    token: str = field(repr=False)
+
+
+def endpoint() -> Endpoint:
+    """Return the checked API settings."""
+    token = CONF.lostwax.api_token or ""
+    if not re.fullmatch(r"[!-~]+", token):
+        raise BadOption(
+            option="[lostwax]api_token",
+            problem="must be set to the one word in the image service's --token-file",
+        )
+    return Endpoint(url=CONF.lostwax.api_url.rstrip("/"), token=token)
+
+
+def wire_address() -> str:
+    """Return the image service's block endpoint as ``address:port``."""
+    value = CONF.lostwax.wire_address or ""
+    host, colon, port = value.partition(":")
+    try:
+        address = IPv4Address(host)
+        number = int(port) if colon else DEFAULT_WIRE_PORT
+        usable = not address.is_unspecified and 0 < number < 2**16
+    except ValueError:
+        usable = False
+    if not usable:
+        raise BadOption(
+            option="[lostwax]wire_address",
+            problem=f"is {value!r}, but must be the IPv4 address (not the name) and port at "
+            f"which nodes reach the image service, such as 192.0.2.1:{DEFAULT_WIRE_PORT}",
+        )
+    return f"{address}:{number}"
+
+
+def hypervisor() -> Path:
+    """Return the path of a readable ``lostwax.efi``."""
+    path = Path(CONF.lostwax.hypervisor_path)
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        raise BadOption(
+            option="[lostwax]hypervisor_path",
+            problem=f"must name lostwax.efi, but the conductor cannot read {path}",
+        )
+    return path

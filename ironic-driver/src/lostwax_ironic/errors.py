@@ -1,0 +1,93 @@
+"""The driver's errors. Ironic shows their text in ``last_error`` or as a validation result."""
+
+from ironic.common import exception
+
+
+class BadOption(exception.InvalidParameterValue):
+    """The conductor's configuration is missing something."""
+
+    _msg_fmt = "In the conductor's configuration, %(option)s %(problem)s"
+
+
+class BadField(exception.InvalidParameterValue):
+    """A field of the node has no usable value."""
+
+    _msg_fmt = "%(field)s %(problem)s"
+
+
+class Unsupported(exception.InvalidParameterValue):
+    """The node asks for something that Lostwax cannot do."""
+
+    _msg_fmt = "Lostwax does not support %(what)s: %(cure)s"
+
+
+class CopyInProgress(exception.InvalidParameterValue):
+    """The operation would boot a half-filled disk's node from something else."""
+
+    _msg_fmt = (
+        "Cannot %(action)s while the node's disk is still being filled: "
+        "try again when driver_internal_info/lostwax_phase is 'complete'"
+    )
+
+
+class ServiceError(exception.IronicException):
+    """A call to the image service failed."""
+
+
+class ServiceUnreachable(ServiceError):
+    """The image service gave no answer. Trying again may help."""
+
+    _msg_fmt = (
+        "Cannot reach the image service at %(url)s (%(reason)s): "
+        "check that lostwax-images is running, and [lostwax]api_url"
+    )
+
+
+class ServiceRefused(ServiceError):
+    """The image service answered with an error."""
+
+    _msg_fmt = "The image service refused to %(action)s: %(reason)s"
+
+
+class NotFound(ServiceRefused):
+    """The image service has no such image or deployment."""
+
+
+class Conflict(ServiceRefused):
+    """The request does not fit the state of the image or deployment."""
+
+
+class DownloadFailed(exception.IronicException):
+    """The conductor could not fetch a small file."""
+
+    _msg_fmt = "Cannot download the %(what)s from %(url)s: %(reason)s"
+
+
+class ImportFailed(exception.IronicException):
+    """The image service could not take in the image."""
+
+    _msg_fmt = "The image service could not import %(image)s: %(reason)s"
+
+
+class BadConfigDrive(exception.IronicException):
+    """The config drive cannot be written to a partition."""
+
+    _msg_fmt = (
+        "The config drive %(problem)s: pass a JSON object, a gzipped and base64-encoded "
+        "ISO 9660 or FAT image, or the URL of one"
+    )
+
+
+class MediaFailed(exception.IronicException):
+    """The boot media could not be made, published or inserted."""
+
+    _msg_fmt = "Cannot %(action)s the boot media: %(reason)s"
+
+
+class BootDeviceNotKept(exception.IronicException):
+    """The BMC accepted a boot override but does not show it."""
+
+    _msg_fmt = (
+        "The BMC was told to boot from %(device)s at every start, but reports %(actual)s: "
+        "Lostwax needs a BMC that keeps a continuous boot override"
+    )

@@ -1,0 +1,95 @@
+"""The NIC that the hypervisor takes for itself, and its address."""
+
+import re
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv4Interface
+
+from ironic.conductor.task_manager import TaskManager
+
+from lostwax_ironic.errors import BadField
+
+PROPERTIES = {
+    "lostwax_management_mac": "MAC address of the NIC that the hypervisor takes from the instance "
+    "to reach the image service. Required unless exactly one port has pxe_enabled set.",
+    "lostwax_address": "IPv4 address and prefix length of the management NIC, such as "
+    "192.0.2.11/24, or 'dhcp' (the default). Optional.",
+    "lostwax_gateway": "IPv4 address of the router to the image service, when lostwax_address "
+    "is static and the service is on another subnet. Optional.",
+}
+
+
+@dataclass(frozen=True)
+class ManagementNic:
+    """Checked settings of the management NIC. Without an address it uses DHCP."""
+
+    mac: str
+    address: IPv4Interface | None = None
+    gateway: IPv4Address | None = None
+
+
+def of(task: TaskManager) -> ManagementNic:
+    """Read the settings from the node's ``driver_info`` and ports."""
+    info = task.node.driver_info
+    address = _address(str(info.get("lostwax_address") or "dhcp").strip())
+    gateway = info.get("lostwax_gateway")
+    return ManagementNic(
+        mac=_mac(task),
+        address=address,
+        gateway=_gateway(str(gateway).strip(), address) if gateway else None,
+    )
+
+
+def _mac(task: TaskManager) -> str:
+    field = "driver_info/lostwax_management_mac"
+    chosen = task.node.driver_info.get("lostwax_management_mac")
+    if chosen:
+        mac = str(chosen).strip().lower().replace("-", ":")
+        if not re.fullmatch(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}", mac):
+            raise BadField(
+                field=field,
+                problem=f"is {chosen!r}, not a MAC address such as 52:54:00:12:34:56",
+            )
+        return mac
+
+    candidates = [str(port.address) for port in task.ports if port.pxe_enabled]
+    if len(candidates) != 1:
+        raise BadField(
+            field=field,
+            problem=f"must name the management NIC, because {len(candidates)} of the node's "
+            "ports have pxe_enabled set, not exactly one",
+        )
+    return candidates[0]
+
+
+def _address(text: str) -> IPv4Interface | None:
+    if text.lower() == "dhcp":
+        return None
+    try:
+        address = IPv4Interface(text)
+    except ValueError:
+        address = None
+    if address is None or "/" not in text:
+        raise BadField(
+            field="driver_info/lostwax_address",
+            problem=f"is {text!r}, but must be 'dhcp' or an IPv4 address with its prefix "
+            "length, such as 192.0.2.11/24",
+        )
+    return address
+
+
+def _gateway(text: str, address: IPv4Interface | None) -> IPv4Address:
+    field = "driver_info/lostwax_gateway"
+    if address is None:
+        raise BadField(
+            field=field, problem="needs a static lostwax_address: DHCP brings its own"
+        )
+    try:
+        gateway = IPv4Address(text)
+    except ValueError:
+        gateway = None
+    if gateway is None or gateway not in address.network:
+        raise BadField(
+            field=field,
+            problem=f"is {text!r}, but must be an IPv4 address in {address.network}",
+        )
+    return gateway
