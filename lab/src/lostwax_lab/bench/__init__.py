@@ -1,0 +1,1 @@
+"""Benchmarks. Each alternates its sides, and shows the noise beside the result."""

@@ -1,0 +1,159 @@
+"""How much later a login comes from an empty disk than from a full one."""
+
+import os
+import statistics
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lostwax_lab import host, wait
+from lostwax_lab.clients.http import Json
+from lostwax_lab.errors import WaitError
+from lostwax_lab.image import Image
+from lostwax_lab.instance import BOOT_TIMEOUT, COPY_TIMEOUT, Instance
+from lostwax_lab.lab import Lab
+from lostwax_lab.machine.console import LOGIN_PROMPT
+from lostwax_lab.machine.spec import MIB, Hardware
+from lostwax_lab.node import Node
+from lostwax_lab.rack.network import LINK_RATE
+
+SIDES = ("streamed", "local", "local_again")
+LIMITS = {
+    "login_vs_local": 1.35,
+    "fetched_vs_read": 1.3,
+    "cpus_still_virtualized": 0,
+    "reserved_mib": 32,
+}
+_LEAVE_TIMEOUT = 60
+
+
+@dataclass
+class Samples:
+    on_demand: Json
+    """The deployment's status at login, in the run with the background copy off."""
+
+    login_seconds: dict[str, list[float]] = field(default_factory=lambda: {s: [] for s in SIDES})
+    memory_kib: dict[str, list[int]] = field(default_factory=lambda: {s: [] for s in SIDES})
+    local_read_bytes: list[int] = field(default_factory=list)
+    percent_at_login: list[float] = field(default_factory=list)
+    still_virtualized: list[int] = field(default_factory=list)
+
+
+def schedule(runs: int) -> list[str]:
+    """Each round starts one side later, so that no side always follows the same other."""
+    return [SIDES[(run + turn) % len(SIDES)] for run in range(runs) for turn in range(len(SIDES))]
+
+
+def run(lab: Lab, image: Image, runs: int, say: Callable[[str], None]) -> Json:
+    node = lab.add_node("bench", Hardware())
+    full_disk = lab.state.run / "view.raw"
+    say("Booting once with the background copy off, to count the bytes fetched.")
+    samples = Samples(_boot_on_demand(node, image, full_disk))
+    order = schedule(runs)
+    for number, side in enumerate(order, 1):
+        node.blank()
+        if side == "streamed":
+            _boot_streamed(node, image, samples)
+        else:
+            _boot_local(node, full_disk, side, samples)
+        say(f"{number}/{len(order)} {side}: login after {samples.login_seconds[side][-1]:.1f} s")
+    return summarize(samples)
+
+
+def _time_login(instance: Instance) -> float:
+    """Only the console is polled meanwhile, so that the watching costs each side the same."""
+    instance.console.wait_for(LOGIN_PROMPT, BOOT_TIMEOUT)
+    return time.monotonic() - instance.node.powered_on_at()
+
+
+def _memory_kib(instance: Instance) -> int:
+    instance.wait_for_ssh()
+    return int(instance.run("grep MemTotal: /proc/meminfo").split()[1])
+
+
+def _boot_on_demand(node: Node, image: Image, full_disk: Path) -> Json:
+    """Also saves the disk view, which is what the local side boots."""
+    instance = Instance.deploy(node, image, background_copy=False)
+    instance.wait_for_login()
+    status = instance.fresh_status()
+    with full_disk.open("wb") as disk:
+        disk.truncate(node.spec.hardware.disk_bytes)
+        for offset, data in node.lab.images.view_data(instance.id):
+            disk.seek(offset)
+            disk.write(data)
+    node.undeploy()
+    return status
+
+
+def _boot_streamed(node: Node, image: Image, samples: Samples) -> None:
+    os.sync()
+    instance = Instance.deploy(node, image)
+    samples.login_seconds["streamed"].append(_time_login(instance))
+    samples.percent_at_login.append(instance.status()["hypervisor"]["percent"])
+    samples.memory_kib["streamed"].append(_memory_kib(instance))
+
+    wait.until(lambda: instance.status()["released"], "the copy to end", COPY_TIMEOUT, interval=1)
+    # A hypervisor that does not leave is a result to report, not an error.
+    with suppress(WaitError):
+        instance.wait_until_left(_LEAVE_TIMEOUT)
+    samples.still_virtualized.append(sum(node.virtualized()))
+    node.undeploy()
+
+
+def _boot_local(node: Node, full_disk: Path, side: str, samples: Samples) -> None:
+    host.run("cp", "--sparse=always", full_disk, node.spec.disk)
+    os.sync()
+    instance = Instance(node, node.console.from_now())
+    node.bmc.set_override("Hdd", "Continuous")
+    node.bmc.reset("On")
+    samples.login_seconds[side].append(_time_login(instance))
+    samples.local_read_bytes.append(node.disk_statistics()["rd_bytes"])
+    samples.memory_kib[side].append(_memory_kib(instance))
+    node.bmc.reset("ForceOff")
+
+
+def _spread(values: list[float]) -> Json:
+    return {
+        "median": round(statistics.median(values), 2),
+        "min": round(min(values), 2),
+        "max": round(max(values), 2),
+        "runs": [round(value, 2) for value in values],
+    }
+
+
+def summarize(samples: Samples) -> Json:
+    login = {side: statistics.median(times) for side, times in samples.login_seconds.items()}
+    memory = {side: statistics.median(sizes) for side, sizes in samples.memory_kib.items()}
+    report = samples.on_demand["hypervisor"]
+    # Both ends count what was fetched. The larger count is the one that cannot flatter.
+    fetched = max(report["fetched_bytes"], samples.on_demand["served_bytes"])
+    return {
+        "login_vs_local": round(login["streamed"] / login["local"], 3),
+        "fetched_vs_read": round(fetched / report["guest_read_bytes"], 3),
+        "cpus_still_virtualized": max(samples.still_virtualized),
+        "reserved_mib": round((memory["local"] - memory["streamed"]) / 1024, 2),
+        "local_vs_local": round(login["local_again"] / login["local"], 3),
+        "login_seconds": {side: _spread(times) for side, times in samples.login_seconds.items()},
+        "percent_copied_at_login": _spread(samples.percent_at_login),
+        "fetched_mib": round(fetched / MIB, 1),
+        "wire_mib": round(samples.on_demand["wire_bytes"] / MIB, 1),
+        "guest_read_mib": round(report["guest_read_bytes"] / MIB, 1),
+        "local_read_mib": round(statistics.median(samples.local_read_bytes) / MIB, 1),
+        "link": LINK_RATE,
+        "host_cpus": len(os.sched_getaffinity(0)),
+    }
+
+
+def describe(result: Json) -> str:
+    lines = [
+        f"{key:24}{result[key]:<8}{'within' if result[key] <= limit else 'OVER'} the limit of {limit}"
+        for key, limit in LIMITS.items()
+    ]
+    lines.append(f"{'local_vs_local':24}{result['local_vs_local']:<8}the noise")
+    lines += [
+        f"{side:24}login after {times['median']} s ({times['min']} to {times['max']})"
+        for side, times in result["login_seconds"].items()
+    ]
+    return "\n".join(lines)

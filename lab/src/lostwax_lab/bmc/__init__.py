@@ -1,0 +1,1 @@
+"""The nodes' BMC: the Redfish service of sushy-tools, driving QEMU."""

@@ -1,0 +1,104 @@
+"""One node's power, boot order and virtual CD."""
+
+import subprocess
+import threading
+import time
+from contextlib import suppress
+
+from lostwax_lab.bmc.boot import Override
+from lostwax_lab.errors import LabError, NotRunningError
+from lostwax_lab.machine import qemu
+from lostwax_lab.machine.qmp import Monitor
+from lostwax_lab.machine.spec import NodeSpec
+
+
+class Controller:
+    """Power is the emulator's process. The override and the media outlast it.
+
+    QEMU hands the firmware its boot order at each reset, whoever caused it. So the order is kept
+    up to date in the running emulator, and a reset event uses up a one-time override.
+    """
+
+    def __init__(self, spec: NodeSpec) -> None:
+        self.spec = spec
+        self.override = Override()
+        self.media: str | None = None
+        self._emulator: subprocess.Popen[bytes] | None = None
+        self._lock = threading.RLock()
+
+    @property
+    def powered(self) -> bool:
+        return self._emulator is not None and self._emulator.poll() is None
+
+    def _monitor(self) -> Monitor:
+        return Monitor(self.spec.socket(qemu.COMMANDS))
+
+    def power_on(self) -> None:
+        with self._lock:
+            if self.powered:
+                return
+            self.spec.power_on_stamp.write_text(str(time.monotonic()))
+            self._emulator = qemu.start(self.spec)
+            try:
+                self.set_media(self.media)
+                self.set_override(self.override)
+                self.send("system_reset")
+                events = Monitor(self.spec.socket(qemu.EVENTS))
+                self.set_override(self.override.after_boot())
+                threading.Thread(target=self._watch, args=[events], daemon=True).start()
+                self.send("cont")
+            except LabError as error:
+                self.power_off()
+                said = self.spec.emulator_log.read_text().strip().splitlines()[-1:]
+                raise LabError(f"The emulator did not start: {said[0] if said else error}") from None
+
+    def power_off(self) -> None:
+        with self._lock:
+            if self._emulator:
+                self._emulator.kill()
+                self._emulator.wait()
+
+    def restart(self) -> None:
+        with self._lock:
+            if self.powered:
+                self.send("system_reset")
+            else:
+                self.power_on()
+
+    def send(self, command: str) -> None:
+        with self._monitor() as monitor:
+            monitor.execute(command)
+
+    def press_keys(self, *names: str) -> None:
+        with self._monitor() as monitor:
+            keys = [{"type": "qcode", "data": name} for name in names]
+            monitor.execute("send-key", {"keys": keys})
+
+    def set_override(self, override: Override) -> None:
+        with self._lock:
+            self.override = override
+            with suppress(NotRunningError), self._monitor() as monitor:
+                # No two devices may hold one index, not even for a moment.
+                indexes = [(-1, qemu.CDROM), (-1, qemu.DISK), *enumerate(override.order)]
+                for index, device in indexes:
+                    monitor.execute(
+                        "qom-set", {"path": device, "property": "bootindex", "value": index}
+                    )
+
+    def set_media(self, path: str | None) -> None:
+        with self._lock:
+            self.media = path
+            with suppress(NotRunningError), self._monitor() as monitor:
+                drive: dict[str, object] = {"id": qemu.CDROM, "force": True}
+                if path:
+                    medium = {"filename": path, "format": "raw", "read-only-mode": "read-only"}
+                    monitor.execute("blockdev-change-medium", drive | medium)
+                else:
+                    monitor.execute("eject", drive)
+
+    def _watch(self, monitor: Monitor) -> None:
+        with monitor:
+            for event in monitor.events():
+                if event == "RESET":
+                    with self._lock:
+                        self.set_override(self.override.after_boot())

@@ -1,0 +1,1 @@
+"""Clients of the lab's HTTP services. They work only inside its network."""

@@ -1,0 +1,28 @@
+"""`bench`: one benchmark, with its peer in the same run."""
+
+import json
+
+import click
+
+from lostwax_lab import lab
+from lostwax_lab.bench import boot as boot_benchmark
+from lostwax_lab.commands.common import guest_image, json_option, output
+
+
+@click.group(epilog="Example: lostwax-lab bench boot --json")
+def bench() -> None:
+    """Run a benchmark, in a lab of its own. Keep the machine otherwise idle."""
+
+
+@bench.command(epilog="Example: lostwax-lab bench boot --runs 5 --json")
+@click.option(
+    "--runs", type=click.IntRange(3, 100), default=3, show_default=True, help="Boots of each side."
+)
+@json_option
+def boot(runs: int, as_json: bool) -> None:
+    """Power-on to login from an empty disk, against a disk that holds the image."""
+    progress = output(stderr=True)
+    image = guest_image("debian", progress)
+    with lab.private("bench") as rack:
+        result = boot_benchmark.run(rack, image, runs, progress.print)
+    click.echo(json.dumps(result) if as_json else boot_benchmark.describe(result))

@@ -1,0 +1,119 @@
+"""`try`: one image on one node, from an empty disk until the hypervisor has left."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+import rich.console
+
+from lostwax_lab import host, lab
+from lostwax_lab.commands.common import output
+from lostwax_lab.errors import LabError, WaitError
+from lostwax_lab.image import Image
+from lostwax_lab.instance import COPY_TIMEOUT, Instance
+from lostwax_lab.machine.spec import GIB, Hardware
+from lostwax_lab.node import Node
+from lostwax_lab.timeline import Timeline
+
+_SHUTDOWN_TIMEOUT = 60
+
+
+class Supported(click.Choice):  # type: ignore[type-arg]
+    """A choice of hardware, which refuses the rest by name."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if value.lower() not in self.choices:
+            self.fail(
+                f"{value} is not supported yet. Use {' or '.join(self.choices)}.", param, ctx
+            )
+        return str(value.lower())
+
+
+@click.command(
+    "try",
+    context_settings={"show_default": True},
+    epilog="Example: lostwax-lab try debian.qcow2 --cpus 4 --expect login:",
+)
+@click.argument("image", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--controller", type=Supported(["ahci"]), default="ahci", help="Disk controller.")
+@click.option(
+    "--nic", type=Supported(["e1000", "e1000e"]), default=Hardware.nic, help="Management NIC."
+)
+@click.option("--cpus", type=click.IntRange(1, 64), default=Hardware.cpus, help="Number of CPUs.")
+@click.option(
+    "--cpu-vendor", type=Supported(["amd"]), default="amd", expose_value=False, help="CPU vendor."
+)
+@click.option("--memory-mib", type=click.IntRange(256, 1 << 20), default=2048, help="Memory.")
+@click.option(
+    "--disk-gib",
+    type=click.IntRange(1, 8192),
+    show_default="the image's size and 1 GiB",
+    help="Size of the disk.",
+)
+@click.option("--expect", metavar="TEXT", help="Also wait for TEXT on the serial console.")
+@click.option(
+    "--keep-disk",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Shut the guest down, and save its disk as this raw image.",
+)
+@click.option("--timeout", type=click.IntRange(1), default=COPY_TIMEOUT, help="Seconds to allow.")
+def try_(
+    *,
+    image: Path,
+    controller: str,
+    nic: str,
+    cpus: int,
+    memory_mib: int,
+    disk_gib: int | None,
+    expect: str | None,
+    keep_disk: Path | None,
+    timeout: int,
+) -> None:
+    """Deploy IMAGE (raw or qcow2, UEFI) to a node until the hypervisor has left.
+
+    It runs in a lab of its own, powers the node off at the end, and exits with 0 only on success.
+    """
+    if keep_disk:
+        _check_destination(keep_disk, image)
+    out = output()
+    source = Image.read(image)
+    hardware = Hardware(
+        cpus=cpus,
+        memory_mib=memory_mib,
+        controller=controller,
+        disk_bytes=disk_gib * GIB if disk_gib else source.roomy_disk_bytes,
+        nic=nic,
+    )
+    out.print("Starting a lab.")
+    with lab.private("try") as rack:
+        node = rack.add_node("trial", hardware)
+        out.print(f"Deploying {image} to an empty disk.")
+        Timeline(Instance.deploy(node, source), out, expect).follow(timeout)
+        if keep_disk:
+            _save_disk(node, keep_disk, out)
+    out.print("Success. The node is powered off.")
+
+
+def _check_destination(destination: Path, image: Path) -> None:
+    if destination.exists() and destination.samefile(image):
+        raise LabError("--keep-disk would overwrite the image. Give it another file.")
+    if destination.exists() and not destination.is_file():
+        raise LabError(f"--keep-disk writes plain files, and {destination} is not one.")
+    if not (destination.parent.is_dir() and os.access(destination.parent, os.W_OK)):
+        raise LabError(f"--keep-disk cannot write in {destination.parent}. Create it, or choose another folder.")
+
+
+def _save_disk(node: Node, destination: Path, out: rich.console.Console) -> None:
+    if node.bmc.powered():
+        try:
+            node.shut_down(_SHUTDOWN_TIMEOUT)
+        except WaitError:
+            out.print("The guest ignored the power button, so its file systems may need a check.")
+            node.bmc.reset("ForceOff")
+    with tempfile.TemporaryDirectory(dir=destination.parent) as folder:
+        draft = Path(folder) / "disk.raw"
+        host.run("cp", "--sparse=always", "--", node.spec.disk, draft)
+        draft.replace(destination)
+    out.print(f"The disk is saved as {destination}.")

@@ -1,0 +1,178 @@
+"""An image deployed to a node through Ironic."""
+
+import subprocess
+import time
+from typing import Self
+
+from lostwax_lab import host, wait
+from lostwax_lab.clients.http import Json
+from lostwax_lab.errors import DeployError, GuestError, WaitError
+from lostwax_lab.image import Image
+from lostwax_lab.machine.console import HYPERVISOR_ERROR, LOGIN_PROMPT, Console
+from lostwax_lab.node import Node
+from lostwax_lab.rack.network import TENANT
+
+BOOT_TIMEOUT = 600
+COPY_TIMEOUT = 1800
+_SSH_FAILED = 255
+
+
+def config_drive(node: Node, hostname: str) -> Json:
+    """A host name, the lab's ssh key and a static address on the tenant network."""
+    key = node.lab.state.ssh_key.with_suffix(".pub").read_text().strip()
+    link = {
+        "id": "tenant",
+        "type": "phy",
+        "ethernet_mac_address": TENANT.mac(node.spec.slot),
+        "mtu": 1500,
+    }
+    network = {
+        "id": "network0",
+        "link": "tenant",
+        "type": "ipv4",
+        "ip_address": str(node.tenant_address),
+        "netmask": str(TENANT.subnet.netmask),
+        "routes": [],
+    }
+    return {
+        "meta_data": {"hostname": hostname, "public_keys": {"lab": key}},
+        "network_data": {"links": [link], "networks": [network], "services": []},
+    }
+
+
+class Instance:
+    def __init__(self, node: Node, console: Console | None = None) -> None:
+        self.node = node
+        self.console = console or node.console
+        self._images = node.lab.images
+        self._id: str | None = None
+
+    @classmethod
+    def deploy(
+        cls, node: Node, image: Image, hostname: str | None = None, background_copy: bool = True
+    ) -> Self:
+        """Ask Ironic for the deployment, and return at once."""
+        ironic, uuid = node.lab.ironic, node.spec.uuid
+        instance_info = {
+            "image_source": node.lab.publish(image.path, f"{image.sha256}.img"),
+            "image_os_hash_algo": "sha256",
+            "image_os_hash_value": image.sha256,
+            "lostwax_background_copy": background_copy,
+        }
+        ironic.set_field(uuid, "instance_info", instance_info)
+        ironic.set_field(uuid, "extra/ssh_user", image.user)
+        instance = cls(node, node.console.from_now())
+        ironic.provision(uuid, "active", configdrive=config_drive(node, hostname or node.name))
+        return instance
+
+    def find_id(self) -> str | None:
+        """The deployment's id, once the driver has made one."""
+        if not self._id:
+            self._id = self.node.record()["driver_internal_info"].get("lostwax_deployment")
+        return self._id
+
+    @property
+    def id(self) -> str:
+        return wait.until(self.find_id, "the driver to create a deployment", BOOT_TIMEOUT)
+
+    def status(self) -> Json:
+        """What the image service knows of the deployment."""
+        return self._images.deployment(self.id)
+
+    def fresh_status(self) -> Json:
+        """The status, with a report that the hypervisor sent after this call began."""
+        began = time.monotonic()
+
+        def fresh() -> Json | None:
+            elapsed = time.monotonic() - began
+            status = self.status()
+            report = status["hypervisor"]
+            # The service may round the age down to whole seconds.
+            return status if report and int(report["seconds_since_heard"]) + 1 <= elapsed else None
+
+        return wait.until(fresh, "a report from the hypervisor", timeout=60)
+
+    def set_background_copy(self, enabled: bool) -> None:
+        self._images.set_background_copy(self.id, enabled)
+
+    def raise_if_failed(self) -> Json:
+        """Ironic's record of the node, unless the deployment has failed."""
+        record = self.node.record()
+        if record["provision_state"] == "deploy failed" and not record["reservation"]:
+            said = self.console.lines_with(HYPERVISOR_ERROR)[-1:]
+            raise DeployError("\n".join([f"The deployment failed: {record['last_error']}", *said]))
+        return record
+
+    def wait_until_active(self) -> None:
+        def active() -> bool:
+            return bool(self.raise_if_failed()["provision_state"] == "active")
+
+        wait.until(active, "Ironic to call the node active", BOOT_TIMEOUT, interval=1)
+
+    def wait_for_login(self) -> None:
+        self.wait_until_active()
+        self.console.wait_for(LOGIN_PROMPT, BOOT_TIMEOUT)
+
+    def has_left(self, status: Json) -> bool:
+        """Whether the deployment is over, and the emulator finds no CPU under a hypervisor."""
+        over = status["completed"] and status["state"] == "revoked"
+        return bool(over) and not any(self.node.virtualized())
+
+    def wait_until_left(self, timeout: float = COPY_TIMEOUT) -> None:
+        try:
+            wait.until(lambda: self.has_left(self.status()), "the hypervisor to leave", timeout, 1)
+        except WaitError as error:
+            raise WaitError(f"{error} {self.status()}\n{self.console.ending()}") from None
+
+    def ssh_command(self) -> list[str]:
+        """Host keys go unchecked: each deployment makes new ones, and the network is ours."""
+        user = self.node.record()["extra"].get("ssh_user", "root")
+        options = (
+            "BatchMode=yes",
+            "ConnectTimeout=60",
+            "IdentitiesOnly=yes",
+            "LogLevel=ERROR",
+            "StrictHostKeyChecking=no",
+            "UserKnownHostsFile=/dev/null",
+        )
+        return [
+            *(host.program("ssh"), "-F", "/dev/null", "-i", str(self.node.lab.state.ssh_key)),
+            *(f"-o{option}" for option in options),
+            f"{user}@{self.node.tenant_address}",
+        ]
+
+    def attempt(self, script: str, timeout: float = 300) -> subprocess.CompletedProcess[str]:
+        """Run a shell script in the guest. It may fail, but ssh may not."""
+        try:
+            done = subprocess.run(
+                [*self.ssh_command(), f"set -e; {script}"],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=timeout,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise GuestError(f"`{script}` took over {timeout} s. {self.console.ending()}") from None
+        if done.returncode == _SSH_FAILED:
+            raise GuestError(f"ssh failed: {done.stderr.strip()}\n{self.console.ending()}")
+        return done
+
+    def run(self, script: str, timeout: float = 300) -> str:
+        """Run a shell script in the guest, and return what it printed."""
+        done = self.attempt(script, timeout)
+        if done.returncode:
+            raise GuestError(f"`{script}` exited with {done.returncode}: {done.stderr}{done.stdout}")
+        return done.stdout.strip()
+
+    def wait_for_ssh(self) -> None:
+        """The login prompt may show before cloud-init has installed the key."""
+
+        def lets_in() -> bool:
+            try:
+                self.run("true")
+            except GuestError:
+                return False
+            return True
+
+        wait.until(lets_in, f"ssh on {self.node.name}", BOOT_TIMEOUT, interval=1)

@@ -1,0 +1,1 @@
+"""An emulated server, and the probes that look at it from outside."""

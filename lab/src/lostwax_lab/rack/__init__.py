@@ -1,0 +1,1 @@
+"""What surrounds the nodes: namespaces, networks and services."""

@@ -1,0 +1,113 @@
+"""Starting, finding, joining and ending the namespaces that a lab lives in.
+
+The supervisor is process 1 of its own PID namespace. However it ends, the kernel ends every
+service and emulator with it, and the switches vanish with the network namespace. So there is no
+clean-up code that a crash could skip.
+"""
+
+import ctypes
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import IO
+
+from lostwax_lab import host, wait
+from lostwax_lab.errors import HostError, NotRunningError
+from lostwax_lab.paths import StateDir
+
+_NAMESPACES = ("--net", "--mount", "--pid", "--fork", "--kill-child")
+
+
+def _unshare_command() -> list[str]:
+    """Real privileges if we have them, or else a user namespace."""
+    for privileges in ((), ("--user", "--map-root-user")):
+        command = [host.program("unshare"), *privileges, *_NAMESPACES]
+        trial = subprocess.run([*command, "true"], capture_output=True, text=True, check=False)
+        if trial.returncode == 0:
+            return command
+    raise HostError(
+        f"This user may not create namespaces ({trial.stderr.strip()}). Run as root, or allow "
+        "them; on Ubuntu: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0"
+    )
+
+
+def try_lock(state: StateDir, mode: int = fcntl.LOCK_EX) -> IO[bytes] | None:
+    """The lab's lock, held until the file is closed; None if the lab runs."""
+    lock = state.lock.open("rb")
+    try:
+        fcntl.flock(lock, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        lock.close()
+        return None
+    return lock
+
+
+def is_running(state: StateDir) -> bool:
+    if not state.lock.exists():
+        return False
+    lock = try_lock(state, fcntl.LOCK_SH)
+    if lock:
+        lock.close()
+    return lock is None
+
+
+def start(state: StateDir, lock: IO[bytes], tethered: bool) -> subprocess.Popen[bytes]:
+    """Start the supervisor, which inherits the lock. A tethered lab ends when we do."""
+    command = [*_unshare_command(), sys.executable, "-m", "lostwax_lab.rack.supervisor"]
+    with state.log("supervisor").open("wb") as log:
+        return subprocess.Popen(
+            [*command, state.root, *(["--tethered"] if tethered else [])],
+            stdin=subprocess.PIPE if tethered else subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=[lock.fileno()],
+            start_new_session=True,
+        )
+
+
+def supervisor_pid(state: StateDir) -> int:
+    """The supervisor's process id. The lock vouches for it: a stale file is never believed."""
+
+    def recorded() -> int | None:
+        if not is_running(state):
+            raise NotRunningError(f"No lab is running in {state.root}. Run: lostwax-lab up")
+        with suppress(FileNotFoundError, ValueError):
+            return int(state.pid.read_text())
+        return None
+
+    return wait.until(recorded, "the lab's supervisor to start", timeout=60)
+
+
+def join(state: StateDir) -> None:
+    """Move this process into the lab's network for good. Call it before starting any thread."""
+    theirs = Path(f"/proc/{supervisor_pid(state)}/ns")
+    libc = ctypes.CDLL(None, use_errno=True)
+    with ExitStack() as stack:
+        files = [
+            stack.enter_context((theirs / kind).open("rb"))
+            for kind in ("user", "net")
+            if not (theirs / kind).samefile(f"/proc/self/ns/{kind}")
+        ]
+        for file in files:
+            if libc.setns(file.fileno(), 0):
+                raise HostError(
+                    f"Cannot enter the lab's network: {os.strerror(ctypes.get_errno())}. "
+                    "Run this as the user who started the lab."
+                )
+
+
+def stop(state: StateDir) -> bool:
+    """End the lab and all its processes. False if it was not running."""
+    try:
+        os.kill(supervisor_pid(state), signal.SIGKILL)
+    except NotRunningError:
+        return False
+    except ProcessLookupError:
+        pass
+    # `unshare` holds the lock too, and outlives the last process of the namespace.
+    wait.until(lambda: not is_running(state), "the lab's processes to end", 60, interval=0.05)
+    return True

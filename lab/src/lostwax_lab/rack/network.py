@@ -1,0 +1,87 @@
+"""The rack's two switches, and every address on them."""
+
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv4Network
+from pathlib import Path
+
+from lostwax_lab import host
+
+LOOPBACK = "127.0.0.1"
+IRONIC_PORT = 6385
+SUPERVISOR_PORT = 7400
+WIRE_PORT = 7470
+IMAGES_PORT = 7471
+BMC_PORT = 8000
+FILES_PORT = 8080
+
+MAX_NODES = 100
+LINK_RATE = "1gbit"
+_FIRST_NODE_HOST = 10
+_FIRST_LEASED_HOST = 150
+
+
+def url(port: int) -> str:
+    return f"http://{LOOPBACK}:{port}"
+
+
+@dataclass(frozen=True)
+class Switch:
+    """A bridge with one port for each node, which is known by its slot in the rack."""
+
+    name: str
+    subnet: IPv4Network
+
+    @property
+    def rack_address(self) -> IPv4Address:
+        return self.subnet[1]
+
+    @property
+    def leased_range(self) -> tuple[IPv4Address, IPv4Address]:
+        return self.subnet[_FIRST_LEASED_HOST], self.subnet[_FIRST_LEASED_HOST + MAX_NODES - 1]
+
+    def address(self, slot: int) -> IPv4Address:
+        return self.subnet[_FIRST_NODE_HOST + slot]
+
+    def mac(self, slot: int) -> str:
+        return "52:54:00:" + self.address(slot).packed[1:].hex(":")
+
+    def port(self, slot: int) -> str:
+        return f"{self.name}{slot}"
+
+    def create(self) -> None:
+        address = f"{self.rack_address}/{self.subnet.prefixlen}"
+        host.run("ip", "link", "add", self.name, "type", "bridge", "forward_delay", "0")
+        # A bridge otherwise takes its lowest port's MAC, and changes it as nodes come and go.
+        host.run("ip", "link", "set", self.name, "address", self.mac(1 - _FIRST_NODE_HOST), "up")
+        host.run("ip", "address", "add", address, "dev", self.name)
+
+    def add_port(self, slot: int) -> None:
+        port = self.port(slot)
+        host.run("ip", "tuntap", "add", port, "mode", "tap")
+        host.run("ip", "link", "set", port, "master", self.name, "up")
+        shape = ("tbf", "rate", LINK_RATE, "burst", "128kb", "latency", "20ms")
+        host.run("tc", "qdisc", "add", "dev", port, "root", *shape)
+
+    def remove_port(self, slot: int) -> None:
+        host.run("ip", "link", "delete", self.port(slot))
+
+    def set_forwarding(self, slot: int, forwarding: bool) -> None:
+        """Pass or drop a port's traffic. The node sees its link up either way."""
+        master = ("master", self.name) if forwarding else ("nomaster",)
+        host.run("ip", "link", "set", self.port(slot), *master)
+
+
+MANAGEMENT = Switch("management", IPv4Network("10.77.0.0/24"))
+TENANT = Switch("tenant", IPv4Network("10.78.0.0/24"))
+SWITCHES = (MANAGEMENT, TENANT)
+WIRE_ADDRESS = f"{MANAGEMENT.rack_address}:{WIRE_PORT}"
+
+
+def create() -> None:
+    """Wire up an empty network namespace. It gets no default route."""
+    ipv6_off = Path("/proc/sys/net/ipv6/conf/default/disable_ipv6")
+    if ipv6_off.exists():
+        ipv6_off.write_text("1")
+    host.run("ip", "link", "set", "lo", "up")
+    for switch in SWITCHES:
+        switch.create()

@@ -1,0 +1,121 @@
+"""The rack's services: their configuration and their command lines."""
+
+import os
+import secrets
+import sys
+from configparser import ConfigParser
+
+from lostwax_lab import host, paths
+from lostwax_lab.paths import StateDir
+from lostwax_lab.rack import network
+
+CONTACT_TIMEOUT = 90
+"""Seconds from power-on in which Ironic must hear from the hypervisor."""
+
+BOOT_TIMEOUT = 600
+
+
+def _ironic_settings(state: StateDir) -> dict[str, dict[str, object]]:
+    interfaces = {
+        "bios": "no-bios",
+        "boot": "lostwax",
+        "deploy": "lostwax",
+        "inspect": "no-inspect",
+        "management": "redfish",
+        "network": "noop",
+        "power": "redfish",
+        "raid": "no-raid",
+        "storage": "noop",
+        "vendor": "no-vendor",
+    }
+    return {
+        "DEFAULT": {
+            "auth_strategy": "noauth",
+            "rpc_transport": "none",
+            "host": "lab",
+            "my_ip": network.LOOPBACK,
+            "state_path": state.run,
+            "tempdir": state.run / "tmp",
+            "enabled_hardware_types": "lostwax",
+            **{f"enabled_{kind}_interfaces": name for kind, name in interfaces.items()},
+        },
+        "api": {"host_ip": network.LOOPBACK, "port": network.IRONIC_PORT},
+        "conductor": {
+            # Cleaning boots Ironic's agent, which the lab does not have.
+            "automated_clean": False,
+            "enable_mdns": False,
+            # A user may power a node from its BMC or from inside the guest.
+            "force_power_state_during_sync": False,
+        },
+        "database": {"connection": f"sqlite:///{state.run / 'ironic.sqlite'}"},
+        "deploy": {"http_root": state.http_root, "http_url": network.url(network.FILES_PORT)},
+        "dhcp": {"dhcp_provider": "none"},
+        "oslo_concurrency": {"lock_path": state.run},
+        "redfish": {"use_swift": False},
+        "service_catalog": {"endpoint_override": network.url(network.IRONIC_PORT)},
+        "lostwax": {
+            "api_url": network.url(network.IMAGES_PORT),
+            "api_token": state.token.read_text(),
+            "wire_address": network.WIRE_ADDRESS,
+            "hypervisor_path": paths.hypervisor(),
+            "contact_timeout": CONTACT_TIMEOUT,
+            "boot_timeout": BOOT_TIMEOUT,
+            "poll_interval": 2,
+        },
+    }
+
+
+def configure(state: StateDir) -> None:
+    """Write the secrets and the configuration of one run."""
+    (state.run / "tmp").mkdir()
+    state.http_root.mkdir()
+    state.token.touch(mode=0o600)
+    state.token.write_text(secrets.token_hex(32))
+    host.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", state.ssh_key)
+
+    config = ConfigParser(interpolation=None)
+    for section, options in _ironic_settings(state).items():
+        # oslo.config would expand a dollar sign in a path.
+        config[section] = {name: str(value).replace("$", "$$") for name, value in options.items()}
+    with (state.run / "ironic.conf").open("w") as file:
+        config.write(file)
+
+
+def environment(state: StateDir) -> dict[str, str]:
+    """Ours, less the proxies, which nothing in the lab could reach."""
+    kept = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
+    return kept | {"TMPDIR": str(state.run / "tmp"), "PYTHONUNBUFFERED": "1", "NO_COLOR": "1"}
+
+
+def _ironic_program(state: StateDir, module: str) -> list[str]:
+    launch = f"from ironic.command.{module} import main; main()"
+    return [sys.executable, "-c", launch, "--config-file", str(state.run / "ironic.conf")]
+
+
+def schema_command(state: StateDir) -> list[str]:
+    return [*_ironic_program(state, "dbsync"), "create_schema"]
+
+
+def commands(state: StateDir) -> dict[str, list[str]]:
+    first_lease, last_lease = network.MANAGEMENT.leased_range
+    return {
+        "images": [
+            *(str(paths.image_service()), "--store", str(state.store), "serve"),
+            *("--http", f"{network.LOOPBACK}:{network.IMAGES_PORT}"),
+            *("--wire", network.WIRE_ADDRESS),
+            *("--token-file", str(state.token)),
+        ],
+        "bmc": [sys.executable, "-m", "lostwax_lab.bmc", str(state.root)],
+        "files": [
+            *(sys.executable, "-m", "http.server", str(network.FILES_PORT)),
+            *("--bind", network.LOOPBACK, "--directory", str(state.http_root)),
+        ],
+        "dhcp": [
+            *(host.program("dnsmasq"), "--no-daemon", "--conf-file=/dev/null", "--port=0"),
+            *("--no-ping", "--no-resolv", "--no-hosts", "--dhcp-option=option:router"),
+            f"--interface={network.MANAGEMENT.name}",
+            f"--dhcp-range={first_lease},{last_lease}",
+            f"--dhcp-leasefile={state.run / 'leases'}",
+        ],
+        "ironic": _ironic_program(state, "singleprocess"),
+    }

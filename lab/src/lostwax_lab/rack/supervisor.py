@@ -1,0 +1,94 @@
+"""Process 1 of a lab: wires the rack, runs its services, and takes orders over XML-RPC."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from xmlrpc.server import SimpleXMLRPCServer
+
+from lostwax_lab import host
+from lostwax_lab.errors import LabError
+from lostwax_lab.paths import StateDir
+from lostwax_lab.rack import network, services
+
+
+class Supervisor(SimpleXMLRPCServer):
+    def __init__(self, state: StateDir) -> None:
+        super().__init__(
+            (network.LOOPBACK, network.SUPERVISOR_PORT), logRequests=False, allow_none=True
+        )
+        self._state = state
+        self._commands = services.commands(state)
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self.register_function(self.start)
+        self.register_function(self.stop)
+        self.register_function(self.running)
+
+    def _spawn(self, name: str, command: list[str]) -> subprocess.Popen[bytes]:
+        with self._state.log(name).open("ab") as log:
+            return subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self._state.run,
+                env=services.environment(self._state),
+                start_new_session=True,
+            )
+
+    def start_all(self) -> None:
+        schema = self._spawn("ironic", services.schema_command(self._state))
+        for name in self._commands:
+            if name == "ironic" and schema.wait():
+                raise LabError(f"Cannot make Ironic's database. See {self._state.log(name)}")
+            self.start(name)
+
+    def start(self, name: str) -> None:
+        if not self.running().get(name):
+            self._processes[name] = self._spawn(name, self._commands[name])
+
+    def stop(self, name: str) -> None:
+        if self.running()[name]:
+            os.killpg(self._processes[name].pid, signal.SIGKILL)
+            self._processes[name].wait()
+
+    def running(self) -> dict[str, bool]:
+        return {name: process.poll() is None for name, process in self._processes.items()}
+
+    def service_actions(self) -> None:
+        """Reap orphans, as process 1 must."""
+        with suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+
+
+def _end_with_owner() -> None:
+    sys.stdin.buffer.read()
+    os._exit(0)
+
+
+def main() -> None:
+    state = StateDir(Path(sys.argv[1]))
+    # Until it is mounted anew, /proc is the host's, and so tells the id that the host knows us by.
+    state.pid.write_text(Path("/proc/self").readlink().name)
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    if "--tethered" in sys.argv[2:]:
+        threading.Thread(target=_end_with_owner, daemon=True).start()
+    try:
+        host.run("mount", "-t", "proc", "proc", "/proc")
+        network.create()
+        services.configure(state)
+        supervisor = Supervisor(state)
+        supervisor.start_all()
+    except (LabError, OSError) as error:
+        print(error, file=sys.stderr, flush=True)
+        os._exit(1)
+    state.ready.touch()
+    supervisor.serve_forever()
+
+
+if __name__ == "__main__":
+    main()
