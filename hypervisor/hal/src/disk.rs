@@ -1,0 +1,73 @@
+//! A disk, as an engine uses it for its own work.
+
+use alloc::string::String;
+use core::task::Poll;
+
+/// The size of [`Disk::buffer`], and so of the longest read or write.
+pub const TRANSFER_BYTES: usize = 1 << 20;
+
+/// The longest [`DiskOp::Zero`].
+pub const MAX_ZERO_BYTES: u64 = 4 << 20;
+
+/// A run of whole sectors, in bytes from the start of the disk.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Span {
+    pub offset: u64,
+    pub length: u64,
+}
+
+impl Span {
+    pub fn new(offset: u64, length: u64) -> Self {
+        Self { offset, length }
+    }
+
+    pub fn end(&self) -> u64 {
+        self.offset.saturating_add(self.length)
+    }
+}
+
+/// What a disk says of itself.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DiskInfo {
+    pub serial: String,
+    pub model: String,
+    pub wwn: Option<u64>,
+    pub bytes: u64,
+    pub sector_bytes: u32,
+}
+
+/// Reads and writes use the start of [`Disk::buffer`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DiskOp {
+    Read(Span),
+    Write(Span),
+    Zero(Span),
+    /// Makes every completed write durable, the guest's too.
+    Flush,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum DiskError {
+    #[error("the disk reported an error (status {0:#x})")]
+    Device(u32),
+    #[error("the disk did not answer in time")]
+    Timeout,
+}
+
+/// A disk that takes one operation at a time, unseen by any guest that shares it.
+pub trait Disk {
+    fn info(&self) -> &DiskInfo;
+
+    /// Must not be called between [`start`](Self::start) and the operation's end.
+    fn buffer(&mut self) -> &mut [u8];
+
+    /// Whether an operation could start now without upsetting the guest's driver, which may be in
+    /// the middle of a reset. Work that the guest waits for need not ask.
+    fn is_available(&self) -> bool;
+
+    /// The operation runs once the guest's commands in flight have ended. New ones wait for it.
+    fn start(&mut self, op: DiskOp);
+
+    /// Drives the operation that was started. Once this is ready, another may start.
+    fn poll(&mut self) -> Poll<Result<(), DiskError>>;
+}

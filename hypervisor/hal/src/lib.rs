@@ -1,0 +1,33 @@
+//! The seams between the engines, the mediators and the machine.
+//!
+//! Everything here is polled and nothing blocks, because the code behind these traits runs on time
+//! borrowed from a guest. Tests put simulated devices behind the same traits.
+
+#![no_std]
+
+extern crate alloc;
+
+mod disk;
+mod gate;
+mod memory;
+mod net;
+
+use core::time::Duration;
+
+pub use disk::{Disk, DiskError, DiskInfo, DiskOp, MAX_ZERO_BYTES, Span, TRANSFER_BYTES};
+pub use gate::{Access, Gate, Payload, Ticket, Verdict};
+pub use memory::{DmaBuffer, GuestMemory, GuestPhys, HostPhys, NotGuestMemory, PAGE_BYTES};
+pub use net::{Datagrams, MAX_FRAME_BYTES, Nic};
+
+/// A monotonic clock.
+pub trait Clock {
+    fn now(&self) -> Duration;
+}
+
+/// A device's block of 32-bit registers, by byte offset.
+pub trait Registers {
+    fn read(&self, offset: usize) -> u32;
+
+    /// Ordered after every earlier write to a [`DmaBuffer`].
+    fn write(&self, offset: usize, value: u32);
+}
