@@ -1,0 +1,114 @@
+//! Where each part of a view lives while the disk is being filled.
+//!
+//! The map partition holds a copy of each table chunk, and then the two copies of the fill map.
+
+use lostwax_hal::Span;
+use lostwax_wire::{CHUNK_BYTES, ChunkIndex, Plan, Slot};
+
+use crate::map::{self, MapCopy, PageIndex};
+
+pub(crate) const CHUNK: u64 = CHUNK_BYTES as u64;
+
+/// A [`Plan`] that was checked against its disk.
+pub(crate) struct Layout {
+    plan: Plan,
+    disk_bytes: u64,
+    slots: u64,
+}
+
+impl Layout {
+    pub fn new(plan: Plan, disk_bytes: u64) -> Option<Self> {
+        let disk_end = ChunkIndex(disk_bytes.div_ceil(CHUNK));
+        let (content, map) = (&plan.content, plan.map);
+        let sound = content.is_sorted_by(|a, b| a.end() <= b.first)
+            && content.iter().all(|range| {
+                range.end() <= disk_end && (range.end() <= map.first || map.end() <= range.first)
+            })
+            && map.end() <= ChunkIndex::containing(disk_bytes)
+            && plan.tables.iter().all(|&t| plan.slot_of(t).is_some());
+        if !sound {
+            return None;
+        }
+        let slots = plan.slots();
+        let layout = Self {
+            plan,
+            disk_bytes,
+            slots,
+        };
+        let last_page = PageIndex(map::pages_for(slots) - 1);
+        let used = layout.map_page(MapCopy::Second, last_page).end();
+        (used <= layout.map_partition().end()).then_some(layout)
+    }
+
+    pub fn disk_bytes(&self) -> u64 {
+        self.disk_bytes
+    }
+
+    pub fn slots(&self) -> u64 {
+        self.slots
+    }
+
+    pub fn tables(&self) -> &[ChunkIndex] {
+        &self.plan.tables
+    }
+
+    pub fn slot_of(&self, chunk: ChunkIndex) -> Option<Slot> {
+        self.plan.slot_of(chunk)
+    }
+
+    pub fn chunk_of(&self, slot: Slot) -> ChunkIndex {
+        self.plan.chunk_of(slot).expect("a slot of this view")
+    }
+
+    /// The slots of the view that a span touches.
+    pub fn slots_in(&self, span: Span) -> impl Iterator<Item = Slot> {
+        chunks_in(span).filter_map(|chunk| self.slot_of(chunk))
+    }
+
+    /// A chunk's true place on the disk.
+    pub fn home(&self, chunk: ChunkIndex) -> Span {
+        Span::new(chunk.offset(), CHUNK.min(self.disk_bytes - chunk.offset()))
+    }
+
+    /// Where a chunk is kept until the tables are published.
+    pub fn lodging(&self, chunk: ChunkIndex) -> Span {
+        let home = self.home(chunk);
+        match self.plan.tables.iter().position(|&table| table == chunk) {
+            Some(rank) => Span::new(
+                self.plan.map.first.offset() + rank as u64 * CHUNK,
+                home.length,
+            ),
+            None => home,
+        }
+    }
+
+    pub fn touches_tables(&self, span: Span) -> bool {
+        let mut homes = self.plan.tables.iter().map(|&table| self.home(table));
+        homes.any(|home| overlap(home, span))
+    }
+
+    pub fn touches_map(&self, span: Span) -> bool {
+        overlap(self.map_partition(), span)
+    }
+
+    pub fn map_partition(&self) -> Span {
+        Span::new(self.plan.map.first.offset(), self.plan.map.count * CHUNK)
+    }
+
+    pub fn map_page(&self, copy: MapCopy, PageIndex(page): PageIndex) -> Span {
+        let page_bytes = map::PAGE_BYTES as u64;
+        // Whole chunks apart, so that no physical sector holds a part of both copies.
+        let copy_bytes = (map::pages_for(self.slots) as u64 * page_bytes).next_multiple_of(CHUNK);
+        let first = self.plan.map.first.offset() + self.plan.tables.len() as u64 * CHUNK;
+        let offset = first + copy as u64 * copy_bytes + page as u64 * page_bytes;
+        Span::new(offset, page_bytes)
+    }
+}
+
+fn chunks_in(span: Span) -> impl Iterator<Item = ChunkIndex> {
+    (span.offset / CHUNK..span.end().div_ceil(CHUNK)).map(ChunkIndex)
+}
+
+fn overlap(a: Span, b: Span) -> bool {
+    a.offset < b.end() && b.offset < a.end()
+}

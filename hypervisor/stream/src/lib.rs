@@ -1,0 +1,33 @@
+//! The streaming engine: it shows a guest a whole disk while that disk is still being filled.
+//!
+//! [`Startup`] binds a deployment to a disk and returns its [`Engine`]. From then on a mediator
+//! asks the engine about each guest command, through [`Gate`](lostwax_hal::Gate), and the host
+//! calls [`Engine::poll`] whenever it has a moment. Nothing here knows any hardware.
+//!
+//! Three rules keep the guest's writes safe. A chunk is filled before the guest may touch it, and
+//! never written by us after that. Its data is durable before the map on disk says that it is
+//! filled. And that map is durable before the guest is told that a write to the chunk is.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod bitmap;
+mod commit;
+mod engine;
+mod fill;
+mod finish;
+mod gate;
+mod layout;
+mod map;
+mod pace;
+mod root_disk;
+mod serve;
+mod service;
+mod startup;
+
+pub use engine::{Activity, Engine};
+pub use pace::Turn;
+pub use service::Service;
+pub use startup::{Binding, StartError, Startup};

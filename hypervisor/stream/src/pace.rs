@@ -1,0 +1,52 @@
+//! How much time the background may take from the guest.
+
+use core::time::Duration;
+
+/// A guest that used the disk this recently is likely to use it again at once.
+const DISK_CALM: Duration = Duration::from_millis(50);
+
+/// Of a busy guest's time, the background gets one part in this many, so that the copy always ends.
+const BUSY_SHARE: u32 = 32;
+
+/// The longest burst that a busy guest can be made to pay for.
+const MAX_CREDIT: Duration = Duration::from_millis(2);
+
+/// Whose time a poll runs on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Turn {
+    /// The guest has halted this CPU.
+    Idle,
+    /// The guest has work for this CPU, and is waiting to get it back.
+    Borrowed,
+}
+
+#[derive(Default)]
+pub(crate) struct Pace {
+    calm_from: Duration,
+    /// Until then, the guest has not earned back what the background took.
+    paid_until: Duration,
+}
+
+impl Pace {
+    pub fn guest_used_disk(&mut self, now: Duration) {
+        self.calm_from = now + DISK_CALM;
+    }
+
+    /// Whether this turn costs the guest nothing.
+    pub fn is_free(&self, turn: Turn, now: Duration) -> bool {
+        turn == Turn::Idle && now >= self.calm_from
+    }
+
+    pub fn has_credit(&self, now: Duration) -> bool {
+        now >= self.paid_until
+    }
+
+    /// The background kept the guest from a CPU, or from the disk, from `start` until `end`.
+    pub fn charge(&mut self, start: Duration, end: Duration) {
+        let oldest = start.saturating_sub(MAX_CREDIT * BUSY_SHARE);
+        // One slow operation, such as a flush, must not silence the heartbeat for long.
+        let latest = end + Duration::from_secs(1);
+        let cost = end.saturating_sub(start) * BUSY_SHARE;
+        self.paid_until = (self.paid_until.max(oldest) + cost).min(latest);
+    }
+}

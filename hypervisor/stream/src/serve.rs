@@ -1,0 +1,131 @@
+//! Carrying out a guest command ourselves, a chunk at a time.
+//!
+//! This is for commands that touch the tables or the map partition, where the disk does not hold
+//! what the guest must see. They are few, so one at a time is enough.
+
+use alloc::vec;
+use alloc::vec::Vec;
+
+use lostwax_hal::{DiskOp, NotGuestMemory, Payload, Span, Ticket, Verdict};
+use lostwax_wire::ChunkIndex;
+
+use crate::layout::{CHUNK, Layout};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Read,
+    Write { durable: bool },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Step {
+    /// The next piece has not been begun.
+    Between,
+    Queued(DiskOp),
+    /// Only an operation that was started for this command may complete it.
+    Running(DiskOp),
+    Done(DiskOp),
+}
+
+pub(crate) struct Serving {
+    pub ticket: Ticket,
+    direction: Direction,
+    span: Span,
+    tables_lodged: bool,
+    moved: u64,
+    step: Step,
+    piece: Vec<u8>,
+}
+
+impl Serving {
+    pub fn new(ticket: Ticket, direction: Direction, span: Span, tables_lodged: bool) -> Self {
+        Self {
+            ticket,
+            direction,
+            span,
+            tables_lodged,
+            moved: 0,
+            step: Step::Between,
+            piece: vec![],
+        }
+    }
+
+    /// The guest's side: moves a piece to or from its buffers.
+    pub fn advance(
+        &mut self,
+        layout: &Layout,
+        payload: &dyn Payload,
+    ) -> Result<Verdict, NotGuestMemory> {
+        match self.step {
+            Step::Queued(_) | Step::Running(_) => return Ok(Verdict::Hold),
+            Step::Done(DiskOp::Flush) => return Ok(Verdict::Served),
+            Step::Done(_) => self.finish_piece(payload)?,
+            Step::Between => {}
+        }
+        if self.moved < self.span.length {
+            self.begin_piece(layout, payload)?;
+        } else if self.direction == (Direction::Write { durable: true }) {
+            self.step = Step::Queued(DiskOp::Flush);
+        } else {
+            return Ok(Verdict::Served);
+        }
+        Ok(Verdict::Hold)
+    }
+
+    /// The disk's side: the next operation, with its data put in `buffer`.
+    pub fn next(&mut self, buffer: &mut [u8]) -> Option<DiskOp> {
+        let (Step::Queued(op) | Step::Running(op)) = self.step else {
+            return None;
+        };
+        if let DiskOp::Write(_) = op {
+            buffer[..self.piece.len()].copy_from_slice(&self.piece);
+        }
+        self.step = Step::Running(op);
+        Some(op)
+    }
+
+    pub fn done(&mut self, buffer: &[u8]) {
+        if let Step::Running(op) = self.step {
+            if let DiskOp::Read(span) = op {
+                self.piece.copy_from_slice(&buffer[..span.length as usize]);
+            }
+            self.step = Step::Done(op);
+        }
+    }
+
+    fn begin_piece(
+        &mut self,
+        layout: &Layout,
+        payload: &dyn Payload,
+    ) -> Result<(), NotGuestMemory> {
+        let start = self.span.offset + self.moved;
+        let chunk = ChunkIndex::containing(start);
+        let length = (chunk.offset() + CHUNK).min(self.span.end()) - start;
+        let base = match self.tables_lodged {
+            true => layout.lodging(chunk),
+            false => layout.home(chunk),
+        };
+        let place = Span::new(base.offset + start % CHUNK, length);
+        self.piece = vec![0; length as usize];
+        self.step = match self.direction {
+            Direction::Read if layout.touches_map(Span::new(start, length)) => {
+                Step::Done(DiskOp::Read(place))
+            }
+            Direction::Read => Step::Queued(DiskOp::Read(place)),
+            Direction::Write { .. } => {
+                payload.read(self.moved, &mut self.piece)?;
+                Step::Queued(DiskOp::Write(place))
+            }
+        };
+        Ok(())
+    }
+
+    fn finish_piece(&mut self, payload: &dyn Payload) -> Result<(), NotGuestMemory> {
+        if self.direction == Direction::Read {
+            payload.write(self.moved, &self.piece)?;
+        }
+        self.moved += self.piece.len() as u64;
+        self.step = Step::Between;
+        Ok(())
+    }
+}

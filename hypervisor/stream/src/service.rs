@@ -1,0 +1,193 @@
+//! The conversation with the image service: fetches, calls, the heartbeat and the log.
+
+use alloc::boxed::Box;
+use alloc::collections::VecDeque;
+use alloc::string::String;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use lostwax_hal::Datagrams;
+use lostwax_wire::{
+    Blob, CHUNK_BYTES, Client, Credentials, DeploymentId, Event, Key, Link, MIN_DATAGRAM_BYTES,
+    Object, Orders, Rejection, Reply, Request, Status, Tag,
+};
+
+const HEARTBEAT: Duration = Duration::from_millis(250);
+
+/// Bounds the time that one poll spends in the cipher.
+const DATAGRAMS_PER_POLL: usize = 12;
+
+/// Older lines are dropped while the service is away. The serial console still has them.
+const MAX_QUEUED_LINES: usize = 128;
+
+/// A node's connection to its image service.
+pub struct Service<T> {
+    transport: T,
+    client: Client,
+    deployment: DeploymentId,
+    inbox: Box<[u8]>,
+    replies: Vec<(Tag, Reply)>,
+    fetched: VecDeque<(Object, Blob)>,
+    /// Why the service last refused a fetch, until one succeeds.
+    refusal: Option<String>,
+    orders: Option<Orders>,
+    heartbeat: Option<Tag>,
+    heartbeat_due: Duration,
+    boot: u64,
+    lines: VecDeque<String>,
+    lines_sent: u64,
+    line_in_flight: Option<Tag>,
+}
+
+impl<T: Datagrams> Service<T> {
+    /// `seed` and `boot` must both be fresh randomness.
+    pub fn new(transport: T, credentials: Credentials, seed: Key, boot: u64) -> Self {
+        let datagram_bytes = transport.payload_bytes();
+        // A tenth more than the bare bytes covers the fragments' headers and other traffic.
+        let datagrams_per_fetch = (CHUNK_BYTES + CHUNK_BYTES / 10).div_ceil(datagram_bytes);
+        let link = Link {
+            datagram_bytes,
+            max_fetches: transport.backlog() / datagrams_per_fetch,
+        };
+        Self {
+            transport,
+            deployment: credentials.deployment,
+            client: Client::new(credentials, link, seed),
+            inbox: vec![0; datagram_bytes].into(),
+            replies: Vec::new(),
+            fetched: VecDeque::new(),
+            refusal: None,
+            orders: None,
+            heartbeat: None,
+            heartbeat_due: Duration::ZERO,
+            boot,
+            lines: VecDeque::new(),
+            lines_sent: 0,
+            line_in_flight: None,
+        }
+    }
+
+    /// Queues a line for the deployment's log.
+    pub fn log(&mut self, line: String) {
+        if self.lines.len() == MAX_QUEUED_LINES {
+            self.lines.pop_front();
+        }
+        self.lines.push_back(line);
+    }
+
+    /// Wipes the keys and gives the transport back.
+    pub fn close(self) -> T {
+        self.transport
+    }
+
+    pub(crate) fn deployment(&self) -> DeploymentId {
+        self.deployment
+    }
+
+    /// Receives a bounded number of datagrams. With none left, it sends what is due.
+    pub(crate) fn poll(&mut self, now: Duration) {
+        for _ in 0..DATAGRAMS_PER_POLL {
+            let Some(length) = self.transport.receive(now, &mut self.inbox) else {
+                return self.transmit(now);
+            };
+            if let Some(event) = self.client.receive(now, &mut self.inbox[..length]) {
+                self.handle(event);
+            }
+        }
+    }
+
+    pub(crate) fn call(&mut self, request: Request) -> Tag {
+        self.client.call(request)
+    }
+
+    pub(crate) fn take_reply(&mut self, tag: Tag) -> Option<Reply> {
+        let at = self.replies.iter().position(|(t, _)| *t == tag)?;
+        Some(self.replies.swap_remove(at).1)
+    }
+
+    pub(crate) fn can_fetch(&self) -> bool {
+        self.client.can_fetch()
+    }
+
+    pub(crate) fn fetch(&mut self, object: Object, urgent: bool) {
+        self.client.fetch(object, urgent);
+    }
+
+    pub(crate) fn take_fetched(&mut self) -> Option<(Object, Blob)> {
+        self.fetched.pop_front()
+    }
+
+    /// Sends a heartbeat, if one is due.
+    pub(crate) fn report(&mut self, now: Duration, status: Status) {
+        if self.heartbeat.is_none() && now >= self.heartbeat_due {
+            self.heartbeat = Some(self.client.call(Request::Report(status)));
+            self.heartbeat_due = now + HEARTBEAT;
+        }
+    }
+
+    pub(crate) fn hasten_report(&mut self) {
+        self.heartbeat_due = Duration::ZERO;
+    }
+
+    pub(crate) fn orders(&self) -> Option<Orders> {
+        self.orders
+    }
+
+    pub(crate) fn is_log_sent(&self) -> bool {
+        self.lines.is_empty() && self.line_in_flight.is_none()
+    }
+
+    pub(crate) fn silence(&self, now: Duration) -> Duration {
+        self.client.silence(now)
+    }
+
+    pub(crate) fn rejection(&self) -> Option<Rejection> {
+        self.client.rejection()
+    }
+
+    pub(crate) fn refusal(&self) -> Option<&str> {
+        self.refusal.as_deref()
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Fetched(object, blob) => {
+                self.refusal = None;
+                self.fetched.push_back((object, blob));
+            }
+            Event::FetchRefused(_, reason) => {
+                if self.refusal.is_none() {
+                    log::warn!("the image service cannot serve the image: {reason}");
+                }
+                self.refusal = Some(reason);
+            }
+            Event::Reply(tag, reply) if self.heartbeat == Some(tag) => {
+                self.heartbeat = None;
+                if let Reply::Orders(orders) = reply {
+                    self.orders = Some(orders);
+                }
+            }
+            Event::Reply(tag, _) if self.line_in_flight == Some(tag) => self.line_in_flight = None,
+            Event::Reply(tag, reply) => self.replies.push((tag, reply)),
+        }
+    }
+
+    fn transmit(&mut self, now: Duration) {
+        // One line at a time keeps them in order.
+        if self.line_in_flight.is_none()
+            && let Some(text) = self.lines.pop_front()
+        {
+            self.lines_sent += 1;
+            self.line_in_flight = Some(self.client.call(Request::Log {
+                boot: self.boot,
+                line: self.lines_sent,
+                text,
+            }));
+        }
+        let mut buffer = [0; MIN_DATAGRAM_BYTES];
+        while let Some(datagram) = self.client.transmit(now, &mut buffer) {
+            self.transport.send(now, datagram);
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! From power-on to a running engine. No guest runs yet, so these steps simply wait.
+
+use alloc::string::String;
+use alloc::vec;
+use core::task::Poll;
+use core::time::Duration;
+
+use lostwax_hal::{Clock, Datagrams, Disk, DiskError, DiskInfo, DiskOp};
+use lostwax_wire::{
+    Brief, CHUNK_BYTES, MacAddress, Milestone, Object, Rejection, Reply, Request,
+    SLOTS_PER_HOLE_PAGE, Stage, State, Status, VERSION,
+};
+
+use crate::bitmap::Bitmap;
+use crate::commit::Committer;
+use crate::fill::Filler;
+use crate::layout::{CHUNK, Layout};
+use crate::map::{self, FillMap, MapCopy, PageError, PageIndex};
+use crate::{Engine, Service, root_disk};
+
+/// How long the service may be silent before the console says so.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Why a deployment cannot run on this machine.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StartError {
+    #[error("the image service does not know this deployment, so these boot media are stale")]
+    UnknownDeployment,
+    #[error("{0}")]
+    Refused(String),
+    #[error("the image service's answer makes no sense; check that it is of the same release")]
+    Nonsense,
+    #[error("no disk matches the root device hints; the disks are: {found}")]
+    NoDiskMatches { found: String },
+    #[error("this deployment's disk (serial {serial}) is gone; the disks are: {found}")]
+    DiskGone { serial: String, found: String },
+    #[error(
+        "the fill map cannot be used, because {0}. Starting again would overwrite what the \
+         instance wrote: rebuild it to do that on purpose"
+    )]
+    MapLost(PageError),
+    #[error(transparent)]
+    Disk(#[from] DiskError),
+}
+
+/// A deployment that is bound to a disk, to which nothing has been written yet.
+pub struct Binding {
+    /// Which of the disks it is.
+    pub disk: usize,
+    layout: Layout,
+    state: State,
+}
+
+impl Binding {
+    /// The heap that the engine's three bitmaps and a commit's snapshot take.
+    pub fn bitmap_bytes(&self) -> usize {
+        4 * map::pages_for(self.layout.slots()) * map::PAGE_BYTES
+    }
+}
+
+/// The steps, in order: [`describe`](Self::describe), [`bind`](Self::bind), [`open`](Self::open).
+pub struct Startup<'a, T, C> {
+    pub service: &'a mut Service<T>,
+    pub clock: &'a C,
+}
+
+impl<T: Datagrams, C: Clock> Startup<'_, T, C> {
+    pub fn describe(&mut self) -> Result<Brief, StartError> {
+        match self.ask(Request::Describe)? {
+            Reply::Brief(brief) => Ok(brief),
+            _ => Err(StartError::Nonsense),
+        }
+    }
+
+    /// Picks the root disk and has the service fit the view to it.
+    pub fn bind(
+        &mut self,
+        brief: &Brief,
+        machine: MacAddress,
+        disks: &[DiskInfo],
+    ) -> Result<Binding, StartError> {
+        let index = root_disk::choose(disks, brief)?;
+        let disk = root_disk::identity(&disks[index]);
+        let Reply::Plan(plan) = self.ask(Request::Bind { machine, disk })? else {
+            return Err(StartError::Nonsense);
+        };
+        Ok(Binding {
+            disk: index,
+            layout: Layout::new(plan, disks[index].bytes).ok_or(StartError::Nonsense)?,
+            state: brief.state,
+        })
+    }
+
+    /// Starts the deployment on the disk, or resumes it. This is the first step that writes.
+    pub fn open(&mut self, binding: Binding, disk: &mut dyn Disk) -> Result<Engine, StartError> {
+        let Binding { layout, state, .. } = binding;
+        let holes = self.fetch_holes(layout.slots())?;
+        let mut map = FillMap::new(self.service.deployment(), layout.slots());
+        match state {
+            State::New => {
+                for &table in layout.tables() {
+                    run(disk, DiskOp::Zero(layout.home(table)))?;
+                }
+                commit(&mut map, &layout, disk)?;
+                self.ask(Request::Record(Milestone::Streaming))?;
+            }
+            State::Streaming => {
+                load(&mut map, &layout, disk)?;
+                commit(&mut map, &layout, disk)?;
+                let mib = (map.filled_slots() * CHUNK) >> 20;
+                log::info!("resuming with {mib} MiB already on the disk");
+            }
+            State::Complete | State::Revoked => return Err(StartError::Nonsense),
+        }
+        Ok(Engine::new(layout, map, Filler::new(holes)))
+    }
+
+    /// Tells the service why the hypervisor has stopped.
+    pub fn fail(&mut self, cause: String) -> Result<(), StartError> {
+        self.wait(|service| service.is_log_sent().then_some(()))?;
+        self.ask(Request::Fail { cause }).map(drop)
+    }
+
+    /// Tells the service that a complete deployment boots without the hypervisor.
+    pub fn farewell(&mut self) -> Result<(), StartError> {
+        self.wait(|service| service.is_log_sent().then_some(()))?;
+        let status = Status {
+            stage: Stage::Left,
+            ..Status::default()
+        };
+        self.ask(Request::Farewell(status)).map(drop)
+    }
+
+    fn fetch_holes(&mut self, slots: u64) -> Result<Bitmap, StartError> {
+        let mut holes = Bitmap::new(slots);
+        let mut bytes = vec![[0; CHUNK_BYTES]; 1];
+        let pages = holes.words.chunks_mut((SLOTS_PER_HOLE_PAGE / 64) as usize);
+        for (page, words) in (0..).zip(pages) {
+            self.service.fetch(Object::Holes { page }, true);
+            let (_, blob) = self.wait(Service::take_fetched)?;
+            blob.decode(&mut bytes[0])
+                .map_err(|_| StartError::Nonsense)?;
+            for (word, bytes) in words.iter_mut().zip(bytes[0].as_chunks().0) {
+                *word = u64::from_le_bytes(*bytes);
+            }
+        }
+        Ok(holes)
+    }
+
+    fn ask(&mut self, request: Request) -> Result<Reply, StartError> {
+        let tag = self.service.call(request);
+        match self.wait(|service| service.take_reply(tag))? {
+            Reply::Refused(reason) => Err(StartError::Refused(reason)),
+            reply => Ok(reply),
+        }
+    }
+
+    /// Waits through any outage, since a node that gave up would need an operator to restart it.
+    fn wait<R>(
+        &mut self,
+        mut ready: impl FnMut(&mut Service<T>) -> Option<R>,
+    ) -> Result<R, StartError> {
+        let mut told = None;
+        loop {
+            let now = self.clock.now();
+            self.service.poll(now);
+            if let Some(result) = ready(self.service) {
+                return Ok(result);
+            }
+            let rejection = self.service.rejection();
+            if self.service.silence(now) < PATIENCE || told.replace(rejection) == Some(rejection) {
+                continue;
+            }
+            match rejection {
+                Some(Rejection::UnknownDeployment) => return Err(StartError::UnknownDeployment),
+                Some(Rejection::WrongKey) => log::error!(
+                    "the image service refused the key on the boot media; deploy again to make \
+                     new media"
+                ),
+                Some(Rejection::Version) => log::error!(
+                    "the image service does not speak protocol version {VERSION}; upgrade it"
+                ),
+                Some(Rejection::UnknownSession) | None => log::error!(
+                    "cannot reach the image service; check that it runs, and the management \
+                     network's link and addresses. Still trying"
+                ),
+            }
+        }
+    }
+}
+
+fn run(disk: &mut dyn Disk, op: DiskOp) -> Result<(), DiskError> {
+    disk.start(op);
+    loop {
+        if let Poll::Ready(result) = disk.poll() {
+            return result;
+        }
+    }
+}
+
+fn commit(map: &mut FillMap, layout: &Layout, disk: &mut dyn Disk) -> Result<(), DiskError> {
+    let mut committer = Committer::default();
+    committer.require(committer.upcoming());
+    while let Some(op) = committer.next(map, layout, disk.buffer()) {
+        run(disk, op)?;
+        committer.done(map);
+    }
+    Ok(())
+}
+
+fn load(map: &mut FillMap, layout: &Layout, disk: &mut dyn Disk) -> Result<(), StartError> {
+    for page in (0..map::pages_for(layout.slots())).map(PageIndex) {
+        let [first, second] = [MapCopy::First, MapCopy::Second].map(|copy| {
+            let read = run(disk, DiskOp::Read(layout.map_page(copy, page)));
+            read.map_err(|_| PageError::Unreadable)?;
+            map.load(page, disk.buffer())
+        });
+        match (first, second) {
+            (Err(error), Err(_)) => return Err(StartError::MapLost(error)),
+            // A commit rewrites the first copy first, which is safe only beside a sound second.
+            (Ok(()), Err(_)) => {
+                map.write_page(page, disk.buffer());
+                run(disk, DiskOp::Write(layout.map_page(MapCopy::Second, page)))?;
+            }
+            (_, Ok(())) => {}
+        }
+    }
+    map.recount();
+    Ok(())
+}
