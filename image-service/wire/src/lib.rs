@@ -18,6 +18,7 @@
 extern crate alloc;
 
 mod blob;
+mod boot_config;
 mod client;
 mod congestion;
 mod handshake;
@@ -28,6 +29,7 @@ mod session;
 mod view;
 
 pub use blob::{Blob, Encoding, Fetch, Fragment, Object};
+pub use boot_config::{Addressing, BootConfig, ConfigError, MAX_CONFIG_BYTES};
 pub use client::{Client, Event, Link};
 pub use handshake::{Hello, Nonce, Rejection, Welcome};
 pub use identity::{Credentials, DeploymentId, Key, MacAddress, ParseIdError};

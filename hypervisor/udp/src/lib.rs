@@ -1,0 +1,164 @@
+//! UDP to one peer over a polled NIC, with ARP and DHCP from smoltcp.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod device;
+
+use alloc::boxed::Box;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::net::{Ipv4Addr, SocketAddrV4};
+use core::time::Duration;
+
+use lostwax_hal::{Datagrams, MAX_FRAME_BYTES, Nic};
+use lostwax_wire::Addressing;
+use smoltcp::iface::{Config, Interface, PollIngressSingleResult, SocketHandle, SocketSet};
+use smoltcp::socket::{dhcpv4, udp};
+use smoltcp::time::Instant;
+use smoltcp::wire::{
+    ETHERNET_HEADER_LEN, EthernetAddress, IPV4_HEADER_LEN, Ipv4Cidr, UDP_HEADER_LEN,
+};
+
+use device::Device;
+
+const PAYLOAD_BYTES: usize =
+    MAX_FRAME_BYTES - ETHERNET_HEADER_LEN - IPV4_HEADER_LEN - UDP_HEADER_LEN;
+
+/// How many datagrams may wait for an ARP reply.
+const SEND_QUEUE: usize = 32;
+
+/// Bounds the time that a flood of other traffic takes from one call.
+const FRAMES_PER_RECEIVE: usize = 16;
+
+const DYNAMIC_PORTS: u16 = 0xC000;
+
+pub struct Udp {
+    device: Device,
+    interface: Interface,
+    sockets: SocketSet<'static>,
+    socket: SocketHandle,
+    dhcp: Option<SocketHandle>,
+    peer: SocketAddrV4,
+}
+
+impl Udp {
+    /// `random` picks the local port and DHCP's transaction ids.
+    pub fn new(nic: Box<dyn Nic>, addressing: Addressing, peer: SocketAddrV4, random: u64) -> Self {
+        let mut config = Config::new(EthernetAddress(nic.mac()).into());
+        config.random_seed = random;
+        let mut device = Device::new(nic);
+        let interface = Interface::new(config, &mut device, Instant::ZERO);
+
+        let queue = |datagrams| {
+            let metadata = vec![udp::PacketMetadata::EMPTY; datagrams];
+            udp::PacketBuffer::new(metadata, vec![0; datagrams * PAYLOAD_BYTES])
+        };
+        let mut socket = udp::Socket::new(queue(2), queue(SEND_QUEUE));
+        socket
+            .bind(DYNAMIC_PORTS | random as u16)
+            .expect("a new socket, and a port that is not 0");
+        let mut sockets = SocketSet::new(Vec::new());
+        let mut udp = Self {
+            device,
+            interface,
+            socket: sockets.add(socket),
+            sockets,
+            dhcp: None,
+            peer,
+        };
+        match addressing {
+            Addressing::Dhcp => udp.dhcp = Some(udp.sockets.add(dhcpv4::Socket::new())),
+            Addressing::Static {
+                address,
+                prefix,
+                gateway,
+            } => udp.configure(Some(Ipv4Cidr::new(address, prefix)), gateway),
+        }
+        udp
+    }
+
+    /// Stops the NIC.
+    pub fn close(mut self) {
+        self.device.nic.stop();
+    }
+
+    fn configure(&mut self, address: Option<Ipv4Cidr>, gateway: Option<Ipv4Addr>) {
+        self.interface.update_ip_addrs(|addresses| {
+            addresses.clear();
+            addresses.extend(address.map(Into::into));
+        });
+        let routes = self.interface.routes_mut();
+        routes.remove_default_ipv4_route();
+        if let Some(gateway) = gateway {
+            routes
+                .add_default_ipv4_route(gateway)
+                .expect("room for the only route");
+        }
+    }
+
+    /// Sends what is queued, and keeps the lease.
+    fn flush(&mut self, now: Instant) {
+        // Each round sends at most one packet for each socket.
+        for _ in 0..=SEND_QUEUE {
+            self.interface
+                .poll_egress(now, &mut self.device, &mut self.sockets);
+            if self.sockets.get::<udp::Socket>(self.socket).send_queue() == 0 {
+                break;
+            }
+        }
+        let Some(dhcp) = self.dhcp else { return };
+        let (address, gateway) = match self.sockets.get_mut::<dhcpv4::Socket>(dhcp).poll() {
+            None => return,
+            Some(dhcpv4::Event::Deconfigured) => (None, None),
+            Some(dhcpv4::Event::Configured(lease)) => {
+                log::info!("DHCP gave the address {}", lease.address);
+                (Some(lease.address), lease.router)
+            }
+        };
+        self.configure(address, gateway);
+    }
+}
+
+impl Datagrams for Udp {
+    fn payload_bytes(&self) -> usize {
+        PAYLOAD_BYTES
+    }
+
+    fn backlog(&self) -> usize {
+        self.device.nic.backlog()
+    }
+
+    fn send(&mut self, now: Duration, payload: &[u8]) {
+        if self.interface.ipv4_addr().is_some() {
+            let socket = self.sockets.get_mut::<udp::Socket>(self.socket);
+            // A full queue is a loss like any other.
+            let _ = socket.send_slice(payload, self.peer);
+            self.flush(instant(now));
+        }
+    }
+
+    fn receive(&mut self, now: Duration, into: &mut [u8]) -> Option<usize> {
+        let now = instant(now);
+        for _ in 0..FRAMES_PER_RECEIVE {
+            let (device, sockets) = (&mut self.device, &mut self.sockets);
+            if self.interface.poll_ingress_single(now, device, sockets)
+                == PollIngressSingleResult::None
+            {
+                break;
+            }
+            // The sender's address is not checked: a service with several may answer from any.
+            if let Ok((length, _)) = sockets.get_mut::<udp::Socket>(self.socket).recv_slice(into) {
+                return Some(length);
+            }
+        }
+        self.flush(now);
+        None
+    }
+}
+
+fn instant(now: Duration) -> Instant {
+    Instant::ZERO + now.into()
+}

@@ -1,0 +1,163 @@
+//! `LOSTWAX.CFG`, the file on the boot media that tells a hypervisor whom to call.
+
+use alloc::borrow::ToOwned;
+use alloc::collections::BTreeMap;
+use alloc::string::String;
+use core::net::{Ipv4Addr, SocketAddrV4};
+use core::str::FromStr;
+
+use crate::{Credentials, MacAddress};
+
+/// The longest file that is read.
+pub const MAX_CONFIG_BYTES: usize = 4096;
+
+const SETTINGS: [&str; 7] = [
+    "version",
+    "deployment",
+    "key",
+    "service",
+    "mac",
+    "address",
+    "gateway",
+];
+
+/// What is wrong with the file. Values are never quoted, since one of them is the key.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum ConfigError {
+    #[error("it is longer than {MAX_CONFIG_BYTES} bytes")]
+    TooLong,
+    #[error("it is not UTF-8 text; save it as UTF-8")]
+    Encoding,
+    #[error("line {0} is not of the form `name = value`")]
+    Syntax(usize),
+    #[error("line {0} names no known setting")]
+    Unknown(usize),
+    #[error("`{0}` is set twice")]
+    Repeated(&'static str),
+    #[error("`{0}` is missing")]
+    Missing(&'static str),
+    #[error("`{name}` must be {expected}")]
+    Invalid {
+        name: &'static str,
+        expected: &'static str,
+    },
+    #[error("it is of version {0}, and this hypervisor reads version 1")]
+    Version(String),
+}
+
+/// How the management NIC gets its address.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Addressing {
+    Dhcp,
+    Static {
+        address: Ipv4Addr,
+        prefix: u8,
+        gateway: Option<Ipv4Addr>,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub struct BootConfig {
+    pub credentials: Credentials,
+    pub service: SocketAddrV4,
+    pub mac: MacAddress,
+    pub addressing: Addressing,
+}
+
+impl BootConfig {
+    pub fn parse(file: &[u8]) -> Result<Self, ConfigError> {
+        let settings = Settings::parse(file)?;
+        let service: SocketAddrV4 = settings.get("service", "an IPv4 address and a port")?;
+        if !is_host(*service.ip()) || service.port() == 0 {
+            return Err(invalid("service", "the address of one host, and a port"));
+        }
+        Ok(Self {
+            credentials: Credentials {
+                deployment: settings.get("deployment", "32 hexadecimal digits")?,
+                key: settings.get("key", "64 hexadecimal digits")?,
+            },
+            service,
+            mac: settings.get("mac", "a MAC address")?,
+            addressing: settings.addressing()?,
+        })
+    }
+}
+
+struct Settings<'a>(BTreeMap<&'static str, &'a str>);
+
+impl<'a> Settings<'a> {
+    fn parse(file: &'a [u8]) -> Result<Self, ConfigError> {
+        if file.len() > MAX_CONFIG_BYTES {
+            return Err(ConfigError::TooLong);
+        }
+        let text = str::from_utf8(file).ok().filter(|t| !t.contains('\0'));
+        let text = text.ok_or(ConfigError::Encoding)?;
+        let mut values = BTreeMap::new();
+        let mut unknown = None;
+        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+            let line = line.split('#').next().unwrap_or_default().trim();
+            if line.is_empty() {
+                continue;
+            }
+            let (name, value) = line.split_once('=').ok_or(ConfigError::Syntax(number))?;
+            match SETTINGS
+                .iter()
+                .find(|s| s.eq_ignore_ascii_case(name.trim()))
+            {
+                Some(&name) if values.insert(name, value.trim()).is_some() => {
+                    return Err(ConfigError::Repeated(name));
+                }
+                Some(_) => {}
+                None => unknown = unknown.or(Some(number)),
+            }
+        }
+        // A later version explains an unknown setting, so it is the better thing to report.
+        match (values.get("version"), unknown) {
+            (Some(&version), _) if version != "1" => Err(ConfigError::Version(version.to_owned())),
+            (_, Some(line)) => Err(ConfigError::Unknown(line)),
+            (None, _) => Err(ConfigError::Missing("version")),
+            _ => Ok(Self(values)),
+        }
+    }
+
+    fn get<T: FromStr>(
+        &self,
+        name: &'static str,
+        expected: &'static str,
+    ) -> Result<T, ConfigError> {
+        let value = self.0.get(name).ok_or(ConfigError::Missing(name))?;
+        value.parse().map_err(|_| invalid(name, expected))
+    }
+
+    fn addressing(&self) -> Result<Addressing, ConfigError> {
+        let address = self.0.get("address");
+        let Some(address) = address.filter(|text| !text.eq_ignore_ascii_case("dhcp")) else {
+            return match self.0.contains_key("gateway") {
+                true => Err(invalid("gateway", "left out with DHCP")),
+                false => Ok(Addressing::Dhcp),
+            };
+        };
+        let (address, prefix) = address
+            .split_once('/')
+            .and_then(|(address, prefix)| Some((address.parse().ok()?, prefix.parse().ok()?)))
+            .filter(|&(address, prefix)| is_host(address) && prefix <= 32)
+            .ok_or(invalid("address", "`dhcp`, or like 192.0.2.10/24"))?;
+        let gateway = self.0.get("gateway").map(|text| {
+            let gateway = text.parse().ok().filter(|&address| is_host(address));
+            gateway.ok_or(invalid("gateway", "the IPv4 address of a router"))
+        });
+        Ok(Addressing::Static {
+            address,
+            prefix,
+            gateway: gateway.transpose()?,
+        })
+    }
+}
+
+fn invalid(name: &'static str, expected: &'static str) -> ConfigError {
+    ConfigError::Invalid { name, expected }
+}
+
+fn is_host(address: Ipv4Addr) -> bool {
+    !(address.is_unspecified() || address.is_multicast() || address.is_broadcast())
+}
