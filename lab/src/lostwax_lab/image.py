@@ -24,6 +24,8 @@ class Image:
     @classmethod
     def read(cls, path: Path, user: str = "root") -> Self:
         path = path.resolve()
+        if not path.is_file():
+            raise LabError(f"{path} is not a file. Save the image as a plain file first.")
         with path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
         try:

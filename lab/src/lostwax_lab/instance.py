@@ -162,7 +162,9 @@ class Instance:
         """Run a shell script in the guest, and return what it printed."""
         done = self.attempt(script, timeout)
         if done.returncode:
-            raise GuestError(f"`{script}` exited with {done.returncode}: {done.stderr}{done.stdout}")
+            raise GuestError(
+                f"`{script}` exited with {done.returncode}: {done.stderr}{done.stdout}"
+            )
         return done.stdout.strip()
 
     def wait_for_ssh(self) -> None:

@@ -130,13 +130,18 @@ class Lab:
         return node
 
 
+def private_state(purpose: str) -> StateDir:
+    """A new folder, for a lab that nobody else knows of."""
+    runs = paths.build_dir() / "lab-runs"
+    runs.mkdir(exist_ok=True)
+    return StateDir(Path(tempfile.mkdtemp(prefix=f"{purpose}-", dir=runs)))
+
+
 @contextmanager
 def private(purpose: str) -> Iterator[Lab]:
     """A lab of this process's own. After a failure, its logs and consoles stay."""
     host.check()
-    runs = paths.build_dir() / "lab-runs"
-    runs.mkdir(exist_ok=True)
-    state = StateDir(Path(tempfile.mkdtemp(prefix=f"{purpose}-", dir=runs)))
+    state = private_state(purpose)
     try:
         yield Lab.start(state, tethered=True)
     except BaseException as error:

@@ -82,7 +82,6 @@ class StateDir:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         if any(self.root.iterdir()):
             raise LabError(
-                f"{self.root} holds files that are not a lab's. "
-                "Give --state a new or empty folder."
+                f"{self.root} holds files that are not a lab's. Give --state a new or empty folder."
             )
         self.lock.touch()

@@ -148,7 +148,7 @@ def summarize(samples: Samples) -> Json:
 
 def describe(result: Json) -> str:
     lines = [
-        f"{key:24}{result[key]:<8}{'within' if result[key] <= limit else 'OVER'} the limit of {limit}"
+        f"{key:24}{result[key]:<8}{'within' if result[key] <= limit else 'OVER'} the limit, {limit}"
         for key, limit in LIMITS.items()
     ]
     lines.append(f"{'local_vs_local':24}{result['local_vs_local']:<8}the noise")

@@ -50,7 +50,9 @@ class Controller:
             except LabError as error:
                 self.power_off()
                 said = self.spec.emulator_log.read_text().strip().splitlines()[-1:]
-                raise LabError(f"The emulator did not start: {said[0] if said else error}") from None
+                raise LabError(
+                    f"The emulator did not start: {said[0] if said else error}"
+                ) from None
 
     def power_off(self) -> None:
         with self._lock:

@@ -31,7 +31,7 @@ class Client:
             ) from error
         if not response.ok:
             raise ApiError(
-                f"{self._service} refused {method} {path} ({response.status_code}): {response.text}",
+                f"{self._service} refused {method} {path}: {response.text}",
                 response.status_code,
             )
         return response

@@ -12,7 +12,9 @@ _VERSION = "1.87"
 
 class Ironic(Client):
     def __init__(self) -> None:
-        super().__init__("Ironic", network.IRONIC_PORT, {"X-OpenStack-Ironic-API-Version": _VERSION})
+        super().__init__(
+            "Ironic", network.IRONIC_PORT, {"X-OpenStack-Ironic-API-Version": _VERSION}
+        )
 
     def has_conductor(self) -> bool:
         return bool(self.get("/v1/drivers")["drivers"])

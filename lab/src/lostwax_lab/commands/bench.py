@@ -6,7 +6,8 @@ import click
 
 from lostwax_lab import lab
 from lostwax_lab.bench import boot as boot_benchmark
-from lostwax_lab.commands.common import guest_image, json_option, output
+from lostwax_lab.commands.common import json_option, output
+from lostwax_lab.image import Image
 
 
 @click.group(epilog="Example: lostwax-lab bench boot --json")
@@ -22,7 +23,7 @@ def bench() -> None:
 def boot(runs: int, as_json: bool) -> None:
     """Power-on to login from an empty disk, against a disk that holds the image."""
     progress = output(stderr=True)
-    image = guest_image("debian", progress)
+    image = Image.guest("debian")
     with lab.private("bench") as rack:
         result = boot_benchmark.run(rack, image, runs, progress.print)
     click.echo(json.dumps(result) if as_json else boot_benchmark.describe(result))

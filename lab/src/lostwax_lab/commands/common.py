@@ -9,8 +9,7 @@ from pathlib import Path
 import click
 import rich.console
 
-from lostwax_lab import guests, paths
-from lostwax_lab.image import Image
+from lostwax_lab import paths
 from lostwax_lab.paths import StateDir
 
 STATE_VARIABLE = "LOSTWAX_LAB_STATE"
@@ -46,9 +45,3 @@ def hint(state: StateDir, command: str, *arguments: str) -> str:
     program = "lostwax-lab" if shutil.which("lostwax-lab") else os.path.relpath(sys.argv[0])
     chosen = [] if state.root == default_state().resolve() else ["--state", str(state.root)]
     return shlex.join([program, command, *chosen, *arguments])
-
-
-def guest_image(name: str, out: rich.console.Console) -> Image:
-    if not guests.is_built(name):
-        out.print(f"Building the {name} guest from Debian's packages. This is done only once.")
-    return Image.guest(name)

@@ -3,7 +3,7 @@
 import click
 import rich.console
 
-from lostwax_lab.commands.common import guest_image, hint, output, state_option
+from lostwax_lab.commands.common import hint, output, state_option
 from lostwax_lab.image import Image
 from lostwax_lab.instance import COPY_TIMEOUT, Instance
 from lostwax_lab.lab import Lab
@@ -27,7 +27,7 @@ def demo(state: StateDir, again: bool) -> None:
     The lab stays up afterwards. Run again, the demo leaves a deployed node as it is.
     """
     out = output()
-    image = guest_image("debian", out)
+    image = Image.guest("debian")
     if namespace.is_running(state):
         lab = Lab(state)
     else:

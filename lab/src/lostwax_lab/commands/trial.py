@@ -25,9 +25,7 @@ class Supported(click.Choice):  # type: ignore[type-arg]
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         if value.lower() not in self.choices:
-            self.fail(
-                f"{value} is not supported yet. Use {' or '.join(self.choices)}.", param, ctx
-            )
+            self.fail(f"{value} is not supported yet. Use {' or '.join(self.choices)}.", param, ctx)
         return str(value.lower())
 
 
@@ -102,7 +100,7 @@ def _check_destination(destination: Path, image: Path) -> None:
     if destination.exists() and not destination.is_file():
         raise LabError(f"--keep-disk writes plain files, and {destination} is not one.")
     if not (destination.parent.is_dir() and os.access(destination.parent, os.W_OK)):
-        raise LabError(f"--keep-disk cannot write in {destination.parent}. Create it, or choose another folder.")
+        raise LabError(f"--keep-disk cannot write in {destination.parent}. Choose another folder.")
 
 
 def _save_disk(node: Node, destination: Path, out: rich.console.Console) -> None:

@@ -23,9 +23,8 @@ class Supervisor(SimpleXMLRPCServer):
         self._state = state
         self._commands = services.commands(state)
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
-        self.register_function(self.start)
-        self.register_function(self.stop)
-        self.register_function(self.running)
+        for order in ("start", "stop", "running"):
+            self.register_function(getattr(self, order))
 
     def _spawn(self, name: str, command: list[str]) -> subprocess.Popen[bytes]:
         with self._state.log(name).open("ab") as log:

@@ -1,0 +1,40 @@
+"""The benchmark's order of runs and its arithmetic."""
+
+import itertools
+
+from lostwax_lab.bench import boot
+from lostwax_lab.machine.spec import MIB
+
+
+def test_each_side_takes_each_place_in_a_round():
+    order = boot.schedule(3)
+    for place in range(3):
+        assert set(order[place::3]) == set(boot.SIDES)
+    assert all(one != following for one, following in itertools.pairwise(order))
+
+
+def test_ratios_are_of_medians_and_counts_are_the_worst():
+    result = boot.summarize(
+        boot.Samples(
+            on_demand={
+                "served_bytes": 60 * MIB,
+                "wire_bytes": 30 * MIB,
+                "hypervisor": {"fetched_bytes": 50 * MIB, "guest_read_bytes": 40 * MIB},
+            },
+            login_seconds={"streamed": [12, 90, 11], "local": [10, 9, 11], "local_again": [11] * 3},
+            memory_kib={"streamed": [1000], "local": [1000 + 16 * 1024], "local_again": [0]},
+            local_read_bytes=[40 * MIB],
+            percent_at_login=[20],
+            still_virtualized=[0, 1, 0],
+        )
+    )
+    assert {key: result[key] for key in (*boot.LIMITS, "local_vs_local")} == {
+        "login_vs_local": 1.2,
+        "fetched_vs_read": 1.5,
+        "cpus_still_virtualized": 1,
+        "reserved_mib": 16,
+        "local_vs_local": 1.1,
+    }
+    assert result["login_seconds"]["streamed"]["max"] == 90
+    over = [line.split()[0] for line in boot.describe(result).splitlines() if "OVER" in line]
+    assert over == ["fetched_vs_read", "cpus_still_virtualized"]

@@ -1,0 +1,71 @@
+"""What the command says to input that it cannot use. No lab is started."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from lostwax_lab.cli import cli
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "disk.raw").write_bytes(b"x" * 512)
+
+    def run(*arguments):
+        done = subprocess.run(
+            [sys.executable, "-c", "from lostwax_lab.cli import main; main()", *arguments],
+            cwd=tmp_path,
+            env={"LOSTWAX_BUILD_DIR": str(tmp_path), "PATH": "/usr/bin:/bin"},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run
+
+
+@pytest.mark.parametrize("command", [cli, *cli.commands.values()], ids=lambda command: command.name)
+def test_help_has_an_example(command):
+    assert command.epilog.startswith("Example: lostwax-lab ")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "phrase"),
+    [
+        (["try", "disk.raw", "--controller", "nvme"], "nvme is not supported yet. Use ahci."),
+        (
+            ["try", "disk.raw", "--nic", "virtio"],
+            "virtio is not supported yet. Use e1000 or e1000e",
+        ),
+        (["try", "disk.raw", "--cpu-vendor", "intel"], "intel is not supported yet. Use amd."),
+        (["try", "disk.raw", "--cpus", "0"], "not in the range"),
+        (["try", "missing.raw"], "'missing.raw' does not exist"),
+        (["try", "/dev/null"], "is not a file"),
+        (["try", "disk.raw", "--keep-disk", "./disk.raw"], "would overwrite the image"),
+        (["try", "disk.raw", "--keep-disk", "no/such.raw"], "cannot write in no"),
+        (["try", "disk.raw", "--keep-disk", "/dev/null"], "plain files"),
+        (["bench", "boot", "--runs", "2"], "not in the range"),
+        (["exec", "--", "true"], "lostwax-lab up"),
+        (["ssh", "node-0"], "lostwax-lab up"),
+        (["console", "node-0"], "has no node 'node-0'"),
+    ],
+)
+def test_the_cause_is_named(run, arguments, phrase):
+    done = run(*arguments)
+    assert done.returncode != 0
+    assert phrase in done.stderr
+
+
+def test_an_empty_image_is_refused(run, tmp_path):
+    (tmp_path / "empty.raw").touch()
+    assert "is empty" in run("try", "empty.raw").stderr
+
+
+def test_status_and_down_without_a_lab(run):
+    status = run("status", "--json")
+    assert (status.returncode, json.loads(status.stdout)["running"]) == (1, False)
+    assert run("down").returncode == 0
