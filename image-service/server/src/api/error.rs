@@ -1,0 +1,100 @@
+//! Every failure is answered with `{"error": text}`.
+
+use std::fmt::Display;
+
+use axum::Json;
+use axum::body::{Body, to_bytes};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use lostwax_store::{Error, ImportError};
+use serde_json::json;
+
+use crate::fleet;
+
+#[derive(Debug)]
+pub struct ApiError {
+    status: StatusCode,
+    text: String,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, text: impl Display) -> Self {
+        let text = text.to_string();
+        Self { status, text }
+    }
+
+    pub fn bad_request(text: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, text)
+    }
+
+    pub fn conflict(text: impl Display) -> Self {
+        Self::new(StatusCode::CONFLICT, text)
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        if self.status.is_server_error() {
+            tracing::error!("{}", self.text);
+        }
+        (self.status, Json(json!({"error": self.text}))).into_response()
+    }
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        let status = match error {
+            Error::NoImage(_) | Error::NoDeployment(_) => StatusCode::NOT_FOUND,
+            Error::ImageInUse { .. } => StatusCode::CONFLICT,
+            Error::ConfigDriveTooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Error::Unbootable { .. } | Error::ConfigDriveFormat(_) => StatusCode::BAD_REQUEST,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, error)
+    }
+}
+
+impl From<ImportError> for ApiError {
+    fn from(error: ImportError) -> Self {
+        match error {
+            ImportError::Store(error) => error.into(),
+            ImportError::NameTaken(_) => Self::conflict(error),
+            ImportError::TooLarge(_) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, error),
+            _ => Self::bad_request(error),
+        }
+    }
+}
+
+impl From<fleet::Error> for ApiError {
+    fn from(error: fleet::Error) -> Self {
+        match error {
+            fleet::Error::Store(error) => error.into(),
+            _ => Self::conflict(error),
+        }
+    }
+}
+
+/// Rewrites the refusals that axum makes itself, which are plain text or empty.
+pub async fn ensure_json(response: Response) -> Response {
+    let kind = response.headers().get(header::CONTENT_TYPE);
+    if !response.status().is_client_error() || kind.is_some_and(|it| it == "application/json") {
+        return response;
+    }
+    let (mut parts, body) = response.into_parts();
+    let text = match parts.status {
+        StatusCode::NOT_FOUND => "there is no such path; see /v1/images and /v1/deployments".into(),
+        StatusCode::METHOD_NOT_ALLOWED => "this path takes only the methods in `Allow`".into(),
+        StatusCode::PAYLOAD_TOO_LARGE => {
+            "the body is too large: the limit is 64 KiB, or a config drive of 64 MiB".into()
+        }
+        _ => text_of(body).await,
+    };
+    parts.headers.remove(header::CONTENT_TYPE);
+    parts.headers.remove(header::CONTENT_LENGTH);
+    (parts.headers, ApiError::new(parts.status, text)).into_response()
+}
+
+async fn text_of(body: Body) -> String {
+    let bytes = to_bytes(body, super::MAX_JSON_BYTES).await;
+    String::from_utf8_lossy(&bytes.unwrap_or_default()).into()
+}

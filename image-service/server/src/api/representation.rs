@@ -1,0 +1,116 @@
+//! A deployment as the API shows it. The key is no part of that.
+
+use std::time::SystemTime;
+
+use lostwax_store::{Deployment, ImageName, Traffic};
+use lostwax_wire::{DiskIdentity, Stage, Stall, State, Status};
+use serde::Serialize;
+
+use crate::node_log::sanitize;
+
+#[derive(Serialize)]
+pub struct DeploymentJson {
+    id: String,
+    image: ImageName,
+    node: String,
+    state: &'static str,
+    background_copy: bool,
+    released: bool,
+    completed: bool,
+    disk: Option<DiskJson>,
+    error: Option<String>,
+    #[serde(flatten)]
+    traffic: Traffic,
+    hypervisor: Option<HypervisorJson>,
+}
+
+#[derive(Serialize)]
+struct DiskJson {
+    serial: String,
+    model: String,
+    wwn: Option<String>,
+    bytes: u64,
+    sector_size: u32,
+}
+
+#[derive(Serialize)]
+struct HypervisorJson {
+    stage: &'static str,
+    seconds_since_heard: f64,
+    filled_bytes: u64,
+    total_bytes: u64,
+    percent: f64,
+    fetched_bytes: u64,
+    guest_read_bytes: u64,
+    guest_written_bytes: u64,
+    stall: Option<&'static str>,
+    cpus: u32,
+    reserved_bytes: u64,
+    exits: u64,
+}
+
+impl DeploymentJson {
+    pub fn new(record: &Deployment) -> Self {
+        let lifecycle = &record.lifecycle;
+        Self {
+            id: record.id.to_string(),
+            image: record.image.clone(),
+            node: record.node.clone(),
+            state: match lifecycle.state() {
+                State::New => "new",
+                State::Streaming => "streaming",
+                State::Complete => "complete",
+                State::Revoked => "revoked",
+            },
+            background_copy: lifecycle.orders().background_copy,
+            released: lifecycle.released(),
+            completed: lifecycle.completed(),
+            disk: lifecycle.binding().map(|bound| DiskJson::new(&bound.disk)),
+            error: lifecycle.error().map(Into::into),
+            traffic: record.activity.traffic,
+            hypervisor: record.activity.report.map(HypervisorJson::new),
+        }
+    }
+}
+
+impl DiskJson {
+    fn new(disk: &DiskIdentity) -> Self {
+        Self {
+            serial: sanitize(&disk.serial),
+            model: sanitize(&disk.model),
+            wwn: disk.wwn.map(|wwn| format!("{wwn:#018x}")),
+            bytes: disk.bytes,
+            sector_size: disk.sector_bytes,
+        }
+    }
+}
+
+impl HypervisorJson {
+    fn new((status, heard): (Status, SystemTime)) -> Self {
+        // Rounded down, so that 100 means all.
+        let filled = u128::from(status.filled_bytes.min(status.total_bytes));
+        let per_mille = (1000 * filled).checked_div(status.total_bytes.into());
+        Self {
+            stage: match status.stage {
+                Stage::Preparing => "preparing",
+                Stage::Loader => "loader",
+                Stage::Os => "os",
+                Stage::Left => "left",
+            },
+            seconds_since_heard: heard.elapsed().unwrap_or_default().as_millis() as f64 / 1e3,
+            filled_bytes: status.filled_bytes,
+            total_bytes: status.total_bytes,
+            percent: per_mille.unwrap_or(0) as f64 / 10.0,
+            fetched_bytes: status.fetched_bytes,
+            guest_read_bytes: status.guest_read_bytes,
+            guest_written_bytes: status.guest_written_bytes,
+            stall: status.stall.map(|stall| match stall {
+                Stall::Service => "service",
+                Stall::Disk => "disk",
+            }),
+            cpus: status.cpus,
+            reserved_bytes: status.reserved_bytes,
+            exits: status.exits,
+        }
+    }
+}

@@ -1,0 +1,45 @@
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use lostwax_store::ImportError;
+
+use crate::api::TokenError;
+use crate::fleet;
+
+/// Why a command failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("no store was named; give --store DIR, or set LOSTWAX_STORE")]
+    NoStore,
+    #[error(
+        "cannot listen on {address}: {cause}; \
+         give {option} an address of this machine, with a port that is free"
+    )]
+    Listen {
+        option: &'static str,
+        address: SocketAddr,
+        cause: io::Error,
+    },
+    #[error("cannot run the server: {0}; check the limits on threads and open files")]
+    Runtime(io::Error),
+    #[error("cannot write {0}: {1}; check the path, its permissions and the free space")]
+    Write(PathBuf, io::Error),
+    #[error("cannot print the result: {0}")]
+    Output(io::Error),
+    #[error(transparent)]
+    Token(#[from] TokenError),
+    #[error(transparent)]
+    Import(#[from] ImportError),
+    #[error(transparent)]
+    Fleet(#[from] fleet::Error),
+    #[error(transparent)]
+    Store(#[from] lostwax_store::Error),
+}
+
+impl Error {
+    /// The reader has gone, as `head` does, and wants no message.
+    pub fn is_broken_pipe(&self) -> bool {
+        matches!(self, Self::Output(it) | Self::Write(_, it) if it.kind() == ErrorKind::BrokenPipe)
+    }
+}

@@ -1,0 +1,82 @@
+//! `serve`: the HTTP API and the block protocol, until a signal ends them.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use axum::serve::ListenerExt;
+use lostwax_store::Store;
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{Error, Output};
+use crate::api::{self, Token};
+use crate::fleet::Fleet;
+use crate::udp;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Where the HTTP API listens
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:7471")]
+    http: SocketAddr,
+    /// Where nodes reach the service, by UDP
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:7470")]
+    wire: SocketAddr,
+    /// A file that holds the API's bearer token
+    #[arg(long, value_name = "FILE")]
+    token_file: PathBuf,
+}
+
+pub fn run(folder: &Path, options: &Options, output: Output) -> Result<(), Error> {
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .init();
+    let token = Token::read(&options.token_file)?;
+    let store = Store::create(folder)?;
+    let _claim = store.claim()?;
+    let fleet = Arc::new(Fleet::load(store.clone())?);
+    let router = api::router(store, fleet.clone(), token);
+
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_all().build().map_err(Error::Runtime)?;
+    let served = runtime.block_on(serve(options, router, fleet.clone(), output));
+    let saved = fleet.save();
+    // An import that is running is abandoned, as it would be by a kill.
+    runtime.shutdown_background();
+    served.and(saved.map_err(Into::into))
+}
+
+async fn serve(
+    options: &Options,
+    router: axum::Router,
+    fleet: Arc<Fleet>,
+    output: Output,
+) -> Result<(), Error> {
+    let mut terminate = signal(SignalKind::terminate()).map_err(Error::Runtime)?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::Runtime)?;
+    let deaf = |option, address| {
+        move |cause| Error::Listen {
+            option,
+            address,
+            cause,
+        }
+    };
+    let listener = TcpListener::bind(options.http).await;
+    let listener = listener.map_err(deaf("--http", options.http))?;
+    let http = listener.local_addr().map_err(Error::Runtime)?;
+    let wire = udp::start(options.wire, fleet).map_err(deaf("--wire", options.wire))?;
+    output.print(
+        &json!({"http": http, "wire": wire}),
+        &format!("Serving the API at http://{http}, and nodes at {wire} (UDP)."),
+    )?;
+
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    tokio::select! {
+        ended = axum::serve(listener, router) => ended.map_err(Error::Runtime),
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+    }
+}

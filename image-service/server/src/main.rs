@@ -1,0 +1,25 @@
+//! `lostwax-images`: imports disk images, and streams them to nodes.
+
+#![forbid(unsafe_code)]
+
+mod api;
+mod cli;
+mod fleet;
+mod imports;
+mod node_log;
+mod udp;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    match cli::Cli::parse().run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is_broken_pipe() => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("lostwax-images: error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! One session with one node.
+
+use std::io;
+use std::net::{SocketAddr, UdpSocket};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use lostwax_wire::{
+    MIN_DATAGRAM_BYTES, Message, Reply, Request, Response, Sealed, Session, SessionId, Tag,
+};
+use parking_lot::Mutex;
+
+use crate::fleet::Member;
+
+pub struct Peer {
+    pub id: SessionId,
+    /// Where the `Welcome` went. Only one who received it there can use the session, and nothing
+    /// is sent elsewhere, so a node cannot aim the service's answers at a third party.
+    pub address: SocketAddr,
+    pub member: Arc<Member>,
+    session: Mutex<Session>,
+    last_report: AtomicU64,
+}
+
+impl Peer {
+    pub fn new(session: Session, address: SocketAddr, member: Arc<Member>) -> Self {
+        Self {
+            id: session.id(),
+            address,
+            member,
+            session: Mutex::new(session),
+            last_report: AtomicU64::new(0),
+        }
+    }
+
+    pub fn open(&self, sealed: Sealed<'_>) -> Result<Message<Request>, lostwax_wire::Error> {
+        self.session.lock().open(sealed)
+    }
+
+    /// Notes a report's tag, and tells whether no later report came before it.
+    pub fn is_latest_report(&self, Tag(tag): Tag) -> bool {
+        self.last_report.fetch_max(tag, Ordering::Relaxed) <= tag
+    }
+
+    /// Returns the size of the datagram, which is made in `buffer`.
+    pub fn send(
+        &self,
+        socket: &UdpSocket,
+        message: &Message<Response<'_>>,
+        buffer: &mut [u8],
+    ) -> io::Result<usize> {
+        // Sent under the lock, or a thread that was preempted would fall behind the node's replay
+        // window.
+        let mut session = self.session.lock();
+        let datagram = session.seal(message, buffer).map_err(io::Error::other)?;
+        socket.send_to(datagram, self.address)
+    }
+
+    /// A reply that cannot be sent is as good as lost, and the node will ask again.
+    pub fn reply(&self, socket: &UdpSocket, tag: Tag, reply: Reply) {
+        let body = Response::Reply(reply);
+        let _ = self.send(socket, &Message { tag, body }, &mut [0; MIN_DATAGRAM_BYTES]);
+    }
+}

@@ -1,0 +1,143 @@
+//! The thread that takes in every datagram. It never touches the store.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use lostwax_store::Binding;
+use lostwax_wire::{
+    Hello, MIN_DATAGRAM_BYTES, Message, Nonce, Packet, Rejection, Reply, Request, Sealed,
+    SessionId, Stage, Status,
+};
+
+use super::Server;
+use super::peer::Peer;
+use super::sessions::Sessions;
+use super::work::{FetchJob, Write, WriteJob};
+use crate::node_log::sanitize;
+
+pub struct Receiver<'a> {
+    server: &'a Server,
+    sessions: Sessions,
+}
+
+impl<'a> Receiver<'a> {
+    pub fn new(server: &'a Server) -> Self {
+        let sessions = Sessions::new(Instant::now());
+        Self { server, sessions }
+    }
+
+    pub fn run(mut self) {
+        // No request is longer. What is gets cut, and then fails to authenticate.
+        let mut buffer = [0; MIN_DATAGRAM_BYTES];
+        loop {
+            // An unconnected socket has no lasting errors.
+            if let Ok((length, from)) = self.server.socket.recv_from(&mut buffer)
+                && let Err(rejection) = self.receive(&mut buffer[..length], from)
+            {
+                self.send(&rejection.datagram(), from);
+            }
+        }
+    }
+
+    fn receive(&mut self, datagram: &mut [u8], from: SocketAddr) -> Result<(), Rejection> {
+        match Packet::parse(datagram) {
+            Ok(Packet::Hello(hello)) => self.greet(hello, from),
+            Ok(Packet::Sealed(sealed)) => self.open(sealed, from),
+            Err(lostwax_wire::Error::Version(_)) => Err(Rejection::Version),
+            Ok(Packet::Welcome(_) | Packet::Rejection(_)) | Err(_) => Ok(()),
+        }
+    }
+
+    fn greet(&mut self, hello: Hello, from: SocketAddr) -> Result<(), Rejection> {
+        let member = self.server.fleet.get(hello.deployment());
+        let member = member.ok_or(Rejection::UnknownDeployment)?;
+        if let Some(welcome) = self.sessions.welcome_for(&hello, from) {
+            self.send(welcome.datagram(), from);
+            return Ok(());
+        }
+        // Without an unused id and a nonce, the node's next `Hello` tries again.
+        let Some((id, nonce)) = draw().filter(|&(id, _)| self.sessions.get(id).is_none()) else {
+            return Ok(());
+        };
+        let Ok((welcome, session)) = hello.accept(&member.key, id, nonce) else {
+            member.count(|traffic| traffic.wrong_key_attempts += 1);
+            return Err(Rejection::WrongKey);
+        };
+        self.send(welcome.datagram(), from);
+        let peer = Peer::new(session, from, member);
+        self.sessions.offer(hello, welcome, peer, Instant::now());
+        Ok(())
+    }
+
+    fn open(&mut self, sealed: Sealed<'_>, from: SocketAddr) -> Result<(), Rejection> {
+        let peer = self.sessions.get(sealed.session());
+        let peer = peer.filter(|peer| peer.address == from && !peer.member.is_deleted());
+        let peer = peer.ok_or(Rejection::UnknownSession)?.clone();
+        if let Ok(message) = peer.open(sealed) {
+            self.sessions.prove(&peer, Instant::now());
+            let tag = message.tag;
+            if let Some(reply) = self.dispatch(&peer, message) {
+                peer.reply(&self.server.socket, tag, reply);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the reply, unless a worker is to give it.
+    fn dispatch(&self, peer: &Arc<Peer>, Message { tag, body }: Message<Request>) -> Option<Reply> {
+        let member = &peer.member;
+        let even_if_revoked = matches!(
+            body,
+            Request::Describe | Request::Report(_) | Request::Farewell(_)
+        );
+        if !even_if_revoked && let Err(revoked) = member.ensure_alive() {
+            return Some(Reply::Refused(revoked.to_string()));
+        }
+        let request = (peer.id, tag);
+        let write = match body {
+            Request::Describe => return Some(Reply::Brief(member.read(|record| record.brief()))),
+            Request::Report(status) => {
+                if peer.is_latest_report(tag) {
+                    member.report(status);
+                }
+                let orders = member.read(|record| record.lifecycle.orders());
+                return Some(Reply::Orders(orders));
+            }
+            Request::Log { boot, line, text } => {
+                member.log(boot, line, &text);
+                return Some(Reply::Done);
+            }
+            Request::Fetch(fetch) => {
+                let peer = peer.clone();
+                let job = FetchJob { peer, tag, fetch };
+                let fetches = &self.server.fetches;
+                fetches.push(member.id, request, fetch.urgent, job);
+                return None;
+            }
+            Request::Bind { machine, disk } => Write::Bind(Binding { machine, disk }),
+            Request::Record(milestone) => Write::Record(milestone),
+            Request::Fail { cause } => Write::Fail(sanitize(&cause)),
+            Request::Farewell(status) => {
+                peer.is_latest_report(tag);
+                let stage = Stage::Left;
+                Write::Farewell(Status { stage, ..status })
+            }
+        };
+        let peer = peer.clone();
+        let job = WriteJob { peer, tag, write };
+        self.server.writes.push(member.id, request, false, job);
+        None
+    }
+
+    /// A datagram that cannot be sent is as good as lost.
+    fn send(&self, datagram: &[u8], to: SocketAddr) {
+        let _ = self.server.socket.send_to(datagram, to);
+    }
+}
+
+fn draw() -> Option<(SessionId, Nonce)> {
+    let mut nonce = Nonce::default();
+    getrandom::fill(&mut nonce).ok()?;
+    Some((SessionId(getrandom::u32().ok()?), nonce))
+}

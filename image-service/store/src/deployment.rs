@@ -1,0 +1,193 @@
+//! Deployment records: which node may run which image, and how far it has come.
+
+use std::collections::VecDeque;
+use std::time::SystemTime;
+
+use lostwax_wire::{Brief, DeploymentId, DiskHints, Key, Status};
+use serde::{Deserialize, Serialize};
+
+use crate::chunk::Digest;
+use crate::document::as_text;
+use crate::import::Format;
+use crate::size::MIB;
+use crate::view::{self, Layout};
+use crate::{Error, ImageName, ImageReader, Lifecycle, Size, Store};
+
+/// The limit that OpenStack sets.
+pub const MAX_CONFIG_DRIVE_BYTES: u64 = 64 * MIB;
+
+const PREFIX: &str = "deployments";
+
+/// What an operator asks for.
+pub struct NewDeployment {
+    pub image: ImageName,
+    pub node: String,
+    /// A raw ISO 9660 or FAT image.
+    pub config_drive: Option<Vec<u8>>,
+    pub hints: DiskHints,
+    pub background_copy: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Deployment {
+    #[serde(with = "as_text")]
+    pub id: DeploymentId,
+    #[serde(with = "key_as_hex")]
+    pub key: Key,
+    pub created: SystemTime,
+    pub image: ImageName,
+    pub node: String,
+    pub lifecycle: Lifecycle,
+    pub activity: Activity,
+    hints: DiskHints,
+    required_bytes: u64,
+    sector_bytes: u32,
+    pub(crate) manifest: Digest,
+    pub(crate) config_drive: Option<Digest>,
+}
+
+/// What the server has seen of a node. Nothing depends on it, so it is saved only now and then.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Activity {
+    pub traffic: Traffic,
+    /// The hypervisor's last report, and when it came.
+    pub report: Option<(Status, SystemTime)>,
+    pub log: VecDeque<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Traffic {
+    pub wrong_key_attempts: u64,
+    /// The chunks that were asked for whole, uncompressed.
+    pub served_bytes: u64,
+    /// The UDP payloads that carried fragments.
+    pub wire_bytes: u64,
+}
+
+impl Deployment {
+    pub fn brief(&self) -> Brief {
+        Brief {
+            state: self.lifecycle.state(),
+            required_bytes: self.required_bytes,
+            sector_bytes: self.sector_bytes,
+            hints: self.hints.clone(),
+            bound: self.lifecycle.binding().map(|bound| bound.disk.clone()),
+        }
+    }
+}
+
+fn record_key(id: DeploymentId) -> String {
+    format!("{PREFIX}/{id}")
+}
+
+/// Config drives hold secrets, so they stay out of the shared chunks and go with their deployment.
+fn config_drive_key(id: DeploymentId) -> String {
+    format!("config-drives/{id}")
+}
+
+fn random<const N: usize>() -> Result<[u8; N], Error> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn check_config_drive(bytes: &[u8]) -> Result<(), Error> {
+    if bytes.len() as u64 > MAX_CONFIG_DRIVE_BYTES {
+        return Err(Error::ConfigDriveTooLarge(Size(bytes.len() as u64)));
+    }
+    match Format::of(bytes) {
+        Format::Raw => Ok(()),
+        Format::Qcow2 => Err(Error::ConfigDriveFormat("a qcow2 image")),
+        Format::Foreign(foreign) => Err(Error::ConfigDriveFormat(foreign.what)),
+    }
+}
+
+impl Store {
+    /// Checks that the image can be deployed, and records a deployment with a fresh key.
+    pub fn create_deployment(&self, new: NewDeployment) -> Result<Deployment, Error> {
+        let config_drive = new.config_drive.as_deref();
+        config_drive.map(check_config_drive).transpose()?;
+        let image = self.image(&new.image)?;
+        let image = image.ok_or_else(|| Error::NoImage(new.image.clone()))?;
+        let reader = ImageReader::new(self, image.manifest)?;
+        let layout = Layout::new(&image.name, &reader, config_drive)?;
+
+        let deployment = Deployment {
+            id: DeploymentId(random()?),
+            key: Key::new(random()?),
+            created: SystemTime::now(),
+            image: image.name,
+            node: new.node,
+            lifecycle: Lifecycle::new(new.background_copy),
+            activity: Activity::default(),
+            hints: new.hints,
+            required_bytes: layout.required_bytes(),
+            sector_bytes: layout.sector_bytes(),
+            manifest: image.manifest,
+            config_drive: config_drive.map(Digest::of),
+        };
+        if let Some(bytes) = config_drive {
+            let key = config_drive_key(deployment.id);
+            self.folder.put_if(&key, None, bytes)?;
+        }
+        self.create_document(&record_key(deployment.id), &deployment)?;
+        Ok(deployment)
+    }
+
+    pub fn deployment(&self, id: DeploymentId) -> Result<Option<Deployment>, Error> {
+        self.document(&record_key(id))
+    }
+
+    pub fn deployment_ids(&self) -> Result<Vec<DeploymentId>, Error> {
+        let names = self.folder.list(PREFIX)?;
+        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    /// Applies `change` to the record as it is stored, and returns the result once it is durable.
+    /// If another writer comes between, `change` runs again on what that one wrote.
+    pub fn update_deployment<E: From<Error>>(
+        &self,
+        id: DeploymentId,
+        change: impl FnMut(&mut Deployment) -> Result<(), E>,
+    ) -> Result<Deployment, E> {
+        let updated = self.update_document(&record_key(id), change)?;
+        updated.ok_or_else(|| Error::NoDeployment(id).into())
+    }
+
+    /// Revokes first and deletes the record last, so that an interrupted call can be repeated.
+    pub fn delete_deployment(&self, id: DeploymentId) -> Result<(), Error> {
+        self.update_deployment(id, |deployment| {
+            deployment.lifecycle.revoke();
+            Ok::<_, Error>(())
+        })?;
+        for key in [config_drive_key(id), view::key(id), record_key(id)] {
+            self.folder.delete(&key)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn config_drive(&self, of: &Deployment) -> Result<Option<Vec<u8>>, Error> {
+        let Some(digest) = of.config_drive else {
+            return Ok(None);
+        };
+        let key = config_drive_key(of.id);
+        match self.folder.get(&key)? {
+            Some(bytes) if Digest::of(&bytes) == digest => Ok(Some(bytes)),
+            _ => Err(Error::DamagedRecord {
+                key,
+                cause: "it does not have the recorded hash".into(),
+            }),
+        }
+    }
+}
+
+mod key_as_hex {
+    use lostwax_wire::Key;
+    use serde::Serializer;
+
+    pub use crate::document::as_text::deserialize;
+
+    pub fn serialize<S: Serializer>(key: &Key, to: S) -> Result<S::Ok, S::Error> {
+        hex::serialize(key.expose(), to)
+    }
+}

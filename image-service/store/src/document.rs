@@ -1,0 +1,111 @@
+//! Small versioned JSON objects, which change only by conditional writes.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Store};
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize)]
+struct Versioned<'a, T> {
+    version: u32,
+    #[serde(flatten)]
+    content: &'a T,
+}
+
+fn encode<T: Serialize>(content: &T) -> Vec<u8> {
+    let document = Versioned {
+        version: VERSION,
+        content,
+    };
+    serde_json::to_vec(&document).expect("documents are structs with text keys")
+}
+
+fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Result<T, Error> {
+    #[derive(Deserialize)]
+    struct Probe {
+        version: u32,
+    }
+
+    // The parser's own message may quote the document, and so a deployment's key.
+    let damaged = |error: serde_json::Error| Error::DamagedRecord {
+        key: key.into(),
+        cause: format!("at line {}, column {}", error.line(), error.column()),
+    };
+    let Probe { version } = serde_json::from_slice(bytes).map_err(damaged)?;
+    if version != VERSION {
+        let key = key.into();
+        return Err(Error::Version { key, version });
+    }
+    serde_json::from_slice(bytes).map_err(damaged)
+}
+
+impl Store {
+    pub(crate) fn document<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Error> {
+        let bytes = self.folder.get(key)?;
+        bytes.map(|bytes| decode(key, &bytes)).transpose()
+    }
+
+    /// Tells whether the document is new. One that exists stays as it is.
+    pub(crate) fn create_document<T: Serialize>(&self, key: &str, new: &T) -> Result<bool, Error> {
+        self.folder.put_if(key, None, &encode(new))
+    }
+
+    /// Applies `change` to the stored document, again if another writer came between, and returns
+    /// the result. Writes nothing if `change` fails or changes nothing.
+    pub(crate) fn update_document<T, E>(
+        &self,
+        key: &str,
+        mut change: impl FnMut(&mut T) -> Result<(), E>,
+    ) -> Result<Option<T>, E>
+    where
+        T: Serialize + DeserializeOwned,
+        E: From<Error>,
+    {
+        while let Some(before) = self.folder.get(key)? {
+            let mut document = decode(key, &before)?;
+            change(&mut document)?;
+            let after = encode(&document);
+            if after == before || self.folder.put_if(key, Some(&before), &after)? {
+                return Ok(Some(document));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// For `#[serde(with)]`: bytes as base64.
+pub(crate) mod as_base64 {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
+        let text = String::deserialize(from)?;
+        BASE64_STANDARD.decode(text).map_err(Error::custom)
+    }
+}
+
+/// For `#[serde(with)]`: a value as its text.
+pub(crate) mod as_text {
+    use std::fmt::Display;
+    use std::str::FromStr;
+
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub fn serialize<T: Display, S: Serializer>(value: &T, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(value)
+    }
+
+    pub fn deserialize<'de, T, D>(from: D) -> Result<T, D::Error>
+    where
+        T: FromStr<Err: Display>,
+        D: Deserializer<'de>,
+    {
+        String::deserialize(from)?.parse().map_err(Error::custom)
+    }
+}

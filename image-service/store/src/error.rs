@@ -1,0 +1,45 @@
+use std::io;
+use std::path::PathBuf;
+
+use lostwax_wire::DeploymentId;
+
+use crate::{BootError, ImageName, MAX_CONFIG_DRIVE_BYTES, Size};
+
+/// Why the store could not do as asked.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no store at {0}; check the path, or import an image to make one")]
+    NoStore(PathBuf),
+    #[error("{0} is a URL, and only local stores are supported yet; give a folder")]
+    RemoteStore(PathBuf),
+    #[error("another server is using the store {0}; stop it first")]
+    Claimed(PathBuf),
+    #[error("cannot use {path}: {cause}; check the store's permissions and free space")]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("{key} in the store has format version {version}; upgrade lostwax-images to read it")]
+    Version { key: String, version: u32 },
+    #[error("{key} in the store is damaged ({cause}); restore it from a backup, or delete it")]
+    DamagedRecord { key: String, cause: String },
+    #[error("{key} in the store is missing or damaged; import the image again to repair it")]
+    DamagedContent { key: String },
+    #[error("the system gives no random numbers for a key: {0}")]
+    Random(#[from] getrandom::Error),
+    #[error("there is no image named {0}; list the images, or import it first")]
+    NoImage(ImageName),
+    #[error("image {image} is in use by deployment {deployment}; revoke or delete that first")]
+    ImageInUse {
+        image: ImageName,
+        deployment: DeploymentId,
+    },
+    #[error("there is no deployment {0}; it may have been deleted")]
+    NoDeployment(DeploymentId),
+    #[error("image {image} cannot be deployed: {cause}")]
+    Unbootable { image: ImageName, cause: BootError },
+    #[error(
+        "the config drive is {0}, and the limit is {limit}; shorten the user data",
+        limit = Size(MAX_CONFIG_DRIVE_BYTES)
+    )]
+    ConfigDriveTooLarge(Size),
+    #[error("the config drive is {0}; send the raw ISO 9660 or FAT image")]
+    ConfigDriveFormat(&'static str),
+}

@@ -1,0 +1,183 @@
+//! Named images.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use lostwax_wire::{Blob, CHUNK_BYTES, ChunkIndex, State};
+use serde::{Deserialize, Serialize};
+
+use crate::chunk::{CHUNK, Chunk, Digest};
+use crate::manifest::Manifest;
+use crate::{Checksum, Error, Store, Url};
+
+const PREFIX: &str = "images";
+const MAX_NAME_BYTES: usize = 128;
+
+/// Text that is safe as a file name and in a URL.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ImageName(String);
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "an image name is 1 to {MAX_NAME_BYTES} ASCII letters, digits, '.', '_' or '-', \
+     and starts with a letter or digit"
+)]
+pub struct NameError;
+
+impl TryFrom<String> for ImageName {
+    type Error = NameError;
+
+    fn try_from(name: String) -> Result<Self, NameError> {
+        let allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        let valid = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.len() <= MAX_NAME_BYTES
+            && name.chars().all(allowed);
+        valid.then_some(Self(name)).ok_or(NameError)
+    }
+}
+
+impl FromStr for ImageName {
+    type Err = NameError;
+
+    fn from_str(name: &str) -> Result<Self, NameError> {
+        name.to_owned().try_into()
+    }
+}
+
+impl fmt::Display for ImageName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl ImageName {
+    pub(crate) fn key(&self) -> String {
+        format!("{PREFIX}/{self}")
+    }
+}
+
+/// A whole image, ready to be deployed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Image {
+    pub name: ImageName,
+    /// Of the disk that the image describes.
+    pub size: u64,
+    /// What is not holes, in whole chunks.
+    pub data_bytes: u64,
+    /// The size of the file that was first imported.
+    pub received_bytes: u64,
+    /// Of the files that were imported and gave this content.
+    pub checksums: Vec<Checksum>,
+    /// Of their URLs, which may hold secrets.
+    pub(crate) sources: Vec<Digest>,
+    pub(crate) manifest: Digest,
+}
+
+impl Image {
+    /// Whether this is known to be what `url` holds. A checksum, if given, decides alone.
+    pub fn came_from(&self, url: &Url, checksum: Option<&Checksum>) -> bool {
+        match checksum {
+            Some(checksum) => self.checksums.contains(checksum),
+            None => self.sources.contains(&url.digest()),
+        }
+    }
+}
+
+/// Reads an image's content, and checks all that it reads.
+pub struct ImageReader {
+    store: Store,
+    manifest: Arc<Manifest>,
+}
+
+impl ImageReader {
+    pub(crate) fn new(store: &Store, manifest: Digest) -> Result<Self, Error> {
+        Ok(Self {
+            store: store.clone(),
+            manifest: store.manifest(manifest)?,
+        })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.manifest.size
+    }
+
+    /// The chunks that are not holes, in order.
+    pub fn filled(&self) -> impl Iterator<Item = ChunkIndex> + '_ {
+        self.manifest.filled()
+    }
+
+    /// Past the image's end there are zeros.
+    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Error> {
+        read_chunks(offset, buffer, |index, plain| {
+            self.chunk(index, plain).map(drop)
+        })
+    }
+
+    /// Fills `plain`, and returns the chunk as it is stored unless it is a hole.
+    pub(crate) fn chunk(&self, at: ChunkIndex, plain: &mut Chunk) -> Result<Option<Blob>, Error> {
+        match self.manifest.get(at) {
+            Some(digest) => self.store.chunk(digest, plain).map(Some),
+            None => {
+                plain.fill(0);
+                Ok(None)
+            }
+        }
+    }
+}
+
+/// Reads any range of bytes from something that is read by the chunk.
+pub(crate) fn read_chunks(
+    mut offset: u64,
+    mut buffer: &mut [u8],
+    mut read: impl FnMut(ChunkIndex, &mut Chunk) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let mut plain = [0; CHUNK_BYTES];
+    while !buffer.is_empty() {
+        read(ChunkIndex::containing(offset), &mut plain)?;
+        let available = &plain[(offset % CHUNK) as usize..];
+        let (part, rest) = buffer.split_at_mut(available.len().min(buffer.len()));
+        part.copy_from_slice(&available[..part.len()]);
+        offset += part.len() as u64;
+        buffer = rest;
+    }
+    Ok(())
+}
+
+impl Store {
+    pub fn image(&self, name: &ImageName) -> Result<Option<Image>, Error> {
+        self.document(&name.key())
+    }
+
+    /// All images, by name.
+    pub fn images(&self) -> Result<Vec<Image>, Error> {
+        let names = self.folder.list(PREFIX)?.into_iter();
+        let names = names.filter_map(|name| ImageName::try_from(name).ok());
+        names.filter_map(|n| self.image(&n).transpose()).collect()
+    }
+
+    pub fn read_image(&self, name: &ImageName) -> Result<ImageReader, Error> {
+        let image = self.image(name)?;
+        let image = image.ok_or_else(|| Error::NoImage(name.clone()))?;
+        ImageReader::new(self, image.manifest)
+    }
+
+    /// Removes the name. A deployment that is created at the same moment still works, since it
+    /// refers to the manifest.
+    pub fn remove_image(&self, name: &ImageName) -> Result<(), Error> {
+        for id in self.deployment_ids()? {
+            if let Some(user) = self.deployment(id)?
+                && user.image == *name
+                && user.lifecycle.state() != State::Revoked
+            {
+                return Err(Error::ImageInUse {
+                    image: user.image,
+                    deployment: id,
+                });
+            }
+        }
+        let existed = self.folder.delete(&name.key())?;
+        existed.then_some(()).ok_or(Error::NoImage(name.clone()))
+    }
+}

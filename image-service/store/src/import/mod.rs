@@ -1,0 +1,267 @@
+//! Turning a raw or qcow2 file into chunks, a manifest and a name, all or nothing.
+
+mod checksum;
+mod error;
+mod format;
+mod qcow2;
+mod source;
+
+use std::io::Write;
+
+use lostwax_wire::{CHUNK_BYTES, ChunkIndex};
+
+pub use checksum::{Checksum, ChecksumError};
+pub use error::ImportError;
+pub(crate) use format::Format;
+pub use source::{Source, Url};
+
+use crate::chunk::{CHUNK, ZEROS, padded};
+use crate::folder::Batch;
+use crate::manifest::Manifest;
+use crate::{Image, ImageName, Size, Store, gpt};
+use checksum::Verifier;
+use source::Body;
+
+/// The limit for a file, and for the disk that it describes.
+pub const MAX_IMAGE_BYTES: u64 = 1 << 40;
+
+/// How much is read at once: the largest qcow2 cluster, so that none is inflated twice.
+const BLOCK_BYTES: usize = 2 << 20;
+
+const SECTOR_BYTES: usize = 512;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    /// Counts the bytes of the file.
+    Reading,
+    /// Counts the bytes of the disk. Raw images skip it.
+    Decoding,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Progress {
+    pub phase: Phase,
+    pub done: u64,
+    pub total: Option<u64>,
+}
+
+#[derive(Debug)]
+pub struct Imported {
+    pub image: Image,
+    /// False if the name already stood for the same content.
+    pub is_new: bool,
+}
+
+fn check_size(bytes: u64) -> Result<(), ImportError> {
+    if bytes > MAX_IMAGE_BYTES {
+        return Err(ImportError::TooLarge(Size(bytes)));
+    }
+    Ok(())
+}
+
+/// Reads a source from start to end, a block at a time.
+struct Reader<'a> {
+    source: Source,
+    verifier: Verifier<'a>,
+    block: Vec<u8>,
+    /// Where `block` starts.
+    offset: u64,
+}
+
+impl Reader<'_> {
+    /// Leaves `block` empty at the end.
+    fn advance(&mut self) -> Result<(), ImportError> {
+        self.offset += self.block.len() as u64;
+        self.block.resize(BLOCK_BYTES, 0);
+        let filled = self.source.fill(&mut self.block, self.offset)?;
+        self.block.truncate(filled);
+        self.verifier.update(&self.block);
+        check_size(self.offset + filled as u64)
+    }
+
+    /// Passes the current block and all later ones to `each`, with their offsets.
+    fn drain(
+        &mut self,
+        progress: &mut dyn FnMut(Progress),
+        mut each: impl FnMut(u64, &[u8]) -> Result<(), ImportError>,
+    ) -> Result<(), ImportError> {
+        while !self.block.is_empty() {
+            each(self.offset, &self.block)?;
+            progress(Progress {
+                phase: Phase::Reading,
+                done: self.offset + self.block.len() as u64,
+                total: self.source.length,
+            });
+            self.advance()?;
+        }
+        Ok(())
+    }
+}
+
+/// Cuts a disk's content into chunks.
+struct Writer<'a> {
+    store: &'a Store,
+    batch: &'a Batch<'a>,
+    manifest: Manifest,
+    /// The disk's size according to its partition table.
+    stated_size: Option<u64>,
+}
+
+impl Writer<'_> {
+    /// Blocks ascend and start on a chunk. What is skipped is a hole.
+    fn write(&mut self, offset: u64, block: &[u8]) -> Result<(), ImportError> {
+        if offset == 0 {
+            self.stated_size = gpt::stated_size(block);
+        }
+        let (whole, rest) = block.as_chunks::<CHUNK_BYTES>();
+        let last = padded(rest);
+        for (index, chunk) in (offset / CHUNK..).zip(whole.iter().chain([&last])) {
+            if *chunk != ZEROS {
+                let digest = self.store.stage_chunk(self.batch, chunk)?;
+                self.manifest.push(ChunkIndex(index), digest);
+            }
+        }
+        Ok(())
+    }
+
+    fn end_at(&mut self, size: u64) -> Result<(), ImportError> {
+        self.manifest.size = size;
+        match self.stated_size {
+            Some(stated) if stated > size => Err(ImportError::CutOff(format!(
+                "it holds {}, and its partition table describes {}",
+                Size(size),
+                Size(stated)
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn import_raw(
+    mut reader: Reader<'_>,
+    writer: &mut Writer<'_>,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<(u64, Vec<Checksum>), ImportError> {
+    let mut last_sector = Vec::new();
+    reader.drain(progress, |offset, block| {
+        last_sector = block[block.len().saturating_sub(SECTOR_BYTES)..].to_vec();
+        writer.write(offset, block)
+    })?;
+    format::check_last_sector(&last_sector).map_err(ImportError::Foreign)?;
+    writer.end_at(reader.offset)?;
+    Ok((reader.offset, reader.verifier.finish()?))
+}
+
+/// qcow2 cannot be decoded as it streams in. That also keeps a file with a wrong checksum from
+/// the decoder.
+fn import_qcow2(
+    mut reader: Reader<'_>,
+    writer: &mut Writer<'_>,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<(u64, Vec<Checksum>), ImportError> {
+    let header = qcow2::Header::check(&reader.block)?;
+    let batch = writer.batch;
+    let unwritable = |error| ImportError::from(batch.scratch_error(error));
+    let (mut file, is_copy) = match &reader.source.body {
+        Body::File(file) => (file.try_clone().map_err(unwritable)?, false),
+        Body::Stream(_) => (batch.scratch()?, true),
+    };
+    reader.drain(progress, |_, block| {
+        if is_copy {
+            file.write_all(block).map_err(unwritable)?;
+        }
+        Ok(())
+    })?;
+    let checksums = reader.verifier.finish()?;
+    qcow2::decode(file, &header, writer, |done| {
+        progress(Progress {
+            phase: Phase::Decoding,
+            done,
+            total: Some(header.size()),
+        });
+    })?;
+    writer.end_at(header.size())?;
+    Ok((reader.offset, checksums))
+}
+
+fn merge<T: PartialEq + Clone>(known: &mut Vec<T>, more: &[T]) {
+    for item in more {
+        if !known.contains(item) {
+            known.push(item.clone());
+        }
+    }
+}
+
+impl Store {
+    /// Imports `source` as `name`. Importing the same content again repairs any damage to it.
+    pub fn import(
+        &self,
+        name: &ImageName,
+        source: Source,
+        checksum: Option<&Checksum>,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Imported, ImportError> {
+        check_size(source.length.unwrap_or(0))?;
+        let sources = source.url.into_iter().collect();
+        let mut reader = Reader {
+            source,
+            verifier: Verifier::new(checksum),
+            block: Vec::new(),
+            offset: 0,
+        };
+        reader.advance()?;
+        let import = match Format::of(&reader.block) {
+            Format::Raw => import_raw,
+            Format::Qcow2 => import_qcow2,
+            Format::Foreign(foreign) => return Err(ImportError::Foreign(foreign)),
+        };
+
+        let batch = self.folder.batch()?;
+        let mut writer = Writer {
+            store: self,
+            batch: &batch,
+            manifest: Manifest::default(),
+            stated_size: None,
+        };
+        let (received_bytes, checksums) = import(reader, &mut writer, progress)?;
+        let manifest = writer.manifest;
+        let image = Image {
+            name: name.clone(),
+            size: manifest.size,
+            data_bytes: manifest.filled().len() as u64 * CHUNK,
+            received_bytes,
+            checksums,
+            sources,
+            manifest: manifest.stage(&batch)?,
+        };
+        if self
+            .image(name)?
+            .is_some_and(|old| old.manifest != image.manifest)
+        {
+            return Err(ImportError::NameTaken(image.name));
+        }
+        batch.commit()?;
+        self.publish(image)
+    }
+
+    /// Gives the content its name, which is what makes it an image.
+    fn publish(&self, image: Image) -> Result<Imported, ImportError> {
+        let key = image.name.key();
+        while !self.create_document(&key, &image)? {
+            let known = self.update_document(&key, |known: &mut Image| {
+                if known.manifest != image.manifest {
+                    return Err(ImportError::NameTaken(image.name.clone()));
+                }
+                merge(&mut known.checksums, &image.checksums);
+                merge(&mut known.sources, &image.sources);
+                Ok(())
+            })?;
+            if let Some(image) = known {
+                let is_new = false;
+                return Ok(Imported { image, is_new });
+            }
+        }
+        let is_new = true;
+        Ok(Imported { image, is_new })
+    }
+}
