@@ -77,6 +77,10 @@ class StateDir:
 
     def claim(self) -> None:
         """Make the folder a lab's, unless it holds somebody else's files."""
+        if "$" in str(self.root):
+            raise LabError(
+                f"Ironic's configuration cannot hold the $ in {self.root}. Choose another folder."
+            )
         if self.lock.exists():
             return
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -24,7 +24,7 @@ POWER_ON = (
 
 @pytest.fixture(scope="module")
 def state(lab, tmp_path_factory):
-    state = StateDir(tmp_path_factory.mktemp("labs") / "a lab, with an awkward $name")
+    state = StateDir(tmp_path_factory.mktemp("labs") / "a lab, with an awkward name?")
     lostwax_lab("up", "--state", state.root)
     yield state
     lostwax_lab("down", "--state", state.root)
@@ -66,7 +66,7 @@ def test_exec_passes_on_words_and_status(state):
     inside(state, "sh", "-c", "exit 7", status=7)
 
 
-def test_the_console_takes_keys_and_detaches(state, tmp_path):
+def test_the_console_takes_keys_and_detaches(state):
     spec = power_on(state)
     terminal, its_end = pty.openpty()
     command = [*COMMAND, "console", "--state", state.root, spec.name]
@@ -76,13 +76,14 @@ def test_the_console_takes_keys_and_detaches(state, tmp_path):
         while b"Shell>" not in seen:
             seen += os.read(terminal, 4096)
         os.write(terminal, b"ver\r")
-        while b"EDK II" not in seen.rpartition(b"ver")[2]:
+        while b"EDK II" not in seen.partition(b"Shell>")[2]:
             seen += os.read(terminal, 4096)
         os.write(terminal, b"\x1d")
         assert attached.wait() == 0
     os.close(terminal)
     os.close(its_end)
-    assert "Shell> ver" in lostwax_lab("console", "--state", state.root, spec.name).stdout
+    logged = lostwax_lab("console", "--state", state.root, spec.name).stdout
+    assert "EDK II" in logged.partition("Shell>")[2]
 
 
 def test_a_crash_leaves_no_process_and_the_lab_starts_again(state):

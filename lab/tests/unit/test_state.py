@@ -17,6 +17,11 @@ def test_a_folder_of_other_files_is_not_taken_over(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["logs"]
 
 
+def test_a_path_that_ironic_would_expand_is_refused(tmp_path):
+    with pytest.raises(LabError, match="cannot hold the"):
+        StateDir(tmp_path / "$host").claim()
+
+
 def test_a_lab_runs_for_as_long_as_its_lock_is_held(tmp_path):
     state = StateDir(tmp_path)
     state.claim()

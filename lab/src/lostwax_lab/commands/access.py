@@ -85,13 +85,13 @@ def console(state: StateDir, log: bool, node: str) -> None:
     if not (interactive and namespace.is_running(state) and Lab(state).node(node).bmc.powered()):
         click.echo(text)
         return
-    click.echo(f"Attached to {node}. Ctrl-] detaches.")
-    click.echo("\n".join(text.split("\n")[-_REPLAYED_LINES:]), nl=False)
+    replay = [f"Attached to {node}. Ctrl-] detaches.", *text.split("\n")[-_REPLAYED_LINES:]]
     with socket.socket(socket.AF_UNIX) as port:
         port.connect(specs[node].socket(qemu.CONSOLE))
         settings = termios.tcgetattr(sys.stdin)
         tty.setraw(sys.stdin)
         try:
+            click.echo("\r\n".join(replay), nl=False)
             _relay(port)
         finally:
             termios.tcsetattr(sys.stdin, termios.TCSADRAIN, settings)

@@ -16,6 +16,7 @@ BOOT_TIMEOUT = 600
 
 
 def _ironic_settings(state: StateDir) -> dict[str, dict[str, object]]:
+    """Relative paths are in the run folder, where every service starts."""
     interfaces = {
         "bios": "no-bios",
         "boot": "lostwax",
@@ -34,7 +35,7 @@ def _ironic_settings(state: StateDir) -> dict[str, dict[str, object]]:
             "rpc_transport": "none",
             "host": "lab",
             "my_ip": network.LOOPBACK,
-            "state_path": state.run,
+            "state_path": ".",
             "tempdir": state.run / "tmp",
             "enabled_hardware_types": "lostwax",
             **{f"enabled_{kind}_interfaces": name for kind, name in interfaces.items()},
@@ -47,10 +48,10 @@ def _ironic_settings(state: StateDir) -> dict[str, dict[str, object]]:
             # A user may power a node from its BMC or from inside the guest.
             "force_power_state_during_sync": False,
         },
-        "database": {"connection": f"sqlite:///{state.run / 'ironic.sqlite'}"},
+        "database": {"connection": "sqlite:///ironic.sqlite"},
         "deploy": {"http_root": state.http_root, "http_url": network.url(network.FILES_PORT)},
         "dhcp": {"dhcp_provider": "none"},
-        "oslo_concurrency": {"lock_path": state.run},
+        "oslo_concurrency": {"lock_path": "."},
         "redfish": {"use_swift": False},
         "service_catalog": {"endpoint_override": network.url(network.IRONIC_PORT)},
         "lostwax": {
@@ -75,8 +76,7 @@ def configure(state: StateDir) -> None:
 
     config = ConfigParser(interpolation=None)
     for section, options in _ironic_settings(state).items():
-        # oslo.config would expand a dollar sign in a path.
-        config[section] = {name: str(value).replace("$", "$$") for name, value in options.items()}
+        config[section] = {name: str(value) for name, value in options.items()}
     with (state.run / "ironic.conf").open("w") as file:
         config.write(file)
 
