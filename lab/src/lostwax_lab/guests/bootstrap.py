@@ -13,6 +13,7 @@ SUITE = "bookworm"
 _INHERITED_SETTING = re.compile(
     r"Acquire::(https?::|Check-Valid-Until |Check-Date |Retries |Force)", re.IGNORECASE
 )
+_SETTINGS_IN_GUEST = "/etc/apt/apt.conf.d/99host"
 
 
 def sources(index_targets: str) -> list[str]:
@@ -50,7 +51,7 @@ def install(packages: Iterable[str], archive: Path, hooks: Iterable[str]) -> Non
             "--variant=minbase",
             f"--mode={'unshare' if rootless else 'root'}",
             # The inherited settings may hold a proxy's password.
-            '--customize-hook=rm -f "$1/etc/apt/apt.conf.d/99mmdebstrap"',
+            f'--customize-hook=rm "$1{_SETTINGS_IN_GUEST}"',
             *(f"--customize-hook={hook}" for hook in hooks),
         )
     except GuestBuildError as error:
@@ -71,7 +72,8 @@ def _mmdebstrap(packages: Iterable[str], target: Path, *options: str) -> None:
         "mmdebstrap",
         "--architectures=amd64",
         f"--include={','.join(packages)}",
-        f"--aptopt={settings}",
+        # Unlike --aptopt, this reads the file from outside the user namespace.
+        f"--setup-hook=upload {settings.name} {_SETTINGS_IN_GUEST}",
         *options,
         SUITE,
         target,

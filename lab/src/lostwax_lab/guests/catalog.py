@@ -2,9 +2,10 @@
 
 import fcntl
 import hashlib
+import shutil
 import sys
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -73,8 +74,7 @@ def is_built(name: str) -> bool:
 def _build(name: str, recipe: Recipe, folder: Path) -> None:
     digest = recipe.digest()
     stamp = folder / f"{name}.recipe"
-    with tempfile.TemporaryDirectory(prefix=f"{name}.work-", dir=folder) as temporary:
-        work = Path(temporary)
+    with _scratch(folder / f"{name}.work") as work:
         raw = work / f"{name}.raw"
         recipe.build(raw, work)
         if "qcow2" in recipe.formats:
@@ -83,6 +83,17 @@ def _build(name: str, recipe: Recipe, folder: Path) -> None:
         for kind in recipe.formats:
             raw.with_suffix(f".{kind}").replace(folder / f"{name}.{kind}")
     stamp.write_text(digest)
+
+
+@contextmanager
+def _scratch(folder: Path) -> Iterator[Path]:
+    """An empty folder for one build. Its name is fixed, so a killed build's gigabytes go too."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(mode=0o700)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder)
 
 
 def _recipe(name: str) -> Recipe:

@@ -69,3 +69,10 @@ def test_a_failed_build_leaves_the_old_image_and_no_litter(toy):
 def test_an_unknown_guest_lists_the_known_ones():
     with pytest.raises(guests.GuestBuildError, match="no guest 'bsd'; choose from small, debian"):
         guests.ensure("bsd")
+
+
+def test_what_a_killed_build_left_is_removed(toy, tmp_path):
+    litter = tmp_path / "build/guests/toy.work/unpacked"
+    litter.mkdir(parents=True)
+    guests.ensure("toy")
+    assert not litter.parent.exists()
