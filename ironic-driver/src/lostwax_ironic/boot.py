@@ -43,7 +43,7 @@ class LostwaxBoot(redfish_boot.RedfishVirtualMediaBoot):
         conf.wire_address()
         publisher.check(node)
         management_nic.of(task)
-        if program := iso.check_tools():
+        if program := iso.missing_program():
             raise exception.InvalidParameterValue(
                 f"The conductor needs the program {program} to make boot media: install mtools"
             )
@@ -65,9 +65,7 @@ class LostwaxBoot(redfish_boot.RedfishVirtualMediaBoot):
         refuse_while_copying(task, "rescue the node")
         super().validate_rescue(task)
 
-    def prepare_ramdisk(
-        self, task: TaskManager, ramdisk_params: dict[str, Any]
-    ) -> None:
+    def prepare_ramdisk(self, task: TaskManager, ramdisk_params: dict[str, Any]) -> None:
         """Set the node to boot the agent."""
         refuse_while_copying(task, "boot the agent")
         super().prepare_ramdisk(task, ramdisk_params)
@@ -95,9 +93,7 @@ class LostwaxBoot(redfish_boot.RedfishVirtualMediaBoot):
         try:
             redfish_boot.insert_vmedia(task, url, sushy.VIRTUAL_MEDIA_CD)
         except (exception.IronicException, sushy.exceptions.SushyError) as error:
-            raise MediaFailed(
-                action="insert", reason=publisher.mask(str(error))
-            ) from None
+            raise MediaFailed(action="insert", reason=publisher.mask(str(error))) from None
 
         # Left unset, Ironic would adopt whichever mode the BMC is in.
         node.set_driver_internal_info("deploy_boot_mode", boot_modes.UEFI)
@@ -124,9 +120,5 @@ def _always_boot_from(task: TaskManager, device: str) -> None:
     actual = task.driver.management.get_boot_device(task)
     if actual["boot_device"] != device or not actual["persistent"]:
         how_often = "at every start" if actual["persistent"] else "once"
-        shown = (
-            f"{actual['boot_device']} {how_often}"
-            if actual["boot_device"]
-            else "no override"
-        )
+        shown = f"{actual['boot_device']} {how_often}" if actual["boot_device"] else "no override"
         raise BootDeviceNotKept(device=device, actual=shown)

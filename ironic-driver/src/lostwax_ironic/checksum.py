@@ -87,11 +87,7 @@ def _normalize(digest: str, declared: object, field: str) -> str:
     wanted = str(declared).lower().replace("-", "") if declared else algorithm
     if declared and wanted not in _ALGORITHMS.values():
         raise Unsupported(what=f"{declared} checksums", cure="use sha256 or sha512")
-    if (
-        algorithm is None
-        or algorithm != wanted
-        or not re.fullmatch(r"[0-9a-f]+", digest)
-    ):
+    if algorithm is None or algorithm != wanted or not re.fullmatch(r"[0-9a-f]+", digest):
         raise BadField(
             field=field,
             problem=f"is not a hexadecimal {wanted or 'sha256 or sha512'} digest",

@@ -72,9 +72,7 @@ class Deployment:
             error=body["error"],
             wrong_key_attempts=body["wrong_key_attempts"],
             hypervisor=report
-            and Hypervisor(
-                report["stage"], report["seconds_since_heard"], report["stall"]
-            ),
+            and Hypervisor(report["stage"], report["seconds_since_heard"], report["stall"]),
         )
 
 
@@ -92,20 +90,19 @@ class Client:
     def __init__(self, endpoint: conf.Endpoint) -> None:
         self._endpoint = endpoint
 
-    def image(self, name: str) -> Image:
-        """Look up an image."""
-        return self._call("show the image", "GET", f"images/{name}", Image.from_json)
+    def image(self, name: str) -> Image | None:
+        """Look up an image, which may not exist."""
+        try:
+            return self._call("show the image", "GET", f"images/{name}", Image.from_json)
+        except NotFound:
+            return None
 
     def import_image(self, name: str, source: str, checksum: str) -> Image:
         """Have the service download an image, without waiting for it."""
         body = {"name": name, "source": source, "checksum": checksum}
-        return self._call(
-            "import the image", "POST", "images", Image.from_json, json=body
-        )
+        return self._call("import the image", "POST", "images", Image.from_json, json=body)
 
-    def upload_image(
-        self, name: str, data: BinaryIO, checksum: str | None, timeout: int
-    ) -> Image:
+    def upload_image(self, name: str, data: BinaryIO, checksum: str | None, timeout: int) -> Image:
         """Send an image, and wait up to ``timeout`` seconds for the service to store it."""
         return self._call(
             "import the image",
@@ -130,9 +127,7 @@ class Client:
         body = {
             "image": image,
             "node": node,
-            "config_drive": base64.b64encode(config_drive).decode()
-            if config_drive
-            else None,
+            "config_drive": base64.b64encode(config_drive).decode() if config_drive else None,
             "root_device": root_device,
             "background_copy": background_copy,
         }
@@ -155,17 +150,13 @@ class Client:
             "list deployments",
             "GET",
             "deployments",
-            lambda answer: [
-                Deployment.from_json(each) for each in answer["deployments"]
-            ],
+            lambda answer: [Deployment.from_json(each) for each in answer["deployments"]],
             params={"node": node},
         )
 
     def release(self, deployment: str) -> None:
         """Let the hypervisor of a complete deployment leave."""
-        self._send(
-            "release the deployment", "POST", f"deployments/{deployment}/release"
-        )
+        self._send("release the deployment", "POST", f"deployments/{deployment}/release")
 
     def revoke(self, deployment: str) -> None:
         """End a deployment: its key reads nothing more."""

@@ -76,6 +76,12 @@ OPTIONS: list[cfg.Opt] = [
         min=0.1,
         help="Seconds between two looks at each unfinished deployment.",
     ),
+    # Ironic looks this one up in the group that is named after the node's hardware type.
+    cfg.StrOpt(
+        "verify_ca",
+        default="${redfish.verify_ca}",
+        help="CA certificates for the BMCs of nodes whose redfish_verify_ca is unset or true.",
+    ),
 ]
 
 CONF.register_opts(OPTIONS, group=GROUP)

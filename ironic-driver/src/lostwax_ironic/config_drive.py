@@ -13,7 +13,7 @@ from lostwax_ironic.errors import BadConfigDrive
 
 LIMIT_MIB = 64
 _GZIP_MAGIC = b"\x1f\x8b"
-_ISO_9660_MAGIC = (0x8001, b"CD001")
+_ISO_9660_MAGIC = (0x8000, b"\x01CD001")
 _FAT_MAGIC = (510, b"\x55\xaa")
 
 
@@ -37,28 +37,19 @@ def render(node: Node) -> bytes | None:
         data = _gunzip(data)
 
     if len(data) > LIMIT_MIB << 20:
-        raise BadConfigDrive(
-            f"The config drive is larger than {LIMIT_MIB} MiB: make it smaller"
-        )
+        raise BadConfigDrive(f"The config drive is larger than {LIMIT_MIB} MiB: make it smaller")
     if not _is_file_system(data):
         raise BadConfigDrive(problem="holds no ISO 9660 or FAT file system")
     return data
 
 
 def _is_file_system(data: bytes) -> bool:
-    if data.startswith(_GZIP_MAGIC) or data.isascii():
-        return False
-    return any(
-        data.startswith(magic, offset)
-        for offset, magic in (_ISO_9660_MAGIC, _FAT_MAGIC)
-    )
+    return any(data.startswith(magic, offset) for offset, magic in (_ISO_9660_MAGIC, _FAT_MAGIC))
 
 
 def _from_base64(data: bytes) -> bytes:
     try:
-        return base64.b64decode(
-            b"".join(data.removeprefix(b"\xef\xbb\xbf").split()), validate=True
-        )
+        return base64.b64decode(b"".join(data.removeprefix(b"\xef\xbb\xbf").split()), validate=True)
     except ValueError as error:
         raise BadConfigDrive(problem="is not valid base64") from error
 

@@ -42,15 +42,11 @@ def _every_poll(purpose: str, *, phase: Phase | None = None, **filters: object) 
         spacing=lambda: CONF.lostwax.poll_interval,
         filters={"reserved": False, **filters},
         predicate_extra_fields=["driver_internal_info"],
-        predicate=lambda node: (
-            phase is None or record.phase(node.driver_internal_info) is phase
-        ),
+        predicate=lambda node: phase is None or record.phase(node.driver_internal_info) is phase,
     )
 
 
-class LostwaxDeploy(
-    agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.DeployInterface
-):
+class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.DeployInterface):
     """Boots the instance under the hypervisor, which fills the disk behind it.
 
     The mixins bring the agent's cleaning: without them Ironic would hand on disks unerased.
@@ -85,7 +81,9 @@ class LostwaxDeploy(
         record.set_image(task.node, image.name)
         if images.is_ready(image):
             return None
-        record.start_wait(task.node)
+        # A repeated step keeps its deadline.
+        if record.wait(task.node) is None:
+            record.start_wait(task.node)
         return str(states.DEPLOYWAIT)
 
     @base.deploy_step(priority=100)
@@ -152,9 +150,7 @@ class LostwaxDeploy(
     def heartbeat(self, task: TaskManager, *args: Any, **kwargs: Any) -> None:
         """Take an agent's heartbeat, except during our steps, which no agent may advance."""
         if waiting.is_waiting(task.node):
-            LOG.warning(
-                "Ignoring a heartbeat from node %s, which runs no agent", task.node.uuid
-            )
+            LOG.warning("Ignoring a heartbeat from node %s, which runs no agent", task.node.uuid)
         else:
             super().heartbeat(task, *args, **kwargs)
 
@@ -183,9 +179,7 @@ class LostwaxDeploy(
         """Clean up after a conductor that died in a step: Ironic only marks the node failed."""
         with _contained(task):
             task.upgrade_lock(retry=False)
-            if task.node.provision_state == states.DEPLOYFAIL and record.is_copying(
-                task.node
-            ):
+            if task.node.provision_state == states.DEPLOYFAIL and record.is_copying(task.node):
                 self.clean_up(task)
 
 
@@ -210,6 +204,4 @@ def _contained(task: TaskManager) -> Iterator[None]:
     except exception.IronicException as error:
         LOG.warning("Will look at node %s again. %s", task.node.uuid, error)
     except Exception:
-        LOG.exception(
-            "Will look at node %s again after an unexpected error", task.node.uuid
-        )
+        LOG.exception("Will look at node %s again after an unexpected error", task.node.uuid)

@@ -40,9 +40,7 @@ def poll(task: TaskManager) -> None:
                 _finish(task, service, deployment)
 
 
-def _finish(
-    task: TaskManager, service: client.Client, deployment: client.Deployment
-) -> None:
+def _finish(task: TaskManager, service: client.Client, deployment: client.Deployment) -> None:
     """Take the steps in an order that leaves the node bootable wherever they stop."""
     node = task.node
     try:
@@ -56,9 +54,7 @@ def _finish(
         return
     _show(task, deployment.id, None)
     record.set_phase(node, record.Phase.COMPLETE)
-    LOG.info(
-        "Node %s boots from its disk; released deployment %s", node.uuid, deployment.id
-    )
+    LOG.info("Node %s boots from its disk; released deployment %s", node.uuid, deployment.id)
 
 
 def _show(task: TaskManager, deployment_id: str, problem: str | None) -> None:

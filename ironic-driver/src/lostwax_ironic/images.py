@@ -17,7 +17,6 @@ from lostwax_ironic.errors import (
     BadField,
     Conflict,
     ImportFailed,
-    NotFound,
     Unsupported,
 )
 
@@ -51,10 +50,7 @@ class LocalImage:
         try:
             stat = self.path.stat()
             # Without a checksum, hashing the file would cost every deployment a full read.
-            version = (
-                digest
-                or f"{CONF.host} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-            )
+            version = digest or f"{CONF.host} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
             name = _name(self.path.name, str(self.path), version)
             return _find(client, name) or self._upload(client, name, digest)
         except OSError as error:
@@ -66,21 +62,19 @@ class LocalImage:
     def _upload(self, client: Client, name: str, digest: str | None) -> Image:
         with self.path.open("rb") as data:
             try:
-                return client.upload_image(
-                    name, data, digest, CONF.lostwax.import_timeout
-                )
+                return client.upload_image(name, data, digest, CONF.lostwax.import_timeout)
             except Conflict:
                 # Another node's deployment began to upload the same file a moment ago.
-                return client.image(name)
+                if other := client.image(name):
+                    return other
+                raise
 
 
 def source_of(node: Node) -> RemoteImage | LocalImage:
     """Check the node's image fields, without using the network."""
     source = node.instance_info.get("image_source")
     if not source or not isinstance(source, str):
-        raise BadField(
-            field=_FIELD, problem="must be set to the image's http(s) or file URL"
-        )
+        raise BadField(field=_FIELD, problem="must be set to the image's http(s) or file URL")
 
     if download.is_url(source):
         expected = checksum.parse(node.instance_info)
@@ -107,9 +101,7 @@ def source_of(node: Node) -> RemoteImage | LocalImage:
         what = "Glance images"
     else:
         what = f"{scheme}:// images" if is_url else f"the image source {source!r}"
-    raise Unsupported(
-        what=what, cure=f"set {_FIELD} to an http://, https:// or file:// URL"
-    )
+    raise Unsupported(what=what, cure=f"set {_FIELD} to an http://, https:// or file:// URL")
 
 
 def is_ready(image: Image) -> bool:
@@ -120,11 +112,8 @@ def is_ready(image: Image) -> bool:
 
 
 def _find(client: Client, name: str) -> Image | None:
-    try:
-        image = client.image(name)
-    except NotFound:
-        return None
-    return None if image.state == "failed" else image
+    image = client.image(name)
+    return image if image and image.state != "failed" else None
 
 
 def _resolve(expected: str | checksum.ChecksumFile, file_name: str) -> str:
@@ -138,7 +127,5 @@ def _file_name(url: str) -> str:
 def _name(file_name: str, source: str, version: str) -> str:
     """Name an image so that a person knows it, and new content at an old source is a new image."""
     label = re.sub(r"[^A-Za-z0-9._-]+", "-", file_name).strip("._-")[:64] or "image"
-    identity = hashlib.sha256(
-        f"{source}\n{version}".encode(errors="replace")
-    ).hexdigest()
+    identity = hashlib.sha256(f"{source}\n{version}".encode(errors="replace")).hexdigest()
     return f"{label}-{identity[:32]}"

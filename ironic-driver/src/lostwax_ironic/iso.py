@@ -20,7 +20,7 @@ _MIB = 1 << 20
 _MIB_CYLINDERS = ("-h", "64", "-s", "32")
 
 
-def check_tools() -> str | None:
+def missing_program() -> str | None:
     """Return the name of a program that ``build`` needs and the conductor lacks."""
     return next((program for program in _PROGRAMS if not shutil.which(program)), None)
 
@@ -36,9 +36,7 @@ def config(credentials: Credentials, service: str, nic: ManagementNic) -> str:
         "address": nic.address or "dhcp",
         "gateway": nic.gateway,
     }
-    return "".join(
-        f"{name} = {value}\n" for name, value in settings.items() if value is not None
-    )
+    return "".join(f"{name} = {value}\n" for name, value in settings.items() if value is not None)
 
 
 def build(hypervisor: Path, config_text: str) -> bytes:
@@ -71,8 +69,6 @@ def _fat_image(hypervisor: Path, config_text: str) -> bytes:
 
         size_mib = hypervisor.stat().st_size // _MIB + 2
         image = ("-i", "esp.img")
-        utils.execute(
-            "mformat", *image, "-C", "-t", size_mib, *_MIB_CYLINDERS, "::", cwd=folder
-        )
+        utils.execute("mformat", *image, "-C", "-t", size_mib, *_MIB_CYLINDERS, "::", cwd=folder)
         utils.execute("mcopy", *image, "-s", "EFI", "::", cwd=folder)
         return (root / "esp.img").read_bytes()

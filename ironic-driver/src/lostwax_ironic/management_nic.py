@@ -80,9 +80,7 @@ def _address(text: str) -> IPv4Interface | None:
 def _gateway(text: str, address: IPv4Interface | None) -> IPv4Address:
     field = "driver_info/lostwax_gateway"
     if address is None:
-        raise BadField(
-            field=field, problem="needs a static lostwax_address: DHCP brings its own"
-        )
+        raise BadField(field=field, problem="needs a static lostwax_address: DHCP brings its own")
     try:
         gateway = IPv4Address(text)
     except ValueError:

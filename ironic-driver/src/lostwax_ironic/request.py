@@ -43,9 +43,7 @@ def background_copy(node: Node) -> bool:
 def _check_machine(node: Node) -> None:
     architecture = node.properties.get("cpu_arch") or "x86_64"
     if str(architecture).lower() not in ("x86_64", "amd64"):
-        raise Unsupported(
-            what=f"the CPU architecture {architecture}", cure=_OTHER_DRIVER
-        )
+        raise Unsupported(what=f"the CPU architecture {architecture}", cure=_OTHER_DRIVER)
     if boot_mode_utils.get_boot_mode(node) != boot_modes.UEFI:
         raise Unsupported(
             what="the BIOS boot mode",

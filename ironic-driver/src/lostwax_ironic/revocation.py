@@ -29,9 +29,7 @@ def end_deployment(node: Node) -> None:
     try:
         revoke_all(client.connect(), node)
     except (ServiceError, BadOption) as error:
-        LOG.warning(
-            "Will revoke the deployments of node %s later. %s", node.uuid, error
-        )
+        LOG.warning("Will revoke the deployments of node %s later. %s", node.uuid, error)
     else:
         record.set_phase(node, Phase.REVOKED)
 

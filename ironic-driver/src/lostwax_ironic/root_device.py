@@ -14,9 +14,7 @@ _EQUALS = {"serial": "s==", "wwn": "s==", "model": "s==", "size": "=="}
 def hints(node: Node) -> dict[str, str | int]:
     """Return the node's hints, or refuse: ignoring one could overwrite the wrong disk."""
     result: dict[str, str | int] = {}
-    for name, expression in (
-        deploy_utils.get_root_device_for_deploy(node) or {}
-    ).items():
+    for name, expression in (deploy_utils.get_root_device_for_deploy(node) or {}).items():
         if name not in _EQUALS:
             raise Unsupported(
                 what=f"the root device hint {name!r}",

@@ -24,28 +24,33 @@ class Done:
 
 
 @dataclass(frozen=True)
+class Repeat:
+    """The step must run again."""
+
+
+@dataclass(frozen=True)
 class Failed:
     """The wait is over, and ``reason`` is for the node's ``last_error``."""
 
     reason: str
 
 
-Verdict = Pending | Done | Failed
+Verdict = Pending | Done | Repeat | Failed
 
 
-def of_import(image: Image, elapsed: float) -> Verdict:
-    """Judge an import that began ``elapsed`` seconds ago."""
+def of_import(image: Image | None, elapsed: float) -> Verdict:
+    """Judge an import that began ``elapsed`` seconds ago. A restart of the service loses it."""
     try:
-        if images.is_ready(image):
+        if image and images.is_ready(image):
             return Done()
     except ImportFailed as error:
         return Failed(str(error))
     limit = CONF.lostwax.import_timeout
     if elapsed <= limit:
-        return Pending()
+        return Pending() if image else Repeat()
     return Failed(
-        f"The image service did not import {image.name} within {limit} s "
-        "([lostwax]import_timeout). The import goes on: deploy again when it is ready."
+        f"The image service did not import the image within {limit} s ([lostwax]import_timeout). "
+        "It does not stop trying: deploy again when it lists the image as ready."
     )
 
 
@@ -104,9 +109,7 @@ def _never_booted(deployment: Deployment) -> str:
     limit = f"{CONF.lostwax.boot_timeout} s of power-on ([lostwax]boot_timeout)"
     sentences = [f"The operating system did not start within {limit}"]
     if report := deployment.hypervisor:
-        sentences.append(
-            _WHERE_IT_STOPPED.get(report.stage, f"The stage is {report.stage}")
-        )
+        sentences.append(_WHERE_IT_STOPPED.get(report.stage, f"The stage is {report.stage}"))
         if report.stall:
             sentences.append(f"The hypervisor is waiting for the {report.stall}")
         sentences.append(f"The last report came {report.seconds_since_heard:.0f} s ago")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from ironic.common import states
+from ironic.common import async_steps, states
 from ironic.conductor import deployments
 from ironic.conductor import utils as manager_utils
 from ironic.conductor.task_manager import TaskManager
@@ -23,9 +23,7 @@ def _look_at_import(node: Node, elapsed: float) -> verdict.Verdict:
 
 
 def _look_at_boot(node: Node, elapsed: float) -> verdict.Verdict:
-    return verdict.of_boot(
-        client.connect().deployment(record.deployment(node)), elapsed
-    )
+    return verdict.of_boot(client.connect().deployment(record.deployment(node)), elapsed)
 
 
 _LOOKS: dict[str, _Look] = {"import_image": _look_at_import, "deploy": _look_at_boot}
@@ -62,7 +60,8 @@ def poll(task: TaskManager, spawn_worker: Callable[..., Any]) -> None:
         case verdict.Failed(reason):
             message = f"Deployment of node {task.node.uuid} failed. {reason}"
             manager_utils.deploying_error_handler(task, message, reason)
-        case verdict.Done():
+        case verdict.Done() | verdict.Repeat():
+            async_steps.set_node_flags(task.node, skip_current_step=outcome == verdict.Done())
             # notify_conductor_resume_deploy drops the lock before the node leaves its wait
             # state. The next poll could then resume it twice, and so skip the following wait.
             task.process_event(
@@ -83,8 +82,6 @@ def _look(node: Node, wait: record.Wait) -> tuple[verdict.Verdict, float | None]
         limit = CONF.lostwax.outage_timeout
         if now - since < limit:
             return verdict.Pending(), since
-        return verdict.Failed(
-            f"{error}. Gave up after {limit} s ([lostwax]outage_timeout)."
-        ), since
+        return verdict.Failed(f"{error}. Gave up after {limit} s ([lostwax]outage_timeout)."), since
     except (ServiceError, BadOption) as error:
         return verdict.Failed(str(error)), None

@@ -1,0 +1,98 @@
+import io
+import json
+import socket
+
+import pytest
+
+from lostwax_ironic import client
+from lostwax_ironic.errors import Conflict, NotFound, ServiceRefused, ServiceUnreachable
+
+DEPLOYMENT = {
+    "id": "d1",
+    "state": "streaming",
+    "completed": False,
+    "error": None,
+    "wrong_key_attempts": 2,
+    "hypervisor": {"stage": "os", "seconds_since_heard": 1, "stall": "disk", "percent": 40},
+    "a_field_of_a_newer_service": True,
+}
+
+
+@pytest.fixture
+def api(web, configure):
+    configure("lostwax", api_url=f"{web.url}/")
+    return client.connect()
+
+
+def encoded(body):
+    return json.dumps(body).encode()
+
+
+def test_reads_deployments(api, web):
+    web.serve("/v1/deployments", encoded({"deployments": [DEPLOYMENT]}))
+    web.serve("/v1/deployments/d1", encoded({**DEPLOYMENT, "hypervisor": None}))
+
+    report = client.Hypervisor("os", 1, "disk")
+    assert api.deployments_of("n1") == [
+        client.Deployment("d1", "streaming", False, None, 2, report)
+    ]
+    assert web.requests[0].path == "/v1/deployments?node=n1"
+    assert api.deployment("d1").hypervisor is None
+
+
+def test_sends_the_token_even_with_a_netrc(api, web, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login someone password else\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    web.serve("/v1/deployments/d1/revoke", b"")
+    api.revoke("d1")
+    assert web.requests[0].headers["Authorization"] == "Bearer sesame"
+
+
+def test_creates_a_deployment_and_hides_its_key(api, web):
+    web.serve("/v1/deployments", encoded({**DEPLOYMENT, "key": "k3y"}), 201)
+    fields = {"image": "i", "node": "n", "root_device": {"size": 8}, "background_copy": True}
+
+    credentials = api.create_deployment(config_drive=b"\xff\0", **fields)
+
+    assert json.loads(web.requests[0].body) == {**fields, "config_drive": "/wA="}
+    assert (credentials.deployment, credentials.key) == ("d1", "k3y")
+    assert "k3y" not in repr(credentials)
+
+
+@pytest.mark.parametrize(("checksum", "query"), [(None, ""), ("md5:00", "?checksum=md5%3A00")])
+def test_uploads_an_image(api, web, checksum, query):
+    web.serve("/v1/images/i", encoded({"name": "i", "state": "ready"}), 201)
+
+    assert api.upload_image("i", io.BytesIO(b"disk"), checksum, 5) == client.Image("i", "ready")
+    assert (web.requests[0].path, web.requests[0].body) == (f"/v1/images/i{query}", b"disk")
+
+
+def test_a_missing_image_is_no_error(api):
+    assert api.image("i") is None
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "error", "text"),
+    [
+        (400, b'{"error": "100% wrong"}', ServiceRefused, "100% wrong"),
+        (401, b'{"error": "no"}', ServiceRefused, "api_token"),
+        (404, b'{"error": "no such thing"}', NotFound, "no such thing"),
+        (409, b'{"error": "in use"}', Conflict, "in use"),
+        (302, b"", ServiceRefused, "HTTP 302"),
+        (502, b"<html>", ServiceUnreachable, "HTTP 502"),
+        (200, b"<html>", ServiceRefused, "api_url"),
+        (200, b"[]", ServiceRefused, "api_url"),
+    ],
+)
+def test_errors_are_typed_and_name_the_cause(api, web, status, body, error, text):
+    web.serve("/v1/deployments/d1", body, status)
+    with pytest.raises(error, match=text):
+        api.deployment("d1")
+
+
+def test_a_closed_port_is_an_outage(configure):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        configure("lostwax", api_url=f"http://127.0.0.1:{not_listening.getsockname()[1]}")
+        with pytest.raises(ServiceUnreachable, match=r"\(Connection refused\)"):
+            client.connect().release("d1")
