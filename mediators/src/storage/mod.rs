@@ -24,6 +24,9 @@ pub struct Busy;
 ///
 /// Every guest access to the controller's registers must come here, as aligned 32-bit words.
 pub trait Mediator: Disk {
+    /// The disk's number on its controller, as in the firmware's device paths.
+    fn unit(&self) -> u32;
+
     fn guest_read(&mut self, offset: usize) -> u32;
 
     /// `lanes` has all ones in the bytes of `value` that the guest wrote.

@@ -25,6 +25,10 @@ const ACTIVE: usize = regs::ACTIVE.offset;
 const ISSUED: usize = regs::ISSUED.offset;
 
 impl<R: Registers, M: GuestMemory, C: Clock> Mediator for Ahci<R, M, C> {
+    fn unit(&self) -> u32 {
+        self.number.into()
+    }
+
     fn guest_read(&mut self, offset: usize) -> u32 {
         let value = self.value(offset);
         // After the read, so that the guest never hears of a completion before its header is back.

@@ -1,0 +1,99 @@
+//! The little that the hypervisor needs from the firmware's tables (ACPI 6.5, 5.2).
+
+use alloc::vec;
+use alloc::vec::Vec;
+use core::ops::RangeInclusive;
+
+use lostwax_hal::{GuestMemory, GuestPhys, NotGuestMemory};
+
+use crate::ipi::ApicId;
+
+const HEADER_BYTES: usize = 36;
+const MAX_TABLE_BYTES: usize = 1 << 20;
+
+/// Memory-mapped PCI configuration space.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Ecam {
+    /// Where bus 0 is, or would be.
+    pub base: u64,
+    pub segment: u16,
+    pub buses: RangeInclusive<u8>,
+}
+
+pub struct Tables<'a, M> {
+    memory: &'a M,
+    tables: Vec<([u8; 4], GuestPhys)>,
+}
+
+impl<'a, M: GuestMemory> Tables<'a, M> {
+    /// `root` is an RSDP of ACPI 2 or later.
+    pub fn new(memory: &'a M, root: GuestPhys) -> Result<Self, NotGuestMemory> {
+        let xsdt = body(memory, GuestPhys(memory.load(root.plus(24))?))?;
+        let addresses = xsdt.as_chunks().0.iter().map(|&a| u64::from_le_bytes(a));
+        let tables = addresses
+            .filter(|&address| address != 0)
+            .map(|address| Ok((memory.load(GuestPhys(address))?, GuestPhys(address))))
+            .collect::<Result<_, _>>()?;
+        Ok(Self { memory, tables })
+    }
+
+    /// Every CPU that is there or could be added, from the MADT.
+    pub fn cpus(&self) -> Result<Vec<ApicId>, NotGuestMemory> {
+        let madt = self.find(b"APIC")?;
+        let mut entries = madt.get(8..).unwrap_or_default();
+        let mut cpus = Vec::new();
+        while let [_, length @ 2..=u8::MAX, ..] = *entries
+            && let Some((entry, rest)) = entries.split_at_checked(length.into())
+        {
+            cpus.push(match *entry {
+                [0, _, _, id, ..] => ApicId::from_xapic(u32::from(id) << 24),
+                [9, _, _, _, a, b, c, d, ..] => ApicId(u32::from_le_bytes([a, b, c, d])),
+                _ => ApicId::BROADCAST,
+            });
+            entries = rest;
+        }
+        // Firmware gives this id to the entries of empty sockets.
+        cpus.retain(|&id| id != ApicId::BROADCAST);
+        cpus.sort_unstable();
+        cpus.dedup();
+        Ok(cpus)
+    }
+
+    /// From the MCFG.
+    pub fn ecam(&self) -> Result<Vec<Ecam>, NotGuestMemory> {
+        let mcfg = self.find(b"MCFG")?;
+        let (entries, _) = mcfg.get(8..).unwrap_or_default().as_chunks::<16>();
+        let ecam = |&[base @ .., low, high, first, last, _, _, _, _]: &[u8; 16]| Ecam {
+            base: u64::from_le_bytes(base),
+            segment: u16::from_le_bytes([low, high]),
+            buses: first..=last,
+        };
+        Ok(entries.iter().map(ecam).collect())
+    }
+
+    /// Keeps the OS from finding an IOMMU until its next boot, and says whether there was one.
+    pub fn withhold_iommu(&self) -> Result<bool, NotGuestMemory> {
+        let mut found = false;
+        for &(signature, address) in &self.tables {
+            if matches!(&signature, b"IVRS" | b"DMAR") {
+                // Swapping two letters keeps the checksum.
+                self.memory.write(address, &[signature[1], signature[0]])?;
+                found = true;
+            }
+        }
+        Ok(found)
+    }
+
+    /// A missing table reads as an empty one.
+    fn find(&self, wanted: &[u8; 4]) -> Result<Vec<u8>, NotGuestMemory> {
+        let table = self.tables.iter().find(|(signature, _)| signature == wanted);
+        table.map_or(Ok(Vec::new()), |&(_, address)| body(self.memory, address))
+    }
+}
+
+fn body(memory: &impl GuestMemory, table: GuestPhys) -> Result<Vec<u8>, NotGuestMemory> {
+    let length = memory.load::<u32>(table.plus(4))? as usize;
+    let mut body = vec![0; length.min(MAX_TABLE_BYTES).saturating_sub(HEADER_BYTES)];
+    memory.read(table.plus(HEADER_BYTES as u64), &mut body)?;
+    Ok(body)
+}

@@ -1,0 +1,88 @@
+//! The local APIC's interrupt command register (APM 16.5).
+
+const VECTOR: u32 = 0xFF;
+const MODE_SHIFT: u32 = 8;
+const MODE_INIT: u32 = 0b101;
+const MODE_STARTUP: u32 = 0b110;
+const LOGICAL: u32 = 1 << 11;
+const ASSERT: u32 = 1 << 14;
+const LEVEL_TRIGGERED: u32 = 1 << 15;
+const SHORTHAND_SHIFT: u32 = 18;
+const TO_SELF: u32 = 0b01;
+const TO_OTHERS: u32 = 0b11;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(transparent)]
+pub struct ApicId(pub u32);
+
+impl ApicId {
+    pub const BROADCAST: Self = Self(u32::MAX);
+
+    /// From the high half of an xAPIC's command register.
+    pub fn from_xapic(high: u32) -> Self {
+        match high >> 24 {
+            0xFF => Self::BROADCAST,
+            id => Self(id),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Init,
+    Startup { vector: u8 },
+    Other,
+}
+
+/// An inter-processor interrupt.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Ipi {
+    /// The register's low half.
+    pub command: u32,
+    pub destination: ApicId,
+}
+
+impl Ipi {
+    pub fn init(destination: ApicId) -> Self {
+        Self {
+            command: MODE_INIT << MODE_SHIFT | ASSERT,
+            destination,
+        }
+    }
+
+    /// An ordinary interrupt for every other CPU.
+    pub fn to_others(vector: u8) -> Self {
+        Self {
+            command: TO_OTHERS << SHORTHAND_SHIFT | ASSERT | u32::from(vector),
+            destination: ApicId(0),
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.command >> MODE_SHIFT & 0b111 {
+            // The de-assert that follows an INIT does nothing on any CPU since the Pentium.
+            MODE_INIT if self.command & (ASSERT | LEVEL_TRIGGERED) != LEVEL_TRIGGERED => Kind::Init,
+            MODE_STARTUP => Kind::Startup {
+                vector: self.command as u8,
+            },
+            _ => Kind::Other,
+        }
+    }
+
+    /// Whether it reaches a CPU other than its sender. `None` if only that CPU's APIC could say.
+    pub fn reaches(&self, cpu: ApicId) -> Option<bool> {
+        match self.command >> SHORTHAND_SHIFT & 0b11 {
+            0 if self.destination == ApicId::BROADCAST => Some(true),
+            0 if self.command & LOGICAL != 0 => None,
+            0 => Some(self.destination == cpu),
+            shorthand => Some(shorthand != TO_SELF),
+        }
+    }
+
+    pub fn with_vector(self, vector: u8) -> Self {
+        Self {
+            command: self.command & !VECTOR | u32::from(vector),
+            ..self
+        }
+    }
+}

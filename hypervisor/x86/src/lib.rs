@@ -1,0 +1,17 @@
+//! The parts of an x86 hypervisor that are only arithmetic, and so can be tested on any host.
+//!
+//! "APM" is the AMD64 Architecture Programmer's Manual, volume 2.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+pub mod acpi;
+pub mod decode;
+pub mod detour;
+pub mod identity;
+pub mod ipi;
+pub mod paging;
+pub mod pe;
+pub mod state;
