@@ -16,7 +16,6 @@ _PACKAGES = {
     "dnsmasq": "dnsmasq-base",
     "ip": "iproute2",
     "mcopy": "mtools",
-    "mount": "mount",
     "qemu-img": "qemu-utils",
     "qemu-system-x86_64": "qemu-system-x86",
     "ssh": "openssh-client",

@@ -53,8 +53,8 @@ class StateDir:
         return self.root / "store"
 
     @property
-    def pid(self) -> Path:
-        return self.run / "supervisor.pid"
+    def pid_lock(self) -> Path:
+        return self.run / "supervisor.lock"
 
     @property
     def ready(self) -> Path:

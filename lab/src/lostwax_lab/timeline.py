@@ -8,7 +8,7 @@ import rich.progress
 from lostwax_lab import wait
 from lostwax_lab.clients.http import Json
 from lostwax_lab.errors import DeployError, WaitError
-from lostwax_lab.instance import Instance
+from lostwax_lab.instance import BOOT_TIMEOUT, Instance
 from lostwax_lab.machine.console import LOGIN_PROMPT
 from lostwax_lab.machine.spec import MIB
 
@@ -18,6 +18,7 @@ BOOTING = "OS booting"
 COPIED = "100% of the image is copied"
 LEFT = "the hypervisor has left"
 
+_INTERVAL = 1
 _PLAIN_STEP = 20
 """Where no bar can be drawn, the percentage between two lines of progress."""
 
@@ -36,6 +37,7 @@ class Timeline:
         self._out = out
         self._expect = expect
         self._began = time.monotonic()
+        self._percent = 0
         self._seen: set[str] = set()
         self._progress = rich.progress.Progress(
             rich.progress.TextColumn("  copying"),
@@ -50,59 +52,63 @@ class Timeline:
         )
         self._bar = self._progress.add_task("copy", visible=False)
 
-    def follow(self, timeout: float) -> None:
-        with self._progress:
-            try:
-                wait.until(self._step, "the deployment", timeout, interval=0.5)
-            except WaitError:
-                missing = f"{self._expect!r} on the console" if LEFT in self._seen else "it to end"
-                raise WaitError(
-                    f"The deployment ran for {timeout:.0f} s, and we were still waiting for "
-                    f"{missing}. {self._instance.console.ending()}"
-                ) from None
+    def follow(self, timeout: float, expect_timeout: float = BOOT_TIMEOUT) -> None:
+        """Wait for the hypervisor to leave, and then for the expected text if it is still due."""
+        try:
+            with self._progress:
+                wait.until(self._has_left, "the hypervisor to leave", timeout, _INTERVAL)
+            what = f"{self._expect!r} on the console"
+            wait.until(self._shows_expected, what, expect_timeout, _INTERVAL)
+        except WaitError as error:
+            raise WaitError(f"{error} {self._instance.console.ending()}") from None
 
     def _say(self, event: str, text: str | None = None) -> None:
         if event not in self._seen:
             self._seen.add(event)
-            self._out.print(f"{time.monotonic() - self._began:6.1f} s  {text or event}")
+            self._out.print(f"{time.monotonic() - self._began:4.0f} s  {text or event}")
 
-    def _step(self) -> bool:
+    def _has_left(self) -> bool:
         instance = self._instance
         active = instance.raise_if_failed()["provision_state"] == "active"
         if not instance.find_id():
             return False
         status = instance.status()
-        powered = instance.node.bmc.powered()
-        if powered:
+        if active and status["error"]:
+            raise DeployError(f"The hypervisor stopped: {status['error']}")
+        if instance.node.bmc.powered():
             self._say(POWER_ON)
+        elif active:
+            raise DeployError(f"The node powered off mid-copy. {instance.console.ending()}")
+        self._percent = _percent(status)
         if report := status["hypervisor"]:
             self._say(HYPERVISOR)
             if report["stage"] == "os" or active:
                 self._say(BOOTING)
             self._show_copy(status, report)
-        console = instance.console.text()
-        if LOGIN_PROMPT in console:
-            self._say("login", f"login reached with {_percent(status)}% of the image copied")
-        expected = not self._expect or self._expect in console
-        if expected and self._expect not in (None, LOGIN_PROMPT):
-            self._say("expected", f"the console shows {self._expect!r}")
-        if LEFT not in self._seen and active and powered and instance.has_left(status):
+        self._shows_expected()
+        if active and instance.has_left(status):
             self._say(LEFT)
-        if LEFT in self._seen and expected:
-            return True
-        if active and not powered:
-            raise DeployError(f"The node powered itself off too early. {instance.console.ending()}")
-        return False
+        return LEFT in self._seen
+
+    def _shows_expected(self) -> bool:
+        console = self._instance.console.text()
+        if LOGIN_PROMPT in console:
+            self._say("login", f"login reached with {self._percent}% of the image copied")
+        if self._expect and self._expect not in console:
+            return False
+        if self._expect and self._expect != LOGIN_PROMPT:
+            self._say("expected", f"the console shows {self._expect!r}")
+        return True
 
     def _show_copy(self, status: Json, report: Json) -> None:
         total = report["total_bytes"]
         filled = total if status["completed"] else report["filled_bytes"]
         self._progress.update(self._bar, completed=filled, total=total, visible=total > 0)
-        step = _percent(status) // _PLAIN_STEP
+        step = self._percent // _PLAIN_STEP
         if status["completed"]:
             self._say(COPIED)
-        elif step and _percent(status) < 100 and not self._out.is_terminal:
-            self._say(f"step {step}", f"copying: {_percent(status)}% of {total // MIB} MiB")
+        elif step and self._percent < 100 and not self._out.is_terminal:
+            self._say(f"step {step}", f"copying: {self._percent}% of {total // MIB} MiB")
         if report["stall"]:
             self._say("stall", f"stalled: waiting for the {report['stall']}")
         else:

@@ -91,7 +91,7 @@ def reserved_memory(instance):
 
 
 def with_queue_depth(instance, depth, script):
-    """Run a script, and return its output and the ATA commands that it caused.
+    """Run a silent script, and return the ATA commands that it caused.
 
     At depth 1, libata stops using NCQ.
     """
@@ -101,8 +101,7 @@ def with_queue_depth(instance, depth, script):
         f"mkdir {own}; echo 1 > {own}/events/libata/ata_qc_issue/enable; {script}; "
         f"echo $(grep -o 'cmd=[A-Z_]*' {own}/trace | sort -u); rmdir {own}"
     )
-    printed, _, commands = output.rpartition("\n")
-    return printed, {word.removeprefix("cmd=ATA_CMD_") for word in commands.split()}
+    return {word.removeprefix("cmd=ATA_CMD_") for word in output.split()}
 
 
 def stop_writing(instance):

@@ -126,7 +126,7 @@ class TestLifeCycle:
     ):
         served = mid_copy.status()["served_bytes"]
         copy = f"/root/depth-{depth}"
-        _, issued = guest.with_queue_depth(
+        issued = guest.with_queue_depth(
             mid_copy,
             depth,
             f"dd if={PAYLOAD} of={copy} bs={PART // 4} skip={part * 4} count=4 "

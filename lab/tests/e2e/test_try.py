@@ -54,15 +54,17 @@ def test_try_says_why_an_image_cannot_boot_and_keeps_the_logs(runs, tmp_path):
 
 def test_the_lab_of_a_killed_try_ends_with_it(small, runs):
     with subprocess.Popen([*COMMAND, "try", small.path], stdout=subprocess.DEVNULL) as command:
-        pid_file = wait.until(lambda: next(runs.glob("*/run/*.pid"), None), "the lab", timeout=120)
+        ready = wait.until(lambda: next(runs.glob("*/run/ready"), None), "the lab", timeout=120)
         command.kill()
-    state = StateDir(pid_file.parents[1])
+    state = StateDir(ready.parents[1])
     wait.until(lambda: not namespace.is_running(state), "the lab to end", timeout=60)
 
 
 @pytest.mark.full
 def test_try_fails_when_the_expected_text_never_comes(small, runs):
-    said = lostwax_lab("try", small.path, "--expect", "never", "--timeout", "120", status=1).stderr
+    said = lostwax_lab(
+        "try", small.path, "--expect", "never", "--expect-timeout", "1", status=1
+    ).stderr
     assert "'never' on the console" in said
 
 
@@ -92,4 +94,4 @@ def test_the_boot_benchmark_ends_with_one_json_object():
     assert set(LIMITS) <= set(result)
     assert result["cpus_still_virtualized"] == 0
     assert result["reserved_mib"] > 0
-    assert [len(side["runs"]) for side in result["login_seconds"].values()] == [3, 3, 3]
+    assert [len(side["runs"]) for side in result["login_seconds"].values()] == [3, 4]

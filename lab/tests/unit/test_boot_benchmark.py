@@ -1,16 +1,13 @@
 """The benchmark's order of runs and its arithmetic."""
 
-import itertools
 
 from lostwax_lab.bench import boot
 from lostwax_lab.machine.spec import MIB
 
 
-def test_each_side_takes_each_place_in_a_round():
+def test_the_sides_alternate():
     order = boot.schedule(3)
-    for place in range(3):
-        assert set(order[place::3]) == set(boot.SIDES)
-    assert all(one != following for one, following in itertools.pairwise(order))
+    assert (order[::2], order[1::2]) == (["local"] * 4, ["streamed"] * 3)
 
 
 def test_ratios_are_of_medians_and_counts_are_the_worst():
@@ -21,8 +18,8 @@ def test_ratios_are_of_medians_and_counts_are_the_worst():
                 "wire_bytes": 30 * MIB,
                 "hypervisor": {"fetched_bytes": 50 * MIB, "guest_read_bytes": 40 * MIB},
             },
-            login_seconds={"streamed": [12, 90, 11], "local": [10, 9, 11], "local_again": [11] * 3},
-            memory_kib={"streamed": [1000], "local": [1000 + 16 * 1024], "local_again": [0]},
+            login_seconds={"streamed": [12, 90, 11], "local": [10, 11, 10, 8]},
+            memory_kib={"streamed": [1000], "local": [1000 + 16 * 1024]},
             local_read_bytes=[40 * MIB],
             percent_at_login=[20],
             still_virtualized=[0, 1, 0],

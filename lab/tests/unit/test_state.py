@@ -1,6 +1,7 @@
 """The state folder, and finding the lab that owns it."""
 
 import subprocess
+import sys
 
 import pytest
 
@@ -31,14 +32,19 @@ def test_a_lab_runs_for_as_long_as_its_lock_is_held(tmp_path):
     assert not namespace.is_running(state)
 
 
-def test_a_stale_process_id_is_never_signalled(tmp_path):
+def test_only_a_living_supervisor_is_found(tmp_path):
     state = StateDir(tmp_path)
     state.claim()
     state.run.mkdir()
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
-        state.pid.write_text(str(bystander.pid))
-        assert not namespace.stop(state)
-    assert bystander.returncode == 0
+    script = (
+        "import pathlib, sys; from lostwax_lab import paths;"
+        "from lostwax_lab.rack import namespace;"
+        "namespace.announce(paths.StateDir(pathlib.Path(sys.argv[1]))); sys.stdin.read()"
+    )
+    command = [sys.executable, "-c", script, tmp_path]
+    with namespace.try_lock(state), subprocess.Popen(command, stdin=subprocess.PIPE) as supervisor:
+        assert namespace.supervisor_pid(state) == supervisor.pid
+    assert not namespace.stop(state)
 
 
 def test_a_retired_node_keeps_only_its_logs(tmp_path):

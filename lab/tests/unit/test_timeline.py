@@ -18,7 +18,11 @@ from lostwax_lab.timeline import Timeline
 
 def status(percent, stage="os", stall=None):
     report = {"percent": percent, "filled_bytes": percent * MIB, "total_bytes": 100 * MIB}
-    return {"completed": percent == 100, "hypervisor": report | {"stage": stage, "stall": stall}}
+    return {
+        "error": None,
+        "completed": percent == 100,
+        "hypervisor": report | {"stage": stage, "stall": stall},
+    }
 
 
 @pytest.fixture
@@ -34,10 +38,10 @@ def instance(tmp_path, monkeypatch):
     return instance
 
 
-def follow(instance, expect=None, timeout=60):
+def follow(instance, expect=None):
     shown = io.StringIO()
     Timeline(instance, rich.console.Console(file=shown, force_terminal=False), expect).follow(
-        timeout
+        60, expect_timeout=0
     )
     return [line.partition(" s  ")[2] for line in shown.getvalue().splitlines()]
 
@@ -68,11 +72,17 @@ def test_each_event_is_shown_once_and_in_order(instance):
 def test_leaving_is_not_enough_while_the_expected_text_is_missing(instance):
     instance.status.return_value = status(100)
     with pytest.raises(WaitError, match="'ready' on the console"):
-        follow(instance, "ready", timeout=0)
+        follow(instance, "ready")
 
 
 def test_a_node_that_powers_off_mid_copy_is_a_failure(instance):
     instance.status.return_value = status(50)
     instance.node.bmc.powered.return_value = False
-    with pytest.raises(DeployError, match="powered itself off"):
+    with pytest.raises(DeployError, match="powered off mid-copy"):
+        follow(instance)
+
+
+def test_a_hypervisor_that_stops_under_a_running_guest_is_a_failure(instance):
+    instance.status.return_value = status(50) | {"error": "the disk failed"}
+    with pytest.raises(DeployError, match="the disk failed"):
         follow(instance)

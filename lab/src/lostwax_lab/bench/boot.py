@@ -1,5 +1,6 @@
 """How much later a login comes from an empty disk than from a full one."""
 
+import itertools
 import os
 import statistics
 import time
@@ -19,7 +20,7 @@ from lostwax_lab.machine.spec import MIB, Hardware
 from lostwax_lab.node import Node
 from lostwax_lab.rack.network import LINK_RATE
 
-SIDES = ("streamed", "local", "local_again")
+SIDES = ("streamed", "local")
 LIMITS = {
     "login_vs_local": 1.35,
     "fetched_vs_read": 1.3,
@@ -42,8 +43,8 @@ class Samples:
 
 
 def schedule(runs: int) -> list[str]:
-    """Each round starts one side later, so that no side always follows the same other."""
-    return [SIDES[(run + turn) % len(SIDES)] for run in range(runs) for turn in range(len(SIDES))]
+    """Each streamed boot lies between two local ones, so that drift falls on both sides."""
+    return ["local", *["streamed", "local"] * runs]
 
 
 def run(lab: Lab, image: Image, runs: int, say: Callable[[str], None]) -> Json:
@@ -57,7 +58,7 @@ def run(lab: Lab, image: Image, runs: int, say: Callable[[str], None]) -> Json:
         if side == "streamed":
             _boot_streamed(node, image, samples)
         else:
-            _boot_local(node, full_disk, side, samples)
+            _boot_local(node, full_disk, samples)
         say(f"{number}/{len(order)} {side}: login after {samples.login_seconds[side][-1]:.1f} s")
     return summarize(samples)
 
@@ -102,15 +103,15 @@ def _boot_streamed(node: Node, image: Image, samples: Samples) -> None:
     node.undeploy()
 
 
-def _boot_local(node: Node, full_disk: Path, side: str, samples: Samples) -> None:
+def _boot_local(node: Node, full_disk: Path, samples: Samples) -> None:
     host.run("cp", "--sparse=always", full_disk, node.spec.disk)
     os.sync()
     instance = Instance(node, node.console.from_now())
     node.bmc.set_override("Hdd", "Continuous")
     node.bmc.reset("On")
-    samples.login_seconds[side].append(_time_login(instance))
+    samples.login_seconds["local"].append(_time_login(instance))
     samples.local_read_bytes.append(node.disk_statistics()["rd_bytes"])
-    samples.memory_kib[side].append(_memory_kib(instance))
+    samples.memory_kib["local"].append(_memory_kib(instance))
     node.bmc.reset("ForceOff")
 
 
@@ -126,6 +127,7 @@ def _spread(values: list[float]) -> Json:
 def summarize(samples: Samples) -> Json:
     login = {side: statistics.median(times) for side, times in samples.login_seconds.items()}
     memory = {side: statistics.median(sizes) for side, sizes in samples.memory_kib.items()}
+    noise = [max(pair) / min(pair) for pair in itertools.pairwise(samples.login_seconds["local"])]
     report = samples.on_demand["hypervisor"]
     # Both ends count what was fetched. The larger count is the one that cannot flatter.
     fetched = max(report["fetched_bytes"], samples.on_demand["served_bytes"])
@@ -134,7 +136,7 @@ def summarize(samples: Samples) -> Json:
         "fetched_vs_read": round(fetched / report["guest_read_bytes"], 3),
         "cpus_still_virtualized": max(samples.still_virtualized),
         "reserved_mib": round((memory["local"] - memory["streamed"]) / 1024, 2),
-        "local_vs_local": round(login["local_again"] / login["local"], 3),
+        "local_vs_local": round(statistics.median(noise), 3),
         "login_seconds": {side: _spread(times) for side, times in samples.login_seconds.items()},
         "percent_copied_at_login": _spread(samples.percent_at_login),
         "fetched_mib": round(fetched / MIB, 1),

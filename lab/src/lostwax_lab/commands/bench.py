@@ -17,7 +17,7 @@ def bench() -> None:
 
 @bench.command(epilog="Example: lostwax-lab bench boot --runs 5 --json")
 @click.option(
-    "--runs", type=click.IntRange(3, 100), default=3, show_default=True, help="Boots of each side."
+    "--runs", type=click.IntRange(3, 100), default=3, show_default=True, help="Streamed boots."
 )
 @json_option
 def boot(runs: int, as_json: bool) -> None:

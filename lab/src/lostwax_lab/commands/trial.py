@@ -56,7 +56,18 @@ class Supported(click.Choice):  # type: ignore[type-arg]
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
     help="Shut the guest down, and save its disk as this raw image.",
 )
-@click.option("--timeout", type=click.IntRange(1), default=COPY_TIMEOUT, help="Seconds to allow.")
+@click.option(
+    "--timeout",
+    type=click.IntRange(1),
+    default=COPY_TIMEOUT,
+    help="Seconds in which the hypervisor must have left.",
+)
+@click.option(
+    "--expect-timeout",
+    type=click.IntRange(0),
+    default=300,
+    help="Seconds after that in which TEXT must have shown.",
+)
 def try_(
     *,
     image: Path,
@@ -68,6 +79,7 @@ def try_(
     expect: str | None,
     keep_disk: Path | None,
     timeout: int,
+    expect_timeout: int,
 ) -> None:
     """Deploy IMAGE (raw or qcow2, UEFI) to a node until the hypervisor has left.
 
@@ -88,7 +100,7 @@ def try_(
     with lab.private("try") as rack:
         node = rack.add_node("trial", hardware)
         out.print(f"Deploying {image} to an empty disk.")
-        Timeline(Instance.deploy(node, source), out, expect).follow(timeout)
+        Timeline(Instance.deploy(node, source), out, expect).follow(timeout, expect_timeout)
         if keep_disk:
             _save_disk(node, keep_disk, out)
     out.print("Success. The node is powered off.")

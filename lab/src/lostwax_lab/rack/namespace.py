@@ -9,6 +9,7 @@ import ctypes
 import fcntl
 import os
 import signal
+import struct
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
@@ -19,7 +20,9 @@ from lostwax_lab import host, wait
 from lostwax_lab.errors import HostError, NotRunningError
 from lostwax_lab.paths import StateDir
 
-_NAMESPACES = ("--net", "--mount", "--pid", "--fork", "--kill-child")
+_NAMESPACES = ("--net", "--mount-proc", "--pid", "--fork", "--kill-child")
+_FLOCK = struct.Struct("hhqqi0q")
+"""Linux's `struct flock`: type, whence, start, length, process id."""
 
 
 def _unshare_command() -> list[str]:
@@ -69,17 +72,25 @@ def start(state: StateDir, lock: IO[bytes], tethered: bool) -> subprocess.Popen[
         )
 
 
-def supervisor_pid(state: StateDir) -> int:
-    """The supervisor's process id. The lock vouches for it: a stale file is never believed."""
+def announce(state: StateDir) -> None:
+    """Make this process the one that `supervisor_pid` finds, for as long as it lives."""
+    fcntl.lockf(os.open(state.pid_lock, os.O_WRONLY | os.O_CREAT, 0o600), fcntl.LOCK_EX)
 
-    def recorded() -> int | None:
+
+def supervisor_pid(state: StateDir) -> int:
+    """The supervisor's id in our PID namespace. The kernel tells it, so it is never stale."""
+
+    def holder() -> int | None:
         if not is_running(state):
             raise NotRunningError(f"No lab is running in {state.root}. Run: lostwax-lab up")
-        with suppress(FileNotFoundError, ValueError):
-            return int(state.pid.read_text())
+        with suppress(FileNotFoundError), state.pid_lock.open("rb") as file:
+            answer = fcntl.fcntl(file, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0))
+            kind, *_, pid = _FLOCK.unpack(answer)
+            if kind != fcntl.F_UNLCK and pid > 0:
+                return int(pid)
         return None
 
-    return wait.until(recorded, "the lab's supervisor to start", timeout=60)
+    return wait.until(holder, "the lab's supervisor to start", timeout=60)
 
 
 def join(state: StateDir) -> None:

@@ -9,10 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from xmlrpc.server import SimpleXMLRPCServer
 
-from lostwax_lab import host
 from lostwax_lab.errors import LabError
 from lostwax_lab.paths import StateDir
-from lostwax_lab.rack import network, services
+from lostwax_lab.rack import namespace, network, services
 
 
 class Supervisor(SimpleXMLRPCServer):
@@ -71,13 +70,11 @@ def _end_with_owner() -> None:
 
 def main() -> None:
     state = StateDir(Path(sys.argv[1]))
-    # Until it is mounted anew, /proc is the host's, and so tells the id that the host knows us by.
-    state.pid.write_text(Path("/proc/self").readlink().name)
+    namespace.announce(state)
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     if "--tethered" in sys.argv[2:]:
         threading.Thread(target=_end_with_owner, daemon=True).start()
     try:
-        host.run("mount", "-t", "proc", "proc", "/proc")
         network.create()
         services.configure(state)
         supervisor = Supervisor(state)
