@@ -137,7 +137,7 @@ impl Member {
         })
     }
 
-    /// A refusal becomes the deployment's error.
+    /// A refusal becomes the deployment's error. Trouble that may pass does not.
     pub fn bind(&self, asked: &Binding) -> Result<Plan, Error> {
         let _writer = self.writer.lock();
         self.ensure_alive()?;
@@ -154,6 +154,7 @@ impl Member {
                 self.write(|lifecycle| lifecycle.bind(view.binding()))?;
                 Ok(self.view.lock().insert(view).plan().clone())
             }
+            Err(BindError::Store(passing @ lostwax_store::Error::Io { .. })) => Err(passing.into()),
             Err(refusal) => {
                 let cause = sanitize(&refusal.to_string());
                 self.write(|lifecycle| lifecycle.fail(&cause))?;

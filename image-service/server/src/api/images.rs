@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use lostwax_store::{Checksum, Error, ImageName, Source, Url};
@@ -80,12 +81,15 @@ pub async fn download(State(api): State<Api>, body: Bytes) -> Answer {
 
 pub async fn upload(
     State(api): State<Api>,
-    Path(name): Path<ImageName>,
-    Query(UploadOptions { checksum }): Query<UploadOptions>,
+    name: Result<Path<ImageName>, PathRejection>,
+    options: Result<Query<UploadOptions>, QueryRejection>,
     body: Body,
 ) -> Answer {
     let length = body.size_hint().exact();
+    // Before any refusal, which would otherwise not reach the caller.
     let upload = Upload::new(body);
+    let Path(name) = name.map_err(ApiError::bad_request)?;
+    let Query(UploadOptions { checksum }) = options.map_err(ApiError::bad_request)?;
     let origin = Origin {
         url: None,
         checksum,

@@ -18,23 +18,27 @@ pub struct Peer {
     /// is sent elsewhere, so a node cannot aim the service's answers at a third party.
     pub address: SocketAddr,
     pub member: Arc<Member>,
-    session: Mutex<Session>,
+    /// Two copies of the session, of which one only opens and one only seals. With one lock for
+    /// both, a node could stall the receiving thread behind its own fragments.
+    opener: Mutex<Session>,
+    sealer: Mutex<Session>,
     last_report: AtomicU64,
 }
 
 impl Peer {
-    pub fn new(session: Session, address: SocketAddr, member: Arc<Member>) -> Self {
+    pub fn new([opener, sealer]: [Session; 2], address: SocketAddr, member: Arc<Member>) -> Self {
         Self {
-            id: session.id(),
+            id: opener.id(),
             address,
             member,
-            session: Mutex::new(session),
+            opener: Mutex::new(opener),
+            sealer: Mutex::new(sealer),
             last_report: AtomicU64::new(0),
         }
     }
 
     pub fn open(&self, sealed: Sealed<'_>) -> Result<Message<Request>, lostwax_wire::Error> {
-        self.session.lock().open(sealed)
+        self.opener.lock().open(sealed)
     }
 
     /// Notes a report's tag, and tells whether no later report came before it.
@@ -51,7 +55,7 @@ impl Peer {
     ) -> io::Result<usize> {
         // Sent under the lock, or a thread that was preempted would fall behind the node's replay
         // window.
-        let mut session = self.session.lock();
+        let mut session = self.sealer.lock();
         let datagram = session.seal(message, buffer).map_err(io::Error::other)?;
         socket.send_to(datagram, self.address)
     }

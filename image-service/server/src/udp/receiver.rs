@@ -60,12 +60,13 @@ impl<'a> Receiver<'a> {
         let Some((id, nonce)) = draw().filter(|&(id, _)| self.sessions.get(id).is_none()) else {
             return Ok(());
         };
-        let Ok((welcome, session)) = hello.accept(&member.key, id, nonce) else {
+        let accept = || hello.accept(&member.key, id, nonce);
+        let (Ok((welcome, opener)), Ok((_, sealer))) = (accept(), accept()) else {
             member.count(|traffic| traffic.wrong_key_attempts += 1);
             return Err(Rejection::WrongKey);
         };
         self.send(welcome.datagram(), from);
-        let peer = Peer::new(session, from, member);
+        let peer = Peer::new([opener, sealer], from, member);
         self.sessions.offer(hello, welcome, peer, Instant::now());
         Ok(())
     }

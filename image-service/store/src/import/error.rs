@@ -12,6 +12,11 @@ pub enum ImportError {
     Unreadable { label: String, cause: io::Error },
     #[error("cannot download {url}: {cause}; check the URL and that server")]
     Download { url: String, cause: String },
+    #[error(
+        "the certificate of {url} is not trusted ({cause}); \
+         if a private authority issued it, name that one's certificate in SSL_CERT_FILE"
+    )]
+    Certificate { url: String, cause: String },
     #[error("{0}")]
     Foreign(Foreign),
     #[error("the image is cut off: {0}; download or copy it again")]

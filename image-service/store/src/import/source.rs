@@ -100,7 +100,14 @@ impl Source {
             ureq::Error::BadUri(_) | ureq::Error::Protocol(_) => {
                 failed("the server's answer or redirect is not valid HTTP".into())
             }
-            ureq::Error::Io(error) => failed(error.to_string()),
+            ureq::Error::Timeout(_) => failed(format!("no answer in {PATIENCE:?}")),
+            ureq::Error::Io(error) => match error.get_ref().and_then(|it| it.downcast_ref()) {
+                Some(rustls::Error::InvalidCertificate(cause)) => ImportError::Certificate {
+                    url: url.to_string(),
+                    cause: cause.to_string(),
+                },
+                _ => failed(error.to_string()),
+            },
             other => failed(other.to_string()),
         })?;
         if response.status() != ureq::http::StatusCode::OK {

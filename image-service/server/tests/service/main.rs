@@ -1,0 +1,11 @@
+//! The real `lostwax-images` on loopback, used as operators and nodes use it.
+
+mod api;
+mod cli;
+#[path = "../../../store/tests/store/disks.rs"]
+mod disks;
+mod harness;
+mod hostile;
+mod node;
+mod origin;
+mod protocol;

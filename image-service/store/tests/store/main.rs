@@ -1,0 +1,8 @@
+//! The store against images that `sgdisk` and `qemu-img` make, with `sgdisk` as the judge of tables.
+
+mod deployments;
+mod disks;
+mod durability;
+mod fixture;
+mod import;
+mod views;
