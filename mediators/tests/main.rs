@@ -1,0 +1,5 @@
+//! The mediators and drivers, against simulated devices.
+
+mod ahci;
+mod e1000;
+mod sim;

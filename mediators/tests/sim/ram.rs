@@ -1,0 +1,67 @@
+//! The guest's memory, which starts at address 0.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use lostwax_hal::{GuestMemory, GuestPhys, NotGuestMemory};
+
+use super::dma;
+
+pub const RAM_BYTES: u64 = 0x2_0000;
+
+#[derive(Clone)]
+pub struct Ram(Rc<RefCell<Vec<u8>>>);
+
+impl Ram {
+    pub fn new() -> Self {
+        Self(Rc::new(RefCell::new(vec![0; RAM_BYTES as usize])))
+    }
+
+    pub fn get(&self, address: u64, length: usize) -> Vec<u8> {
+        self.0.borrow()[address as usize..][..length].to_vec()
+    }
+
+    pub fn put(&self, address: u64, bytes: &[u8]) {
+        self.0.borrow_mut()[address as usize..][..bytes.len()].copy_from_slice(bytes);
+    }
+
+    /// A bus master's access, which reaches the hypervisor's buffers too.
+    pub fn dma<T>(&self, at: u64, length: usize, with: impl FnOnce(&mut [u8]) -> T) -> Option<T> {
+        match at < RAM_BYTES {
+            true => self.access(GuestPhys(at), length, with).ok(),
+            false => dma::access(at, length, with),
+        }
+    }
+
+    fn access<T>(
+        &self,
+        address: GuestPhys,
+        length: usize,
+        with: impl FnOnce(&mut [u8]) -> T,
+    ) -> Result<T, NotGuestMemory> {
+        let range = address.0 as usize..address.plus(length as u64).0 as usize;
+        let mut bytes = self.0.borrow_mut();
+        bytes.get_mut(range).map(with).ok_or(NotGuestMemory)
+    }
+}
+
+impl GuestMemory for Ram {
+    fn read(&self, address: GuestPhys, into: &mut [u8]) -> Result<(), NotGuestMemory> {
+        self.access(address, into.len(), |bytes| into.copy_from_slice(bytes))
+    }
+
+    fn write(&self, address: GuestPhys, from: &[u8]) -> Result<(), NotGuestMemory> {
+        self.access(address, from.len(), |bytes| bytes.copy_from_slice(from))
+    }
+
+    fn replace(&self, address: GuestPhys, expected: u64, new: u64) -> Result<bool, NotGuestMemory> {
+        assert!(address.0.is_multiple_of(8), "an unaligned atomic");
+        self.access(address, 8, |word| {
+            let matches = *word == expected.to_le_bytes();
+            if matches {
+                word.copy_from_slice(&new.to_le_bytes());
+            }
+            matches
+        })
+    }
+}
