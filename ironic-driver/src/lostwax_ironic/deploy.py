@@ -105,7 +105,7 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
                 background_copy=request.background_copy(node),
             )
 
-        # An earlier step, such as applying BIOS settings, may have powered the node on.
+        # An earlier step, or someone at the BMC during a long import, may have powered it on.
         manager_utils.node_power_action(task, states.POWER_OFF)
         # First, so that a conductor that dies from here on leaves a sign to clean up.
         record.set_phase(node, Phase.COPYING)

@@ -1,4 +1,5 @@
 import pytest
+import sushy
 from ironic.common import states
 from ironic.db import api as db_api
 
@@ -33,6 +34,15 @@ def test_a_finished_import_leads_to_the_boot_and_no_further(importing, bmc, serv
     assert importing.node.provision_state == states.DEPLOYWAIT
     assert importing.node.deploy_step["step"] == "deploy"
     assert bmc.is_on
+
+
+def test_a_node_powered_on_during_the_import_is_restarted(importing, bmc, service):
+    bmc.system.reset_system(sushy.ResetType.ON)
+    service.api.image.return_value = Image("disk", "ready")
+    importing.poll()
+
+    resets = [call.args[0].value for call in bmc.system.reset_system.call_args_list]
+    assert resets == ["On", "ForceOff", "On"]
 
 
 def test_a_failed_import_gives_its_cause(importing, service):
