@@ -100,7 +100,7 @@ impl Ring {
     }
 }
 
-pub struct E1000<R, C> {
+pub struct E1000<R: Registers, C: Clock> {
     card: Block<R>,
     clock: C,
     mac: [u8; 6],
@@ -231,6 +231,19 @@ impl<R: Registers, C: Clock> Nic for E1000<R, C> {
     fn stop(&mut self) {
         // Both units are off even if the reset never ends.
         let _ = self.reset();
+    }
+}
+
+/// The card must not write to rings that have been freed.
+impl<R: Registers, C: Clock> Drop for E1000<R, C> {
+    fn drop(&mut self) {
+        if self
+            .card
+            .get(regs::RECEIVE_CONTROL)
+            .contains(ReceiveControl::ENABLE)
+        {
+            self.stop();
+        }
     }
 }
 

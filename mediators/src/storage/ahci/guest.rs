@@ -101,7 +101,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
             (Some(INTERRUPTS), Some(guest)) => guest.interrupts.bits(),
             (Some(INTERRUPT_ENABLE), Some(guest)) => guest.interrupt_enable.bits(),
             (Some(COMMAND), Some(guest)) => guest.command.bits(),
-            (Some(TASK_FILE), Some(guest)) => guest.task_file.bits(),
+            (Some(TASK_FILE), _) => self.guest_task_file.unwrap_or_else(real),
             // The interrupt for the guest's last command may be on its way while the port is masked.
             (None, Some(guest)) if offset == HOST_INTERRUPTS => {
                 let pending = guest.interrupts.intersects(guest.interrupt_enable);
@@ -138,22 +138,26 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
         if !command.contains(Command::START) {
             return;
         }
+        // Some drivers write back the bits of commands that are still running.
+        let slots = slots & !self.value(self.port.base + register);
         match register {
             ACTIVE => self.doorbells.active |= slots,
-            // Some drivers write back the bits of commands that are still running.
-            _ => self.hold(command_list, slots & !self.value(self.port.base + ISSUED)),
+            _ => self.hold(command_list, slots),
         }
     }
 
     /// Notes a write that is about to reach the port.
     fn follow(&mut self, register: usize, value: u32) {
+        let command = Command::from_bits_retain(value);
         match register {
-            COMMAND if !Command::from_bits_retain(value).contains(Command::START) => {
+            COMMAND if !command.contains(Command::START) => {
                 self.doorbells.withdraw();
+                self.guest_task_file
+                    .take_if(|_| command.contains(Command::LIST_OVERRIDE));
             }
             LINK_CONTROL if Link::from_bits_retain(value).intersects(Link::DETECTION) => {
                 self.doorbells.withdraw();
-                self.in_software_reset = false;
+                self.disk_was_reset();
             }
             COMMAND | COMMAND_LIST..=RECEIVED_FIS_HIGH => {}
             // The guest is starting to recover from an error.
@@ -172,7 +176,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
         }
         if control.contains(HostControl::RESET) {
             self.doorbells.withdraw();
-            self.in_software_reset = false;
+            self.disk_was_reset();
         }
         self.port.registers.write(HOST_CONTROL, value);
         Ok(())

@@ -99,6 +99,8 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
 
     fn judge(&self, held: &Held, gate: &mut dyn Gate) -> Verdict {
         let access = match (&self.own, held.effect) {
+            // The doorbell would be lost.
+            _ if !self.usable => return Verdict::Hold,
             (Own::Lent(_), _) => return Verdict::Hold,
             // Our own command may be waiting for the guest to finish a reset with these.
             (_, Effect::Harmless | Effect::SetWriteCache(true)) => return Verdict::Pass,
@@ -126,6 +128,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
         } else if self.substitute(&held, verdict).is_err() {
             return;
         }
+        self.guest_task_file = None;
         let bit = 1 << held.slot;
         // The tag is the slot's number (5.3.2.1), but a careless driver is not worth a hang.
         let active = match held.protocol {
@@ -142,6 +145,9 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
 
     /// Follows what a command that reaches the disk does to its state.
     fn observe(&mut self, held: &Held) {
+        if held.resets {
+            self.disk_was_reset();
+        }
         self.in_software_reset = held.resets;
         match held.effect {
             Effect::SetWriteCache(on) if self.write_cache != WriteCache::Absent => {

@@ -35,7 +35,6 @@ pub struct GuestState {
     pub interrupts: Interrupts,
     pub interrupt_enable: Interrupts,
     pub command: Command,
-    pub task_file: TaskFile,
 }
 
 #[derive(Clone, Copy)]
@@ -84,7 +83,6 @@ impl Loan {
             interrupts: port.get(regs::INTERRUPTS),
             interrupt_enable: port.get(regs::INTERRUPT_ENABLE),
             command: port.get(regs::COMMAND),
-            task_file: port.get(regs::TASK_FILE),
         };
         port.set(regs::INTERRUPT_ENABLE, Interrupts::empty());
         Self {
@@ -154,9 +152,17 @@ impl Loan {
 /// Whether the link is up and the disk would take a command.
 pub fn is_ready(port: &Block<impl Registers>) -> bool {
     let busy = TaskFile::BUSY | TaskFile::DATA_REQUEST;
-    port.get(regs::LINK_STATUS) & Link::DETECTION == Link::STATUS_ESTABLISHED
+    let link = port.get(regs::LINK_STATUS);
+    (link & Link::DETECTION == Link::STATUS_ESTABLISHED || link.intersects(Link::STATUS_ASLEEP))
         && !port.get(regs::LINK_CONTROL).intersects(Link::DETECTION)
         && !port.get(regs::TASK_FILE).intersects(busy)
+}
+
+/// Whether one of the port's engines was told to stop, and has not yet.
+pub fn is_stopping(port: &Block<impl Registers>) -> bool {
+    let command = port.get(regs::COMMAND);
+    let lags = |running, switch| command.contains(running) && !command.contains(switch);
+    lags(Command::LIST_RUNNING, Command::START) || lags(Command::FIS_RUNNING, Command::FIS_RECEIVE)
 }
 
 fn outcome(port: &Block<impl Registers>) -> Option<Result<(), DiskError>> {

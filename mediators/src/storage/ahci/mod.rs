@@ -20,7 +20,7 @@ use lostwax_hal::{
 
 use super::ata::{self, IDENTIFY_BYTES, Lba, Protocol, Taskfile, WriteCache};
 use super::{Driver, Mediator};
-use crate::register::{Block, Register};
+use crate::register::Block;
 use held::Doorbells;
 use loan::{Loan, OwnMemory};
 use regs::{HostControl, Interrupts};
@@ -62,9 +62,13 @@ pub struct Ahci<R, M, C> {
     clock: C,
     info: DiskInfo,
     write_cache: WriteCache,
+    /// What a reset may set it back to.
+    initial_write_cache: WriteCache,
 
     doorbells: Doorbells,
     stand_ins: StandIns,
+    /// The status of the guest's last command, once one of ours has replaced it in the port.
+    guest_task_file: Option<u32>,
     /// Whether the controller's PCI configuration lets us use it.
     usable: bool,
     in_software_reset: bool,
@@ -115,6 +119,8 @@ impl<R: Registers + Clone, M: GuestMemory + Clone, C: Clock + Clone> Ahci<R, M, 
             stand_ins: StandIns::new(info.sector_bytes),
             info,
             write_cache,
+            initial_write_cache: write_cache,
+            guest_task_file: None,
             doorbells: Doorbells::default(),
             usable: true,
             in_software_reset: false,
@@ -131,23 +137,33 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
         self.settled_at = self.clock.now() + SETTLE;
     }
 
+    fn disk_was_reset(&mut self) {
+        self.in_software_reset = false;
+        self.guest_task_file = None;
+        // Whether the disk keeps its settings is unknown, and only `Off` is safe either way.
+        if self.initial_write_cache == WriteCache::Off {
+            self.write_cache = WriteCache::Off;
+        }
+    }
+
     /// The issue register first: a queued command leaves it only after entering the other.
     fn busy_slots(&self) -> u32 {
         self.port.read(regs::ISSUED) | self.port.read(regs::ACTIVE)
     }
 
     fn can_borrow(&self) -> bool {
-        let Register { offset, .. } = regs::HOST_CONTROL;
-        let host = || HostControl::from_bits_retain(self.port.registers.read(offset));
+        let host = self.port.registers.read(regs::HOST_CONTROL.offset);
+        let host = HostControl::from_bits_retain(host);
         self.usable
             && !self.in_software_reset
-            && host().contains(HostControl::AHCI_ENABLE)
-            && !host().contains(HostControl::RESET)
+            && host.contains(HostControl::AHCI_ENABLE)
+            && !host.contains(HostControl::RESET)
             && self.busy_slots() == 0
             && !self
                 .port
                 .get(regs::INTERRUPTS)
                 .intersects(Interrupts::FATAL)
+            && !loan::is_stopping(&self.port)
             && loan::is_ready(&self.port)
     }
 
@@ -205,6 +221,8 @@ impl<R: Registers, M: GuestMemory, C: Clock> Disk for Ahci<R, M, C> {
     fn poll(&mut self) -> Poll<Result<(), DiskError>> {
         let now = self.clock.now();
         if matches!(self.own, Own::Waiting) && self.can_borrow() {
+            self.guest_task_file
+                .get_or_insert(self.port.read(regs::TASK_FILE));
             self.own = Own::Lent(Loan::begin(&self.port, now));
         }
         let Own::Lent(loan) = &mut self.own else {
@@ -212,6 +230,12 @@ impl<R: Registers, M: GuestMemory, C: Clock> Disk for Ahci<R, M, C> {
         };
         let result = ready!(loan.poll(&self.port, &self.own_memory, now));
         self.own = Own::Idle;
+        // Our recovery may have reset the disk, and may have failed to bring it back.
+        if result.is_err() {
+            let task_file = self.guest_task_file.filter(|_| loan::is_ready(&self.port));
+            self.disk_was_reset();
+            self.guest_task_file = task_file;
+        }
         Poll::Ready(result)
     }
 }

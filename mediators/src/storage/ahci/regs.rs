@@ -50,6 +50,7 @@ bitflags! {
     #[derive(Clone, Copy)]
     pub struct Command: u32 {
         const START = 1 << 0;
+        const LIST_OVERRIDE = 1 << 3;
         const FIS_RECEIVE = 1 << 4;
         const FIS_RUNNING = 1 << 14;
         const LIST_RUNNING = 1 << 15;
@@ -64,12 +65,14 @@ bitflags! {
         const BUSY = 1 << 7;
     }
 
-    /// The DET field of both the status and the control register.
+    /// The status and the control register, whose DET fields lie alike.
     #[derive(Clone, Copy, PartialEq, Eq)]
     pub struct Link: u32 {
         const DETECTION = 0xF;
         const CONTROL_RESET = 0x1;
         const STATUS_ESTABLISHED = 0x3;
+        /// Any of the power-saving states, from which a command wakes the link.
+        const STATUS_ASLEEP = 0xE << 8;
     }
 }
 

@@ -73,12 +73,18 @@ impl StandIns {
     /// put back if it is still ours, since the guest may already be using the slot again.
     pub fn retire(&mut self, guest: &impl GuestMemory, busy: u32) {
         for swap in self.swaps.extract_if(.., |swap| busy >> swap.slot & 1 == 0) {
-            let mut ours = swap.ours;
-            ours.transferred = self.sector_bytes;
-            let ([our_counts, our_table], [counts, table]) = (ours.words(), swap.finished.words());
-            // The address was good for the swap, and the guest's memory does not shrink.
-            let _ = guest.replace(swap.address, our_counts, counts);
-            let _ = guest.replace(swap.address.plus(8), our_table, table);
+            let ([_, our_table], [counts, table]) = (swap.ours.words(), swap.finished.words());
+            if guest.replace(swap.address.plus(8), our_table, table) != Ok(true) {
+                continue;
+            }
+            // The controller need not count the bytes of a queued or a failed command (5.4.1).
+            for transferred in [0, self.sector_bytes] {
+                let mut ours = swap.ours;
+                ours.transferred = transferred;
+                if guest.replace(swap.address, ours.words()[0], counts) == Ok(true) {
+                    break;
+                }
+            }
         }
     }
 }
