@@ -30,6 +30,9 @@ const STALL: Duration = Duration::from_secs(3);
 /// Whether the engine wants to be polled again at once.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Activity {
+    /// The guest is waiting, and the next poll can do more for it.
+    Urgent,
+    /// There is work, but it may wait for a device or for idle time.
     Busy,
     /// The CPU may sleep until its next interrupt.
     Resting,
@@ -64,6 +67,7 @@ pub struct Engine {
     filler: Filler,
     pace: Pace,
     job: Option<Job>,
+    jobs_done: u64,
     /// Set from a failed disk operation until one succeeds.
     retry_at: Option<Duration>,
     commit_due: Duration,
@@ -89,6 +93,7 @@ impl Engine {
             filler,
             pace: Pace::default(),
             job: None,
+            jobs_done: 0,
             retry_at: None,
             commit_due: Duration::ZERO,
             reported_stage: Stage::Preparing,
@@ -122,12 +127,16 @@ impl Engine {
         }
         let demanded = !self.waiters.is_empty();
         let free = self.pace.is_free(turn, now);
-        let background = !demanded && (free || self.pace.has_credit(now));
+        // Even a guest that always has a command waiting must let the copy end.
+        let fetching_for_guest = wanted(&self.waiters, &self.layout, &self.map)
+            .next()
+            .is_some();
+        let background = !fetching_for_guest && (free || self.pace.has_credit(now));
         let news = self.status.stage != self.reported_stage;
 
-        if demanded || background || news {
-            self.talk(now, service, background && disk.is_available());
-        }
+        let received = (demanded || background || news)
+            && self.talk(now, service, background && disk.is_available());
+        let jobs_before = self.jobs_done;
         if self.job.is_some() {
             self.await_job(disk, now);
         } else if demanded || (background && disk.is_available()) {
@@ -145,13 +154,22 @@ impl Engine {
                 || self.committer.has_work()
                 || self.phase.is_busy()
                 || (is_copying(service) && !self.map.is_full()));
-        match demanded || productive || self.job.is_some() {
-            true => Activity::Busy,
-            false => Activity::Resting,
+        if demanded && (received || self.jobs_done != jobs_before) {
+            Activity::Urgent
+        } else if demanded || productive || self.job.is_some() {
+            Activity::Busy
+        } else {
+            Activity::Resting
         }
     }
 
-    fn talk(&mut self, now: Duration, service: &mut Service<impl Datagrams>, background: bool) {
+    /// Says whether anything was received.
+    fn talk(
+        &mut self,
+        now: Duration,
+        service: &mut Service<impl Datagrams>,
+        background: bool,
+    ) -> bool {
         let (layout, map) = (&self.layout, &self.map);
         let wanted = wanted(&self.waiters, layout, map);
         self.filler.fetch_wanted(wanted, layout, service);
@@ -166,8 +184,9 @@ impl Engine {
         if !matches!(self.phase, Phase::SayingFarewell(_) | Phase::Dismissed) {
             service.report(now, self.status);
         }
-        service.poll(now);
+        let received = service.poll(now);
         self.filler.collect(&self.layout, service);
+        received
     }
 
     fn update_status(&mut self, now: Duration, service: &Service<impl Datagrams>) {
@@ -187,34 +206,55 @@ impl Engine {
         if self.retry_at.is_some_and(|at| now < at) {
             return;
         }
-        if now >= self.commit_due && self.waiters.is_empty() && self.map.is_dirty() {
+        if now >= self.commit_due && copying && self.map.is_dirty() {
             self.commit_due = now + COMMIT_INTERVAL;
             self.committer.require(self.committer.upcoming());
         }
         let serving = self.serving.is_some();
         self.phase
             .advance_on_disk(&mut self.map, &mut self.committer, &self.layout, serving);
-        if let Some((owner, op)) = self.choose(disk.buffer(), copying) {
-            disk.start(op);
-            self.job = Some(Job {
-                owner,
-                charged_from: charged.then_some(now),
-            });
-            self.await_job(disk, now);
-        }
+        let chosen = self.choose(disk.buffer(), copying, charged);
+        let Some((owner, op)) = chosen else {
+            // Whatever failed is not wanted any more.
+            self.retry_at = None;
+            return;
+        };
+        disk.start(op);
+        self.job = Some(Job {
+            owner,
+            charged_from: charged.then_some(now),
+        });
+        self.await_job(disk, now);
     }
 
-    fn choose(&mut self, buffer: &mut [u8], copying: bool) -> Option<(Owner, DiskOp)> {
+    fn choose(
+        &mut self,
+        buffer: &mut [u8],
+        copying: bool,
+        charged: bool,
+    ) -> Option<(Owner, DiskOp)> {
         let layout = &self.layout;
-        if let Some(op) = self.serving.as_mut().and_then(|s| s.next(buffer)) {
-            return Some((Owner::Serving, op));
-        }
         if let Some(op) = self.committer.next(&mut self.map, layout, buffer) {
             return Some((Owner::Committer, op));
         }
         if let Some(op) = self.phase.next(layout, buffer) {
             return Some((Owner::Phase, op));
         }
+        // On the turns that the background has earned it goes first, or it might never go.
+        if copying
+            && charged
+            && let Some(fill) = self.choose_fill(buffer, copying)
+        {
+            return Some(fill);
+        }
+        match self.serving.as_mut().and_then(|s| s.next(buffer)) {
+            Some(op) => Some((Owner::Serving, op)),
+            None => self.choose_fill(buffer, copying),
+        }
+    }
+
+    fn choose_fill(&mut self, buffer: &mut [u8], copying: bool) -> Option<(Owner, DiskOp)> {
+        let layout = &self.layout;
         let wanted = || wanted(&self.waiters, layout, &self.map);
         let mut fill = self.filler.zero_wanted(wanted(), layout);
         fill = fill.or_else(|| self.filler.write_arrived(wanted(), layout, buffer));
@@ -241,6 +281,7 @@ impl Engine {
     }
 
     fn job_succeeded(&mut self, owner: Owner, buffer: &[u8]) {
+        self.jobs_done += 1;
         if self.retry_at.take().is_some() {
             log::info!("the disk works again");
         }

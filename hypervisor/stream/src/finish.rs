@@ -35,11 +35,14 @@ pub(crate) enum Phase {
 }
 
 impl Phase {
-    /// Whether the guest must keep off the tables, because they are on the move.
+    /// Whether the guest must keep off the tables, because they are about to move.
     pub fn is_moving_tables(&self) -> bool {
         matches!(
             self,
-            Self::ReadingTable(_) | Self::WritingTable(..) | Self::CommittingTables(_)
+            Self::CommittingMap(_)
+                | Self::ReadingTable(_)
+                | Self::WritingTable(..)
+                | Self::CommittingTables(_)
         )
     }
 

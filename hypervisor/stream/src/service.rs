@@ -85,16 +85,19 @@ impl<T: Datagrams> Service<T> {
         self.deployment
     }
 
-    /// Receives a bounded number of datagrams. With none left, it sends what is due.
-    pub(crate) fn poll(&mut self, now: Duration) {
-        for _ in 0..DATAGRAMS_PER_POLL {
+    /// Receives a bounded number of datagrams, and says whether there were any. With none left, it
+    /// sends what is due.
+    pub(crate) fn poll(&mut self, now: Duration) -> bool {
+        for received in 0..DATAGRAMS_PER_POLL {
             let Some(length) = self.transport.receive(now, &mut self.inbox) else {
-                return self.transmit(now);
+                self.transmit(now);
+                return received > 0;
             };
             if let Some(event) = self.client.receive(now, &mut self.inbox[..length]) {
                 self.handle(event);
             }
         }
+        true
     }
 
     pub(crate) fn call(&mut self, request: Request) -> Tag {

@@ -115,7 +115,10 @@ impl Udp {
             Some(dhcpv4::Event::Deconfigured) => (None, None),
             Some(dhcpv4::Event::Configured(lease)) => {
                 log::info!("DHCP gave the address {}", lease.address);
-                (Some(lease.address), lease.router)
+                // Some servers send 0.0.0.0 for "no router".
+                let real =
+                    |r: &Ipv4Addr| !(r.is_unspecified() || r.is_multicast() || r.is_broadcast());
+                (Some(lease.address), lease.router.filter(real))
             }
         };
         self.configure(address, gateway);

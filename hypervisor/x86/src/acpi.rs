@@ -86,7 +86,10 @@ impl<'a, M: GuestMemory> Tables<'a, M> {
 
     /// A missing table reads as an empty one.
     fn find(&self, wanted: &[u8; 4]) -> Result<Vec<u8>, NotGuestMemory> {
-        let table = self.tables.iter().find(|(signature, _)| signature == wanted);
+        let table = self
+            .tables
+            .iter()
+            .find(|(signature, _)| signature == wanted);
         table.map_or(Ok(Vec::new()), |&(_, address)| body(self.memory, address))
     }
 }

@@ -38,7 +38,9 @@ impl Detour {
         let levels = paging::levels(state);
         state.bitness() == 64
             && state.cpl == 0
-            && !state.rflags.intersects(RFlags::INTERRUPT_FLAG | RFlags::TRAP_FLAG)
+            && !state
+                .rflags
+                .intersects(RFlags::INTERRUPT_FLAG | RFlags::TRAP_FLAG)
             && state.rip % PAGE >= MOV_CR3_RDX.len() as u64
             && [state.rip, state.gdt.base, state.idt.base]
                 .iter()
@@ -68,13 +70,13 @@ impl Detour {
                     PageTable(entries.map(Entry))
                 }
             };
-            let (child, dropped) = match level {
-                1 => (self.code.as_ptr().expose_provenance() as u64, Flags::empty()),
-                _ => (self.tables[depth + 1].address().0, Flags::HUGE_PAGE),
+            let child = match level {
+                1 => self.code.as_ptr().expose_provenance() as u64,
+                _ => self.tables[depth + 1].address().0,
             };
             let entry = &mut self.tables[depth].0[index(state.rip, level)];
             parent = paging::present(*entry)?;
-            *entry = Entry::new(child, parent.flags() - dropped - Flags::GLOBAL);
+            *entry = Entry::new(child, parent.flags() - Flags::HUGE_PAGE - Flags::GLOBAL);
         }
         let page = GuestPhys(parent.address());
         memory.read(page, &mut self.code).ok()?;

@@ -112,7 +112,9 @@ fn walk_legacy(state: &GuestState, memory: &impl GuestMemory, linear: u64) -> Op
     };
     let directory = entry(Entry(state.cr3).address(), linear / LARGE)?;
     if directory.is_leaf(2) && state.cr4.contains(Cr4Flags::PAGE_SIZE_EXTENSION) {
-        return Some(GuestPhys(directory.address() / LARGE * LARGE + linear % LARGE));
+        return Some(GuestPhys(
+            directory.address() / LARGE * LARGE + linear % LARGE,
+        ));
     }
     let page = entry(directory.address(), linear / PAGE)?;
     Some(GuestPhys(page.target(1, linear)))

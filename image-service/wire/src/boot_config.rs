@@ -1,8 +1,6 @@
 //! `LOSTWAX.CFG`, the file on the boot media that tells a hypervisor whom to call.
 
-use alloc::borrow::ToOwned;
 use alloc::collections::BTreeMap;
-use alloc::string::String;
 use core::net::{Ipv4Addr, SocketAddrV4};
 use core::str::FromStr;
 
@@ -42,7 +40,7 @@ pub enum ConfigError {
         expected: &'static str,
     },
     #[error("it is of version {0}, and this hypervisor reads version 1")]
-    Version(String),
+    Version(u32),
 }
 
 /// How the management NIC gets its address.
@@ -94,7 +92,8 @@ impl<'a> Settings<'a> {
         let text = text.ok_or(ConfigError::Encoding)?;
         let mut values = BTreeMap::new();
         let mut unknown = None;
-        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        let lines = text.trim_start_matches('\u{feff}').lines();
+        for (number, line) in (1..).zip(lines.flat_map(|line| line.split('\r'))) {
             let line = line.split('#').next().unwrap_or_default().trim();
             if line.is_empty() {
                 continue;
@@ -112,11 +111,11 @@ impl<'a> Settings<'a> {
             }
         }
         // A later version explains an unknown setting, so it is the better thing to report.
-        match (values.get("version"), unknown) {
-            (Some(&version), _) if version != "1" => Err(ConfigError::Version(version.to_owned())),
+        let settings = Self(values);
+        match (settings.get("version", "a number"), unknown) {
+            (Ok(version), _) if version != 1 => Err(ConfigError::Version(version)),
             (_, Some(line)) => Err(ConfigError::Unknown(line)),
-            (None, _) => Err(ConfigError::Missing("version")),
-            _ => Ok(Self(values)),
+            (version, None) => version.map(|_| settings),
         }
     }
 

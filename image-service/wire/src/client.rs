@@ -45,6 +45,10 @@ struct Pending {
     attempts: u32,
     sent: Duration,
     due: Duration,
+    /// Since when it has waited with nothing to show.
+    since: Option<Duration>,
+    /// A refused fetch loads the network no more than a call, and says nothing of congestion.
+    refused: bool,
 }
 
 /// Repeats every request until it is answered, through any outage or restart of the service.
@@ -99,7 +103,8 @@ impl Client {
     /// Whether the congestion window has room for another fetch.
     pub fn can_fetch(&self) -> bool {
         let fetches = self.pending.iter();
-        let fetches = fetches.filter(|pending| matches!(pending.work, Work::Fetch(_)));
+        let fetches =
+            fetches.filter(|pending| matches!(pending.work, Work::Fetch(_)) && !pending.refused);
         fetches.count() < self.congestion.window()
     }
 
@@ -113,10 +118,10 @@ impl Client {
         })));
     }
 
-    /// For how long requests have gone without any authentic answer.
+    /// The longest that any request has gone without a part of its answer.
     pub fn silence(&self, now: Duration) -> Duration {
-        self.waiting_since
-            .map_or(Duration::ZERO, |since| now.saturating_sub(since))
+        let oldest = self.pending.iter().filter_map(|p| p.since).min();
+        oldest.map_or(Duration::ZERO, |since| now.saturating_sub(since))
     }
 
     /// The last rejection since the last authentic answer.
@@ -133,8 +138,11 @@ impl Client {
         if self.pending.is_empty() {
             return None;
         }
-        self.waiting_since.get_or_insert(now);
-        let doubtful = self.rejection.is_some() || self.silence(now) >= SESSION_DOUBT;
+        for pending in &mut self.pending {
+            pending.since.get_or_insert(now);
+        }
+        let unheard = now.saturating_sub(*self.waiting_since.get_or_insert(now));
+        let doubtful = self.rejection.is_some() || unheard >= SESSION_DOUBT;
         if (self.session.is_none() || doubtful) && now >= self.hello_due {
             self.hello_due = now + HELLO_INTERVAL;
             let hello = self.hello().datagram();
@@ -148,7 +156,7 @@ impl Client {
         let body = match &pending.work {
             Work::Call(request) => request,
             Work::Fetch(assembly) => {
-                if pending.attempts > 0 {
+                if pending.attempts > 0 && !pending.refused {
                     self.congestion.lost(pending.sent, now);
                 }
                 fetch = Request::Fetch(assembly.fetch);
@@ -194,6 +202,8 @@ impl Client {
             attempts: 0,
             sent: Duration::ZERO,
             due: Duration::ZERO,
+            since: None,
+            refused: false,
         });
         self.last_tag
     }
@@ -216,6 +226,8 @@ impl Client {
     fn answered(&mut self, now: Duration, message: Message<Response<'_>>) -> Option<Event> {
         let at = self.pending.iter().position(|p| p.tag == message.tag)?;
         let pending = &mut self.pending[at];
+        pending.since = Some(now);
+        pending.refused = matches!(message.body, Response::Reply(Reply::Refused(_)));
         let event = match (&mut pending.work, message.body) {
             (Work::Call(_), Response::Reply(reply)) => Event::Reply(message.tag, reply),
             (Work::Fetch(assembly), Response::Fragment(fragment)) => {

@@ -17,6 +17,8 @@ pub(crate) struct Congestion {
     /// Fetches completed since the window last grew.
     credit: usize,
     last_cut: Option<Duration>,
+    /// Doublings of the timeout that outlast a request, until an answer can be timed again (5.5).
+    backoff: u32,
 }
 
 impl Congestion {
@@ -29,6 +31,7 @@ impl Congestion {
             threshold: limit,
             credit: 0,
             last_cut: None,
+            backoff: 0,
         }
     }
 
@@ -39,7 +42,8 @@ impl Congestion {
     /// How long to wait after sending a request for the `attempt`th time, counted from 1.
     pub fn timeout(&self, attempt: u32) -> Duration {
         let base = (self.round_trip + 4 * self.deviation).max(MIN_TIMEOUT);
-        (base * (1 << attempt.saturating_sub(1).min(8))).min(MAX_TIMEOUT)
+        let doublings = attempt.saturating_sub(1).max(self.backoff);
+        (base * (1 << doublings.min(8))).min(MAX_TIMEOUT)
     }
 
     /// A fetch that was sent only once has completed.
@@ -47,6 +51,7 @@ impl Congestion {
         let sample = round_trip.min(MAX_TIMEOUT);
         self.deviation = (3 * self.deviation + self.round_trip.abs_diff(sample)) / 4;
         self.round_trip = (7 * self.round_trip + sample) / 8;
+        self.backoff = 0;
         self.credit += 1;
         if self.window < self.threshold || self.credit >= self.window {
             self.window = (self.window + 1).min(self.limit);
@@ -60,6 +65,7 @@ impl Congestion {
             self.window = self.window.div_ceil(2);
             self.threshold = self.window;
             self.credit = 0;
+            self.backoff = self.backoff.saturating_add(1);
             self.last_cut = Some(now);
         }
     }
