@@ -1,0 +1,65 @@
+//! Why the hypervisor cannot start, and how it says so.
+
+use alloc::string::String;
+use core::fmt::{self, Write};
+
+use lostwax_mediators::{net, storage};
+use lostwax_stream::StartError;
+use lostwax_wire::{ConfigError, MacAddress};
+
+use crate::machine::{console, host};
+
+#[derive(Debug, thiserror::Error)]
+pub enum BootError {
+    #[error("the firmware could not {action} ({status})")]
+    Firmware {
+        action: &'static str,
+        status: uefi::Status,
+    },
+    #[error("\\EFI\\BOOT\\LOSTWAX.CFG on the boot media is no good: {0}")]
+    Config(#[from] ConfigError),
+    #[error("{0}")]
+    Unsupported(&'static str),
+    #[error(
+        "no supported NIC has the address {mac}. Lostwax drives {}; this machine has: {found}",
+        net::SUPPORTED
+    )]
+    NoNic { mac: MacAddress, found: String },
+    #[error(transparent)]
+    Nic(#[from] net::ResetTimeout),
+    #[error(
+        "no supported disk. Lostwax mediates {}; this machine's storage controllers are: {found}",
+        storage::SUPPORTED
+    )]
+    NoDisk { found: String },
+    #[error(transparent)]
+    Start(#[from] StartError),
+}
+
+/// Says what a firmware call was for.
+pub trait Doing<T> {
+    fn doing(self, action: &'static str) -> Result<T, BootError>;
+}
+
+impl<T, D: fmt::Debug> Doing<T> for uefi::Result<T, D> {
+    fn doing(self, action: &'static str) -> Result<T, BootError> {
+        self.map_err(|error| BootError::Firmware {
+            action,
+            status: error.status(),
+        })
+    }
+}
+
+/// Shows a line on the firmware's own console.
+pub fn show(line: &dyn fmt::Display) {
+    uefi::system::with_stdout(|screen| {
+        let _ = writeln!(screen, "Lostwax cannot go on: {line}");
+    });
+}
+
+/// Fails in the firmware's copy, which has no log.
+pub fn halt_early(error: &dyn fmt::Display) -> ! {
+    console::last_words(format_args!("{error}"));
+    show(error);
+    host::halt()
+}

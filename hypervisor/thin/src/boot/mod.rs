@@ -1,0 +1,48 @@
+//! All that calls the firmware.
+
+mod chainload;
+mod devices;
+mod error;
+mod install;
+mod pci;
+mod prepare;
+mod reserve;
+mod resident;
+
+use uefi::{Handle, Status, boot};
+
+use crate::hypercall::News;
+
+/// The root disk, as the firmware knows it.
+#[derive(Clone, Copy)]
+struct RootDisk {
+    controller: Handle,
+    unit: u32,
+}
+
+/// What the resident copy leaves the firmware's copy to do.
+#[derive(Clone, Copy)]
+enum Outcome {
+    /// The boot media are stale. The firmware goes on to its next boot option.
+    HandBack,
+    /// The disk is whole, and boots with no hypervisor.
+    Native(RootDisk),
+    /// The caller is now a guest.
+    Guest(RootDisk),
+}
+
+/// The life of the firmware's copy.
+pub fn run() -> Status {
+    // The wait for the image service has no limit.
+    let _ = boot::set_watchdog_timer(0, 0x1_0000, None);
+    match resident::launch() {
+        Err(error) => error::halt_early(&error),
+        Ok(Outcome::HandBack) => Status::ABORTED,
+        Ok(Outcome::Native(disk)) => error::halt_early(&chainload::start(disk)),
+        Ok(Outcome::Guest(disk)) => {
+            chainload::announce_os();
+            News::tell(chainload::start(disk));
+            Status::LOAD_ERROR
+        }
+    }
+}

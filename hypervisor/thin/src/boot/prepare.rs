@@ -1,0 +1,165 @@
+//! The resident copy's start: from the boot media to an engine with its disk.
+//!
+//! The image service is reached first, so that it hears of any refusal. The disk is written last.
+
+use alloc::string::ToString;
+use alloc::vec::Vec;
+
+use lostwax_hal::DiskInfo;
+use lostwax_stream::{Engine, Service, StartError, Startup};
+use lostwax_udp::Udp;
+use lostwax_wire::{BootConfig, Key, MAX_CONFIG_BYTES, MacAddress, State};
+use uefi::proto::media::file::{File, FileAttribute, FileMode};
+use uefi::{CStr16, Status, boot, cstr16};
+use x86_64::instructions::random::RdRand;
+use zeroize::Zeroizing;
+
+use super::devices::{self, FoundDisk, NicPlace};
+use super::error::{self, BootError, Doing};
+use super::install::Survey;
+use super::pci::{self, Function};
+use super::resident::Handover;
+use super::{Outcome, RootDisk};
+use crate::machine::clock::Tsc;
+use crate::machine::{console, host};
+
+const CONFIG_PATH: &CStr16 = cstr16!("\\EFI\\BOOT\\LOSTWAX.CFG");
+
+/// RDRAND may briefly run dry. Its manual says that ten failures mean a broken CPU.
+const RANDOM_TRIES: usize = 10;
+
+enum Decision<'a> {
+    HandBack,
+    Native(RootDisk),
+    Stream(FoundDisk<'a>, alloc::boxed::Box<Engine>, Survey),
+}
+
+/// Returns only if the machine is to go on without the hypervisor.
+pub fn run(handover: &mut Handover) {
+    console::install();
+    console::set_screen(Some(|line| {
+        error::show(&line.trim_start_matches("error: "));
+    }));
+    Tsc::calibrate(boot::stall);
+    log::info!("version {}", env!("CARGO_PKG_VERSION"));
+
+    let functions = pci::functions().unwrap_or_else(|error| halt(&error, None));
+    let (mut service, mac, nic) = connect(&functions).unwrap_or_else(|error| halt(&error, None));
+    let outcome = match decide(&mut service, mac, &functions) {
+        Ok(Decision::HandBack) => Outcome::HandBack,
+        Ok(Decision::Native(disk)) => Outcome::Native(disk),
+        Ok(Decision::Stream(disk, engine, survey)) => {
+            handover.outcome = Outcome::Guest(root_disk(&disk));
+            reconnect(&functions, Some(disk.function));
+            survey.install(handover, disk, &nic, *engine, service)
+        }
+        Err(error @ BootError::Start(StartError::UnknownDeployment)) => {
+            log::error!("{error}");
+            Outcome::HandBack
+        }
+        Err(error) => halt(&error, Some(&mut service)),
+    };
+    service.close().close();
+    reconnect(&functions, None);
+    handover.outcome = outcome;
+}
+
+fn connect(functions: &[Function]) -> Result<(Service<Udp>, MacAddress, NicPlace), BootError> {
+    let config = read_config()?;
+    let (deployment, peer) = (config.credentials.deployment, config.service);
+    log::info!("deployment {deployment}, from the image service at {peer}");
+    let (nic, place) = devices::take_nic(functions, config.mac)?;
+    let udp = Udp::new(nic, config.addressing, peer, random()?);
+    let mut seed = Zeroizing::new([0; 32]);
+    for word in seed.as_chunks_mut().0 {
+        *word = random()?.to_le_bytes();
+    }
+    let service = Service::new(udp, config.credentials, Key::new(*seed), random()?);
+    Ok((service, config.mac, place))
+}
+
+fn decide<'a>(
+    service: &mut Service<Udp>,
+    mac: MacAddress,
+    functions: &'a [Function],
+) -> Result<Decision<'a>, BootError> {
+    let clock = &Tsc;
+    let mut startup = Startup { service, clock };
+    let brief = startup.describe()?;
+    if brief.state == State::Revoked {
+        log::info!("the deployment is over; going on to the next boot device");
+        return Ok(Decision::HandBack);
+    }
+    let survey = (brief.state != State::Complete).then(Survey::take);
+    let survey = survey.transpose()?;
+
+    let mut disks = devices::take_disks(functions)?;
+    let infos: Vec<DiskInfo> = disks.iter().map(|d| d.mediator.info().clone()).collect();
+    let binding = startup.bind(&brief, mac, &infos)?;
+    let DiskInfo { model, serial, .. } = &infos[binding.disk];
+    log::info!("the root disk is {model}, serial {serial}");
+    let mut disk = disks.swap_remove(binding.disk);
+
+    let Some(mut survey) = survey else {
+        log::info!("the disk is complete; booting it without the hypervisor");
+        forward_log(startup.service);
+        startup.farewell()?;
+        return Ok(Decision::Native(root_disk(&disk)));
+    };
+    survey.reserve(binding.bitmap_bytes())?;
+    let engine = startup.open(binding, &mut *disk.mediator)?;
+    Ok(Decision::Stream(disk, engine.into(), survey))
+}
+
+fn read_config() -> Result<BootConfig, BootError> {
+    let action = "read \\EFI\\BOOT\\LOSTWAX.CFG from the boot media";
+    let file = boot::get_image_file_system(boot::image_handle())
+        .and_then(|mut media| media.open_volume())
+        .and_then(|mut root| root.open(CONFIG_PATH, FileMode::Read, FileAttribute::empty()))
+        .and_then(|file| file.into_regular_file().ok_or(Status::NOT_FOUND.into()));
+    // One byte more, to tell a file that is too long.
+    let mut text = Zeroizing::new([0; MAX_CONFIG_BYTES + 1]);
+    let length = file.doing(action)?.read(&mut *text).doing(action)?;
+    Ok(BootConfig::parse(&text[..length])?)
+}
+
+fn random() -> Result<u64, BootError> {
+    let value = RdRand::new().and_then(|source| (0..RANDOM_TRIES).find_map(|_| source.get_u64()));
+    value.ok_or(BootError::Unsupported(
+        "this CPU has no working RDRAND, without which no session key is safe",
+    ))
+}
+
+fn root_disk(disk: &FoundDisk<'_>) -> RootDisk {
+    RootDisk {
+        controller: disk.function.handle,
+        unit: disk.mediator.unit(),
+    }
+}
+
+/// Gives the disk controllers back to the firmware, but for one that it must reach as a guest.
+fn reconnect(functions: &[Function], mediated: Option<&Function>) {
+    let ours = |function: &Function| mediated.is_some_and(|m| m.address == function.address);
+    let others = functions.iter().filter(|f| f.id.is_storage() && !ours(f));
+    others.for_each(Function::connect);
+}
+
+fn forward_log(service: &mut Service<Udp>) {
+    let lines = console::take_lines();
+    lines.into_iter().for_each(|line| service.log(line));
+}
+
+/// Stops here, so that the message stays on the console and no old OS on the disk boots.
+fn halt(error: &BootError, service: Option<&mut Service<Udp>>) -> ! {
+    log::error!("{error}");
+    if let Some(service) = service {
+        forward_log(service);
+        // There is nobody else to tell.
+        let _ = Startup {
+            service,
+            clock: &Tsc,
+        }
+        .fail(error.to_string());
+    }
+    host::halt()
+}

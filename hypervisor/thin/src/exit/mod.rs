@@ -1,0 +1,156 @@
+//! The exit loop, which is the same for every vendor.
+
+mod cpuid;
+mod memory;
+mod msr;
+pub mod pci;
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use lostwax_x86::ipi::Ipi;
+use lostwax_x86::state::{Gpr, GuestState};
+
+use crate::machine::apic::{Apic, Register};
+use crate::machine::msr::{Msr, Refused};
+use crate::machine::{clock, host};
+use crate::platform::Platform;
+use crate::smp::Cpu;
+use crate::vcpu::{Exit, Fault, Vcpu, Watch};
+use crate::{Vendor, leave, runtime};
+
+pub use msr::TRAPPED_WRITES;
+
+/// What RDTSCP puts in ECX.
+const TSC_AUX: Msr = Msr(0xC000_0103);
+
+/// Why an instruction was not carried out.
+#[derive(Debug, Clone, Copy)]
+pub enum Setback {
+    /// The guest runs it again.
+    Retry,
+    Fault(Fault),
+}
+
+impl From<Refused> for Setback {
+    fn from(_: Refused) -> Self {
+        Self::Fault(Fault::GeneralProtection)
+    }
+}
+
+/// One CPU's part of the hypervisor.
+struct Context {
+    cpu: &'static Cpu,
+    /// Whether the guest's next sleep is an exit.
+    ///
+    /// With nothing to do it is not, so that the CPU really sleeps. Whatever may bring new work
+    /// sets it again.
+    wants_idle_time: bool,
+    parking: bool,
+}
+
+/// Runs a guest on this CPU until it has left the hypervisor.
+///
+/// # Safety
+///
+/// `cpu` must be this CPU, which must be on that stack with interrupts off.
+pub unsafe fn run(cpu: &'static Cpu, state: GuestState) -> ! {
+    let platform = Platform::get();
+    // SAFETY: as the caller promises. All CPUs of a machine are alike, and the first was checked.
+    let (mut vcpu, detour) = unsafe {
+        host::enter(platform.host_tables.root());
+        let private = cpu.arrive();
+        let vcpu = Vendor::start(&platform.vendor, &mut private.vendor, state);
+        (vcpu, &mut *private.detour)
+    };
+    let mut context = Context {
+        cpu,
+        wants_idle_time: true,
+        parking: false,
+    };
+    loop {
+        let exit = context.run_guest(&mut vcpu);
+        let state = vcpu.state();
+        if leave::is_ordered() && matches!(exit, Exit::Cpuid { .. } | Exit::Timestamp { .. }) {
+            leave::attempt(cpu, state, detour);
+        }
+        match context.handle(exit, state) {
+            Ok(length) => state.skip(length),
+            Err(Setback::Retry) => {}
+            Err(Setback::Fault(fault)) => vcpu.inject(fault),
+        }
+    }
+}
+
+impl Context {
+    fn run_guest(&mut self, vcpu: &mut impl Vcpu) -> Exit {
+        let parking = core::mem::take(&mut self.parking);
+        self.cpu.enter_guest(parking);
+        // Read after the store: either we see the order, or its giver sees us parked.
+        let leaving = leave::is_ordered();
+        if leaving && parking {
+            self.cpu.depart();
+            leave::stop();
+        }
+        let timestamp = leaving && vcpu.state().bitness() == 64;
+        let sleep = self.wants_idle_time && !parking;
+        let exit = vcpu.run(Watch { sleep, timestamp });
+        self.cpu.enter_host();
+        runtime::EXITS.fetch_add(1, Relaxed);
+        exit
+    }
+
+    /// Carries out the instruction, and returns its length.
+    fn handle(&mut self, exit: Exit, state: &mut GuestState) -> Result<u8, Setback> {
+        match exit {
+            Exit::Cpuid { length } => {
+                cpuid::handle(state);
+                Ok(length)
+            }
+            Exit::Timestamp { length, with_cpu } => {
+                if with_cpu {
+                    state[Gpr::RCX] = TSC_AUX.read()?;
+                }
+                state.set_edx_eax(clock::ticks());
+                Ok(length)
+            }
+            Exit::Sleep { for_good: true, .. } => {
+                self.parking = true;
+                Err(Setback::Retry)
+            }
+            // The sleep ends at once, which any guest takes for an interrupt that it missed. To
+            // run it again would open a gap after its STI in which a real one could be.
+            Exit::Sleep { length, .. } => {
+                self.wants_idle_time = runtime::idle(self.cpu.id);
+                Ok(length)
+            }
+            Exit::ReadMsr { length } => msr::read(state).map(|()| length),
+            Exit::WriteMsr { length } => self.write_msr(state).map(|()| length),
+            Exit::Port {
+                length,
+                port,
+                width,
+                write,
+            } => pci::port_access(state, port, width, write).map(|()| length),
+            Exit::Memory { address } => self.access_memory(state, address),
+            Exit::Handled => Ok(0),
+        }
+    }
+
+    fn send_ipi(&self, apic: &Apic, ipi: Ipi) -> Result<(), Setback> {
+        let cpus = &Platform::get().cpus;
+        let ipi = cpus.mediate(self.cpu, ipi, leave::is_ordered());
+        Ok(apic.forward(ipi.ok_or(Setback::Retry)?)?)
+    }
+
+    fn wrote_apic(&mut self, register: Register) {
+        match register {
+            Register::END_OF_INTERRUPT => {
+                self.wants_idle_time = true;
+                runtime::tick();
+            }
+            // A CPU that is going offline turns its APIC off, and we must see it park.
+            Register::SPURIOUS_VECTOR => self.wants_idle_time = true,
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! The one CPUID leaf that the hypervisor answers itself.
+//!
+//! Any guest may ask it whether Lostwax is still there. The firmware's copy of this image also uses
+//! it, once, to say how the boot went. The usual hypervisor leaves and bit are left alone, so that
+//! the OS behaves as on the bare machine that it is about to have.
+
+use core::arch::x86_64::{__cpuid_count, CpuidResult};
+
+/// "LW", in the range that no CPU uses.
+pub const LEAF: u32 = 0x4C57_0000;
+
+const SIGNATURE: &[u8; 12] = b"Lostwax thin";
+
+/// Passed as the subleaf.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[repr(u32)]
+pub enum News {
+    #[error("the OS has taken over from the firmware")]
+    OsStarted = 1,
+    #[error(
+        "the firmware finds no \\EFI\\BOOT\\BOOTX64.EFI on the image; install its boot loader at \
+         that path"
+    )]
+    NoLoader,
+    #[error("the firmware refuses the image's boot loader; check Secure Boot's keys")]
+    LoaderRefused,
+    #[error("the image's boot loader gave up; see the console for its reason")]
+    LoaderReturned,
+}
+
+impl News {
+    pub fn tell(self) {
+        __cpuid_count(LEAF, self as u32);
+    }
+
+    pub fn from_subleaf(subleaf: u32) -> Option<Self> {
+        use News::*;
+        let all = [OsStarted, NoLoader, LoaderRefused, LoaderReturned];
+        all.into_iter().find(|&news| news as u32 == subleaf)
+    }
+}
+
+pub fn answer() -> CpuidResult {
+    let word = |n: usize| u32::from_le_bytes(SIGNATURE.as_chunks().0[n]);
+    CpuidResult {
+        eax: LEAF,
+        ebx: word(0),
+        ecx: word(1),
+        edx: word(2),
+    }
+}

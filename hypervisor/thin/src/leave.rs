@@ -1,0 +1,204 @@
+//! Taking the CPUs out of the hypervisor for good, with no help from the guest.
+//!
+//! Once the order is given, each CPU traps the guest's reads of the time-stamp counter. Kernels
+//! make those all the time, often with interrupts off, and the CPU leaves at the first that suits
+//! a [`Detour`].
+
+use core::arch::{asm, naked_asm};
+use core::mem::offset_of;
+use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use lostwax_x86::detour::Detour;
+use lostwax_x86::ipi::Ipi;
+use lostwax_x86::paging::PAGE;
+use lostwax_x86::state::{Gpr, GuestState, Table};
+use x86_64::VirtAddr;
+use x86_64::registers::control::{Cr0Flags, Cr4Flags};
+use x86_64::structures::DescriptorTablePointer;
+
+use crate::Vendor;
+use crate::machine::apic::{Apic, Register};
+use crate::machine::host;
+use crate::machine::memory::Ram;
+use crate::machine::msr::Msr;
+use crate::platform::Platform;
+use crate::smp::Cpu;
+use crate::vcpu::Vcpu;
+
+/// Lower vectors are exceptions.
+const FIRST_INTERRUPT: u8 = 32;
+
+static LEAVING: AtomicBool = AtomicBool::new(false);
+
+pub fn is_ordered() -> bool {
+    LEAVING.load(SeqCst)
+}
+
+/// Orders every CPU out. Nothing may need mediating any more.
+pub fn order() {
+    LEAVING.store(true, SeqCst);
+    let apic = Apic::current();
+    Platform::get().cpus.reset_parked(&apic);
+    // An idle CPU may sleep for minutes. A timer interrupt that comes early wakes it, and is the
+    // one interrupt that every OS takes without asking why.
+    let vector = apic.read(Register::TIMER_VECTOR) as u8;
+    if vector >= FIRST_INTERRUPT {
+        apic.send(Ipi::to_others(vector));
+    }
+}
+
+/// Leaves a CPU that runs nothing halted, outside the hypervisor, until its next INIT.
+pub fn stop() -> ! {
+    // SAFETY: the guest is not run again.
+    unsafe { Vendor::release() };
+    host::halt()
+}
+
+/// Goes on with the guest natively, if it has stopped at a good place.
+///
+/// The instruction there must overwrite RDX without reading it.
+pub fn attempt(cpu: &Cpu, state: &GuestState, detour: &mut Detour) {
+    let Some((root, state)) = detour.build(state, &Ram, &Platform::get().host_tables) else {
+        return;
+    };
+    let context = match state.cr4.contains(Cr4Flags::PCID) {
+        true => state.cr3 % PAGE,
+        false => 0,
+    };
+    let frame = Frame {
+        root: root.0,
+        root_in_context: root.0 | context,
+        cr0: state.cr0.bits(),
+        cr4: state.cr4.bits(),
+        gdt: pointer(state.gdt),
+        idt: pointer(state.idt),
+        ds: state.ds.selector,
+        es: state.es.selector,
+        gprs: state.gprs,
+        rip: state.rip,
+        cs: state.cs.selector.into(),
+        rflags: state.rflags.bits(),
+        rsp: state[Gpr::RSP],
+        ss: state.ss.selector.into(),
+    };
+    cpu.depart();
+    // SAFETY: the host needs none of these registers for the few instructions that it has left,
+    // and both it and the guest are in long mode. The detour maps this code and this stack.
+    unsafe {
+        Msr::PAT
+            .write(state.pat)
+            .and_then(|()| Msr::EFER.write(state.efer.bits() | Vendor::HOST_EFER))
+            .expect("values that the guest was running with");
+        asm!(
+            "mov cr2, {}",
+            "mov dr6, {}",
+            "mov dr7, {}",
+            in(reg) state.cr2,
+            in(reg) state.dr6,
+            in(reg) state.dr7,
+            options(nomem, nostack),
+        );
+        resume(&frame)
+    }
+}
+
+fn pointer(table: Table) -> DescriptorTablePointer {
+    DescriptorTablePointer {
+        limit: table.limit,
+        base: VirtAddr::new_truncate(table.base),
+    }
+}
+
+/// From `gprs` on, it is popped as a stack.
+#[repr(C)]
+struct Frame {
+    root: u64,
+    root_in_context: u64,
+    cr0: u64,
+    cr4: u64,
+    gdt: DescriptorTablePointer,
+    idt: DescriptorTablePointer,
+    ds: u16,
+    es: u16,
+    gprs: [u64; 16],
+    rip: u64,
+    cs: u64,
+    rflags: u64,
+    rsp: u64,
+    ss: u64,
+}
+
+#[unsafe(naked)]
+unsafe extern "sysv64" fn resume(frame: &Frame) -> ! {
+    naked_asm!(
+        // The number of paging levels can only change with paging off, in 32-bit code.
+        "    lea rsi, [rip + 3f]",
+        "    lea rax, [rip + 2f]",
+        "    push {code_32}",
+        "    push rax",
+        "    retfq",
+        ".code32",
+        "2:  mov eax, cr0",
+        "    xor eax, {paging}",
+        "    mov cr0, eax",
+        "    mov eax, [edi + {cr4}]",
+        "    and eax, {paging_mode}",
+        "    mov cr4, eax",
+        "    mov eax, [edi + {root}]",
+        "    mov cr3, eax",
+        "    mov eax, [edi + {cr0}]",
+        "    mov cr0, eax",
+        "    push {code_64}",
+        "    push esi",
+        "    retf",
+        ".code64",
+        "3:  mov edi, edi",
+        "    mov esp, esp",
+        "    mov rax, [rdi + {cr4}]",
+        "    mov cr4, rax",
+        // Run in the guest's TLB context, with all others emptied, so that its CR3 drops all of us.
+        "    mov rcx, [rdi + {root_in_context}]",
+        "    mov cr3, rcx",
+        "    mov rcx, rax",
+        "    xor rcx, {global_pages}",
+        "    mov cr4, rcx",
+        "    mov cr4, rax",
+        // Be on the guest's segments before an NMI can come, so that its handler can return here.
+        "    lgdt [rdi + {gdt}]",
+        "    lidt [rdi + {idt}]",
+        "    mov ds, word ptr [rdi + {ds}]",
+        "    mov es, word ptr [rdi + {es}]",
+        "    mov rax, rsp",
+        "    push qword ptr [rdi + {ss}]",
+        "    push rax",
+        "    pushfq",
+        "    push qword ptr [rdi + {cs}]",
+        "    lea rax, [rip + 4f]",
+        "    push rax",
+        "    iretq",
+        "4:  call {release}",
+        "    lea rsp, [rdi + {gprs}]",
+        // The first RBP skips RSP's place.
+        ".irp register, rax, rcx, rdx, rbx, rbp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15",
+        "    pop \\register",
+        ".endr",
+        "    iretq",
+        code_32 = const host::CODE_32,
+        code_64 = const host::CODE_64,
+        paging = const Cr0Flags::PAGING.bits(),
+        paging_mode = const Cr4Flags::PHYSICAL_ADDRESS_EXTENSION.union(Cr4Flags::L5_PAGING).bits(),
+        global_pages = const Cr4Flags::PAGE_GLOBAL.bits(),
+        root = const offset_of!(Frame, root),
+        root_in_context = const offset_of!(Frame, root_in_context),
+        cr0 = const offset_of!(Frame, cr0),
+        cr4 = const offset_of!(Frame, cr4),
+        gdt = const offset_of!(Frame, gdt),
+        idt = const offset_of!(Frame, idt),
+        ds = const offset_of!(Frame, ds),
+        es = const offset_of!(Frame, es),
+        cs = const offset_of!(Frame, cs),
+        ss = const offset_of!(Frame, ss),
+        gprs = const offset_of!(Frame, gprs),
+        release = sym <Vendor as Vcpu>::release,
+    )
+}

@@ -1,0 +1,42 @@
+//! Time, from the time-stamp counter.
+
+use core::arch::x86_64::_rdtsc;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::time::Duration;
+
+use lostwax_hal::Clock;
+
+const CALIBRATION: Duration = Duration::from_millis(5);
+
+static TICKS_PER_MICROSECOND: AtomicU64 = AtomicU64::new(1);
+static LATEST: AtomicU64 = AtomicU64::new(0);
+
+#[derive(Clone, Copy)]
+pub struct Tsc;
+
+impl Tsc {
+    /// A wait can only overrun, so the shortest of a few is the best.
+    pub fn calibrate(wait: impl Fn(Duration)) {
+        let sample = |_| {
+            let start = ticks();
+            wait(CALIBRATION);
+            (ticks() - start) / CALIBRATION.as_micros() as u64
+        };
+        let rate = (0..4).map(sample).min().unwrap_or(1);
+        TICKS_PER_MICROSECOND.store(rate.max(1), Relaxed);
+    }
+}
+
+impl Clock for Tsc {
+    /// Never runs backwards, even where the CPUs' counters differ.
+    fn now(&self) -> Duration {
+        let now = ticks();
+        let now = LATEST.fetch_max(now, Relaxed).max(now);
+        Duration::from_micros(now / TICKS_PER_MICROSECOND.load(Relaxed))
+    }
+}
+
+pub fn ticks() -> u64 {
+    // SAFETY: RDTSC has no effects, and every x86-64 CPU has it.
+    unsafe { _rdtsc() }
+}

@@ -1,0 +1,149 @@
+//! The hypervisor's own GDT and IDT.
+//!
+//! The host runs with interrupts off and never uses FS, GS, the task register or a vector register.
+//! So those stay the guest's across an exit, with nothing to save.
+
+use core::arch::{asm, global_asm};
+
+use lostwax_hal::HostPhys;
+use spin::Once;
+use x86_64::VirtAddr;
+use x86_64::instructions::{hlt, interrupts};
+use x86_64::registers::control::Cr2;
+use x86_64::structures::DescriptorTablePointer;
+use x86_64::structures::gdt::DescriptorFlags;
+use x86_64::structures::idt::ExceptionVector;
+
+use super::msr;
+
+pub const CODE_64: u16 = 0x08;
+pub const DATA: u16 = 0x10;
+pub const CODE_32: u16 = 0x18;
+
+pub static GDT: [u64; 4] = [
+    0,
+    DescriptorFlags::KERNEL_CODE64.bits(),
+    DescriptorFlags::KERNEL_DATA.bits(),
+    DescriptorFlags::KERNEL_CODE32.bits(),
+];
+
+const EXCEPTIONS: usize = 32;
+const STUB_BYTES: usize = 16;
+/// The vectors for which the CPU pushes an error code.
+const WITH_ERROR_CODE: u32 = 1 << 8 | 0b1_1111 << 10 | 1 << 17 | 1 << 21 | 0b11 << 29;
+
+static IDT: Once<[[u64; 2]; EXCEPTIONS]> = Once::new();
+
+/// Moves this CPU onto our tables, for good.
+///
+/// # Safety
+///
+/// Interrupts must be off, and `root` must map all memory at its physical address.
+pub unsafe fn enter(root: HostPhys) {
+    let idt = IDT.call_once(|| {
+        let stubs = &raw const lostwax_exception_stubs as u64;
+        core::array::from_fn(|vector| interrupt_gate(stubs + (vector * STUB_BYTES) as u64))
+    });
+    // SAFETY: the tables are static, and the segments are flat like those that they replace.
+    unsafe {
+        asm!(
+            "mov cr3, {root}",
+            "lgdt [{gdt}]",
+            "lidt [{idt}]",
+            "mov ds, {data:e}",
+            "mov es, {data:e}",
+            "mov ss, {data:e}",
+            "push {code}",
+            "lea {root}, [rip + 2f]",
+            "push {root}",
+            "retfq",
+            "2:",
+            root = inout(reg) root.0 => _,
+            gdt = in(reg) &pointer_to(&GDT),
+            idt = in(reg) &pointer_to(idt),
+            data = in(reg) u32::from(DATA),
+            code = const CODE_64,
+        );
+    }
+}
+
+pub fn halt() -> ! {
+    interrupts::disable();
+    loop {
+        hlt();
+    }
+}
+
+fn pointer_to<T>(table: &'static T) -> DescriptorTablePointer {
+    DescriptorTablePointer {
+        limit: size_of::<T>() as u16 - 1,
+        base: VirtAddr::from_ptr(table),
+    }
+}
+
+/// APM 4.8.4.
+fn interrupt_gate(handler: u64) -> [u64; 2] {
+    const PRESENT_INTERRUPT_GATE: u64 = 0x8E << 40;
+    let offset = handler & 0xFFFF | (handler >> 16 & 0xFFFF) << 48;
+    let low = offset | u64::from(CODE_64) << 16 | PRESENT_INTERRUPT_GATE;
+    [low, handler >> 32]
+}
+
+#[repr(C)]
+struct Frame {
+    vector: u64,
+    error_code: u64,
+    rip: u64,
+}
+
+extern "sysv64" fn exception(frame: &mut Frame) {
+    let is = |vector: ExceptionVector| frame.vector == vector as u64;
+    match msr::recovery(frame.rip) {
+        Some(rip) if is(ExceptionVector::GeneralProtection) => frame.rip = rip,
+        // Only a CPU that has stopped for good lets one in.
+        _ if is(ExceptionVector::NonMaskableInterrupt) => {}
+        _ => panic!(
+            "exception {} (code {:#x}) at {:#x}, CR2 {:#x}",
+            frame.vector,
+            frame.error_code,
+            frame.rip,
+            Cr2::read_raw(),
+        ),
+    }
+}
+
+unsafe extern "C" {
+    static lostwax_exception_stubs: u8;
+}
+
+global_asm!(
+    ".globl lostwax_exception_stubs",
+    ".balign {stub_bytes}",
+    "lostwax_exception_stubs:",
+    ".set .Lvector, 0",
+    ".rept {exceptions}",
+    "    .balign {stub_bytes}",
+    "    .if (({with_error_code} >> .Lvector) & 1) == 0",
+    "        pushq $0",
+    "    .endif",
+    "    pushq $.Lvector",
+    "    jmp 2f",
+    "    .set .Lvector, .Lvector + 1",
+    ".endr",
+    "2:",
+    ".irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11",
+    "    pushq %\\register",
+    ".endr",
+    "    leaq 9*8(%rsp), %rdi",
+    "    call {exception}",
+    ".irp register, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax",
+    "    popq %\\register",
+    ".endr",
+    "    addq $2*8, %rsp",
+    "    iretq",
+    stub_bytes = const STUB_BYTES,
+    exceptions = const EXCEPTIONS,
+    with_error_code = const WITH_ERROR_CODE,
+    exception = sym exception,
+    options(att_syntax),
+);

@@ -1,0 +1,176 @@
+//! Physical memory: what the guest may name, and devices' registers.
+//!
+//! The firmware's page tables and ours both map every address to itself.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+use core::ptr;
+use core::sync::atomic::{AtomicU64, Ordering, fence};
+
+use lostwax_hal::{GuestMemory, GuestPhys, NotGuestMemory, Registers};
+use spin::Once;
+
+/// What the guest finds at addresses that are not simply its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Trap {
+    /// Our memory and our NIC: reads give all ones, and writes are dropped.
+    Hidden,
+    /// The pages with the disk controller's registers.
+    Disk,
+    /// Its PCI configuration. Only writes are trapped.
+    DiskConfig,
+    /// The local APIC. Only writes are trapped.
+    Apic,
+}
+
+pub struct AddressSpace {
+    pub end: u64,
+    /// Whole pages.
+    pub traps: Vec<(Range<u64>, Trap)>,
+}
+
+static SPACE: Once<AddressSpace> = Once::new();
+
+impl AddressSpace {
+    /// From here on, [`Ram`] refuses all that the guest cannot reach directly.
+    pub fn enforce(self) {
+        SPACE.call_once(|| self);
+    }
+
+    pub fn trap_at(GuestPhys(address): GuestPhys) -> Option<Trap> {
+        let mut traps = SPACE.get()?.traps.iter();
+        let found = traps.find(|(range, _)| range.contains(&address));
+        found.map(|&(_, trap)| trap)
+    }
+
+    fn admits(&self, start: u64, end: u64) -> bool {
+        let apart = |(range, _): &(Range<u64>, Trap)| end <= range.start || range.end <= start;
+        end <= self.end && self.traps.iter().all(apart)
+    }
+}
+
+/// The guest's memory. Before there is a guest, the addresses come from the firmware's own tables.
+#[derive(Clone, Copy)]
+pub struct Ram;
+
+impl Ram {
+    fn pointer(address: GuestPhys, bytes: usize) -> Result<*mut u8, NotGuestMemory> {
+        let end = address.plus(bytes as u64);
+        match SPACE
+            .get()
+            .is_none_or(|space| space.admits(address.0, end.0))
+        {
+            true => Ok(ptr::with_exposed_provenance_mut(address.0 as usize)),
+            false => Err(NotGuestMemory),
+        }
+    }
+}
+
+impl GuestMemory for Ram {
+    fn read(&self, address: GuestPhys, into: &mut [u8]) -> Result<(), NotGuestMemory> {
+        let from = Self::pointer(address, into.len())?;
+        // SAFETY: the source is mapped and is not ours, and the destination is a slice.
+        unsafe { copy(from, into.as_mut_ptr(), into.len()) };
+        Ok(())
+    }
+
+    fn write(&self, address: GuestPhys, from: &[u8]) -> Result<(), NotGuestMemory> {
+        let into = Self::pointer(address, from.len())?;
+        // SAFETY: the source is a slice, and the destination is mapped and is not ours.
+        unsafe { copy(from.as_ptr(), into, from.len()) };
+        Ok(())
+    }
+
+    fn replace(&self, address: GuestPhys, expected: u64, new: u64) -> Result<bool, NotGuestMemory> {
+        let word = Self::pointer(address, size_of::<u64>())?.cast::<u64>();
+        if word.is_null() || !word.is_aligned() {
+            return Err(NotGuestMemory);
+        }
+        // SAFETY: the word is mapped, aligned and not ours.
+        let word = unsafe { AtomicU64::from_ptr(word) };
+        let order = Ordering::SeqCst;
+        Ok(word.compare_exchange(expected, new, order, order).is_ok())
+    }
+}
+
+/// In assembly, because the guest's side may be at address 0 and may change under us. Whole words
+/// go first, so that a page-table entry is never read half old and half new.
+unsafe fn copy(from: *const u8, into: *mut u8, bytes: usize) {
+    // SAFETY: the caller vouches for both ranges.
+    unsafe {
+        core::arch::asm!(
+            "rep movsq",
+            "mov rcx, {rest}",
+            "rep movsb",
+            rest = in(reg) bytes % 8,
+            inout("rcx") bytes / 8 => _,
+            inout("rsi") from => _,
+            inout("rdi") into => _,
+            options(nostack, preserves_flags),
+        );
+    }
+}
+
+/// A device's memory-mapped registers.
+#[derive(Clone)]
+pub struct Mmio(Range<u64>);
+
+impl Mmio {
+    /// # Safety
+    ///
+    /// The range must hold a device's registers, or nothing at all.
+    pub unsafe fn new(range: Range<u64>) -> Self {
+        Self(range)
+    }
+
+    /// Reads 1, 2, 4 or 8 bytes.
+    pub fn load(&self, offset: usize, width: u8) -> u64 {
+        let Some(at) = self.pointer(offset, width) else {
+            return u64::MAX;
+        };
+        // SAFETY: the register is inside the range, and aligned.
+        unsafe {
+            match width {
+                1 => at.read_volatile().into(),
+                2 => at.cast::<u16>().read_volatile().into(),
+                4 => at.cast::<u32>().read_volatile().into(),
+                _ => at.cast::<u64>().read_volatile(),
+            }
+        }
+    }
+
+    /// Writes 1, 2, 4 or 8 bytes.
+    pub fn store(&self, offset: usize, width: u8, value: u64) {
+        let Some(at) = self.pointer(offset, width) else {
+            return;
+        };
+        fence(Ordering::Release);
+        // SAFETY: the register is inside the range, and aligned.
+        unsafe {
+            match width {
+                1 => at.write_volatile(value as u8),
+                2 => at.cast::<u16>().write_volatile(value as u16),
+                4 => at.cast::<u32>().write_volatile(value as u32),
+                _ => at.cast::<u64>().write_volatile(value),
+            }
+        }
+    }
+
+    /// Any other access is answered as an absent device would.
+    fn pointer(&self, offset: usize, width: u8) -> Option<*mut u8> {
+        let address = self.0.start + offset as u64;
+        let sound =
+            address.is_multiple_of(width.into()) && address + u64::from(width) <= self.0.end;
+        sound.then(|| ptr::with_exposed_provenance_mut(address as usize))
+    }
+}
+
+impl Registers for Mmio {
+    fn read(&self, offset: usize) -> u32 {
+        self.load(offset, 4) as u32
+    }
+
+    fn write(&self, offset: usize, value: u32) {
+        self.store(offset, 4, value.into());
+    }
+}

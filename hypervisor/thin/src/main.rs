@@ -1,0 +1,43 @@
+//! `lostwax.efi`: a hypervisor that lends its guest a whole disk, and then leaves.
+//!
+//! The image runs twice over. The firmware's copy moves a second copy into reserved memory and
+//! calls it. That one, the resident copy, starts the deployment, puts the CPU under itself, and
+//! lets the first go on as its guest, which starts the boot loader on the disk.
+//!
+//! - [`boot`] is all that calls the firmware. No exit ever does.
+//! - [`machine`] is the bare hardware: memory, clock, console, APIC and the host's own tables.
+//! - [`vcpu`] is the seam between vendors, and [`svm`] the AMD side of it.
+//! - [`exit`] handles what the guest does, [`runtime`] gives the engine its time, [`smp`] catches
+//!   the other CPUs, and [`leave`] takes each of them out again.
+
+#![no_std]
+#![no_main]
+
+extern crate alloc;
+
+mod boot;
+mod exit;
+mod hypercall;
+mod leave;
+mod machine;
+mod platform;
+mod runtime;
+mod smp;
+mod svm;
+mod vcpu;
+
+use core::panic::PanicInfo;
+
+/// The virtualization extension in use.
+type Vendor = svm::Svm;
+
+#[uefi::entry]
+fn main() -> uefi::Status {
+    boot::run()
+}
+
+#[panic_handler]
+fn panic(info: &PanicInfo<'_>) -> ! {
+    machine::console::last_words(format_args!("internal error, please report it: {info}"));
+    machine::host::halt()
+}

@@ -1,0 +1,170 @@
+//! Keeping every CPU under the hypervisor.
+//!
+//! An INIT takes a CPU out of the hypervisor, and a start-up IPI would then run the guest's code on
+//! it natively, past the disk mediator. So the guest's IPIs are trapped. The INIT goes through, and
+//! the start-up is pointed at our trampoline, which starts a guest at the vector that was meant.
+
+pub mod trampoline;
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::cell::UnsafeCell;
+use core::sync::atomic::{AtomicU8, Ordering::SeqCst};
+
+use lostwax_hal::DmaBuffer;
+use lostwax_x86::detour::Detour;
+use lostwax_x86::ipi::{ApicId, Ipi, Kind};
+
+use crate::Vendor;
+use crate::machine::apic::Apic;
+use crate::vcpu::Vcpu;
+
+const STACK_BYTES: usize = 64 << 10;
+
+/// Where a CPU is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+enum Place {
+    /// Not started since its last INIT, or gone for good.
+    Outside,
+    /// In the hypervisor, perhaps with a lock, so that an INIT must wait.
+    Host,
+    Guest,
+    /// In a guest that has halted with interrupts off, as an offline CPU does.
+    Parked,
+}
+
+/// What only the CPU itself touches.
+pub struct Private {
+    pub vendor: <Vendor as Vcpu>::Memory,
+    pub detour: Box<Detour>,
+}
+
+pub struct Cpu {
+    pub id: ApicId,
+    place: AtomicU8,
+    /// Of the guest's last start-up IPI for it.
+    vector: AtomicU8,
+    stack: DmaBuffer,
+    private: UnsafeCell<Private>,
+}
+
+// SAFETY: other CPUs use only the id and the atomics.
+unsafe impl Sync for Cpu {}
+
+impl Cpu {
+    /// The heap that one takes, besides the vendor's part.
+    pub const HEAP_BYTES: usize = STACK_BYTES + 2 * size_of::<Detour>();
+
+    pub fn stack_top(&self) -> u64 {
+        self.stack.address(0).0 + STACK_BYTES as u64
+    }
+
+    pub fn startup_vector(&self) -> u8 {
+        self.vector.load(SeqCst)
+    }
+
+    /// # Safety
+    ///
+    /// Only this CPU may call it, once each time that it starts. An INIT has ended any earlier use.
+    #[expect(clippy::mut_from_ref, reason = "see the contract")]
+    pub unsafe fn arrive(&self) -> &mut Private {
+        self.place.store(Place::Host as u8, SeqCst);
+        // SAFETY: as the caller promises.
+        unsafe { &mut *self.private.get() }
+    }
+
+    pub fn enter_guest(&self, parked: bool) {
+        let place = if parked { Place::Parked } else { Place::Guest };
+        self.place.store(place as u8, SeqCst);
+    }
+
+    /// Never returns if an INIT is on its way: the CPU must take no lock before it lands.
+    pub fn enter_host(&self) {
+        if !self.shift(Place::Guest, Place::Host) && !self.shift(Place::Parked, Place::Host) {
+            crate::leave::stop();
+        }
+    }
+
+    pub fn depart(&self) {
+        self.place.store(Place::Outside as u8, SeqCst);
+    }
+
+    fn is(&self, place: Place) -> bool {
+        self.place.load(SeqCst) == place as u8
+    }
+
+    fn shift(&self, from: Place, to: Place) -> bool {
+        let swap = self
+            .place
+            .compare_exchange(from as u8, to as u8, SeqCst, SeqCst);
+        swap.is_ok()
+    }
+
+    /// Says whether an INIT may be sent now.
+    fn doom(&self) -> bool {
+        self.shift(Place::Guest, Place::Outside)
+            || self.shift(Place::Parked, Place::Outside)
+            || self.is(Place::Outside)
+    }
+}
+
+pub struct Cpus {
+    all: Vec<Cpu>,
+    trampoline_vector: u8,
+}
+
+impl Cpus {
+    pub fn new(ids: &[ApicId], trampoline_vector: u8) -> Self {
+        let cpu = |&id| Cpu {
+            id,
+            place: AtomicU8::new(Place::Outside as u8),
+            vector: AtomicU8::new(0),
+            stack: DmaBuffer::new(STACK_BYTES),
+            private: UnsafeCell::new(Private {
+                vendor: Vendor::memory(),
+                detour: Box::new(Detour::EMPTY),
+            }),
+        };
+        Self {
+            all: ids.iter().map(cpu).collect(),
+            trampoline_vector,
+        }
+    }
+
+    pub fn find(&self, id: ApicId) -> Option<&Cpu> {
+        self.all.iter().find(|cpu| cpu.id == id)
+    }
+
+    pub fn virtualized(&self) -> u32 {
+        let inside = self.all.iter().filter(|cpu| !cpu.is(Place::Outside));
+        inside.count() as u32
+    }
+
+    /// The IPI to send for one of the guest's, or `None` if it must try again in a moment.
+    pub fn mediate(&self, sender: &Cpu, ipi: Ipi, leaving: bool) -> Option<Ipi> {
+        let others = self.all.iter().filter(|cpu| cpu.id != sender.id);
+        match ipi.kind() {
+            Kind::Init => {
+                let mut targets = others.filter(|cpu| ipi.reaches(cpu.id) == Some(true));
+                targets.all(Cpu::doom).then_some(ipi)
+            }
+            Kind::Startup { vector } if !leaving => {
+                for cpu in others.filter(|cpu| ipi.reaches(cpu.id) != Some(false)) {
+                    cpu.vector.store(vector, SeqCst);
+                }
+                Some(ipi.with_vector(self.trampoline_vector))
+            }
+            _ => Some(ipi),
+        }
+    }
+
+    /// Takes the offline CPUs out. They are left as a reset leaves them, waiting for a start-up.
+    pub fn reset_parked(&self, apic: &Apic) {
+        for cpu in &self.all {
+            if cpu.shift(Place::Parked, Place::Outside) {
+                apic.send(Ipi::init(cpu.id));
+            }
+        }
+    }
+}

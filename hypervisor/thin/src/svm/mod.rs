@@ -1,0 +1,324 @@
+//! AMD-V. "APM" is the AMD64 Architecture Programmer's Manual, volume 2.
+//!
+//! Interrupts are not intercepted: the guest owns the APIC and takes its own. The host runs with
+//! the global interrupt flag clear, so whatever arrives during an exit waits for the guest.
+
+mod maps;
+mod msrs;
+mod vmcb;
+
+use alloc::boxed::Box;
+use core::arch::x86_64::{__cpuid, CpuidResult};
+use core::arch::{asm, naked_asm};
+use core::ptr;
+
+use lostwax_hal::{DmaBuffer, GuestPhys, PAGE_BYTES};
+use lostwax_x86::identity::IdentityMap;
+use lostwax_x86::state::{Gpr, GuestState};
+use x86_64::registers::control::{Cr0Flags, Cr4Flags, EferFlags};
+use x86_64::registers::rflags::RFlags;
+use x86_64::structures::idt::ExceptionVector;
+
+use crate::machine::msr::Msr;
+use crate::vcpu::{Exit, Fault, Traps, Vcpu, Watch};
+use maps::Maps;
+use vmcb::{Intercepts, NestedFault, PortAccess, Vmcb, event, exit};
+
+const FEATURES_LEAF: u32 = 0x8000_0001;
+const HAS_SVM: u32 = 1 << 2;
+const HAS_SKINIT: u32 = 1 << 12;
+
+const SVM_LEAF: u32 = 0x8000_000A;
+const HAS_NESTED_PAGING: u32 = 1 << 0;
+const HAS_NEXT_RIP: u32 = 1 << 3;
+
+/// In ECX of MWAIT: an interrupt ends it even while masked.
+const WAKE_ON_MASKED: u64 = 1 << 0;
+
+const ALWAYS: Intercepts = Intercepts::CPUID
+    .union(Intercepts::INVLPGA)
+    .union(Intercepts::PORTS)
+    .union(Intercepts::MSRS)
+    .union(Intercepts::SVM_INSTRUCTIONS);
+
+pub struct Memory {
+    vmcb: Box<Vmcb>,
+    host_save_area: DmaBuffer,
+}
+
+pub struct Svm {
+    vmcb: &'static mut Vmcb,
+    state: GuestState,
+    has_next_rip: bool,
+}
+
+impl Vcpu for Svm {
+    type Shared = Maps;
+    type Memory = Memory;
+
+    const HOST_EFER: u64 = EferFlags::SECURE_VIRTUAL_MACHINE_ENABLE.bits();
+
+    fn check() -> Result<(), &'static str> {
+        if __cpuid(FEATURES_LEAF).ecx & HAS_SVM == 0 {
+            Err("this CPU has no AMD-V (SVM), the only virtualization support that Lostwax uses")
+        } else if msrs::VM_CR.get() & msrs::SVM_DISABLED != 0 {
+            Err("AMD-V is turned off; enable SVM in the firmware's settings")
+        } else if __cpuid(SVM_LEAF).edx & HAS_NESTED_PAGING == 0 {
+            Err("this CPU's AMD-V has no nested paging")
+        } else {
+            Ok(())
+        }
+    }
+
+    fn heap_bytes(address_bits: u32, exceptions: usize, cpus: usize) -> usize {
+        // Twice the size, since an allocator may lose a page in aligning one.
+        IdentityMap::bytes(address_bits, exceptions)
+            + 2 * (maps::BITMAP_BYTES + cpus * (size_of::<Vmcb>() + PAGE_BYTES))
+    }
+
+    fn shared(traps: &Traps<'_>) -> Maps {
+        Maps::new(traps)
+    }
+
+    fn memory() -> Memory {
+        Memory {
+            vmcb: Box::new(Vmcb::zeroed()),
+            host_save_area: DmaBuffer::new(PAGE_BYTES),
+        }
+    }
+
+    fn mask_cpuid(leaf: u32, answer: &mut CpuidResult) {
+        match leaf {
+            FEATURES_LEAF => answer.ecx &= !(HAS_SVM | HAS_SKINIT),
+            SVM_LEAF => (answer.eax, answer.ebx, answer.ecx, answer.edx) = (0, 0, 0, 0),
+            _ => {}
+        }
+    }
+
+    unsafe fn start(maps: &'static Maps, memory: &'static mut Memory, state: GuestState) -> Self {
+        // SAFETY: the CPU has SVM, and the save area is ours for good.
+        unsafe {
+            Msr::EFER
+                .write(Msr::EFER.get() | Self::HOST_EFER)
+                .and_then(|()| msrs::HOST_SAVE_AREA.write(memory.host_save_area.address(0).0))
+                .expect("SVM, on a CPU that has it");
+            asm!("clgi", options(nomem, nostack, preserves_flags));
+        }
+        let vmcb = &mut *memory.vmcb;
+        *vmcb = Vmcb::zeroed();
+        vmcb.port_map = maps.ports.address(0).0;
+        vmcb.msr_map = maps.msrs.address(0).0;
+        vmcb.nested_cr3 = maps.nested.root().0;
+        vmcb.nested_paging = 1;
+        vmcb.asid = 1;
+        vmcb.tlb_control = vmcb::FLUSH_WHOLE_TLB;
+        (vmcb.cs, vmcb.ss) = (state.cs.into(), state.ss.into());
+        (vmcb.ds, vmcb.es) = (state.ds.into(), state.es.into());
+        (vmcb.gdt, vmcb.idt) = (state.gdt.into(), state.idt.into());
+        (vmcb.cr0, vmcb.cr4) = (state.cr0.bits(), state.cr4.bits());
+        (vmcb.cr2, vmcb.cr3) = (state.cr2, state.cr3);
+        (vmcb.dr6, vmcb.dr7) = (state.dr6, state.dr7);
+        (vmcb.rflags, vmcb.cpl) = (state.rflags.bits(), state.cpl);
+        Self {
+            vmcb,
+            state,
+            has_next_rip: __cpuid(SVM_LEAF).edx & HAS_NEXT_RIP != 0,
+        }
+    }
+
+    fn run(&mut self, watch: Watch) -> Exit {
+        self.store(watch);
+        // SAFETY: the VMCB is valid and at its physical address, and SVM is on.
+        unsafe { vmrun(&mut self.state.gprs, ptr::from_mut(self.vmcb)) };
+        self.load();
+        self.exit()
+    }
+
+    fn state(&mut self) -> &mut GuestState {
+        &mut self.state
+    }
+
+    fn inject(&mut self, fault: Fault) {
+        let protected = self.state.cr0.contains(Cr0Flags::PROTECTED_MODE_ENABLE);
+        let event = match fault {
+            Fault::InvalidOpcode => ExceptionVector::InvalidOpcode as u64,
+            Fault::GeneralProtection if protected => {
+                ExceptionVector::GeneralProtection as u64 | event::HAS_ERROR_CODE
+            }
+            Fault::GeneralProtection => ExceptionVector::GeneralProtection as u64,
+        };
+        self.vmcb.injected_event = event | event::EXCEPTION | event::VALID;
+    }
+
+    #[unsafe(naked)]
+    unsafe extern "sysv64" fn release() {
+        naked_asm!(
+            "mov ecx, {efer}",
+            "rdmsr",
+            "xor eax, {svm}",
+            "stgi",
+            "wrmsr",
+            "ret",
+            efer = const Msr::EFER.0,
+            svm = const Self::HOST_EFER,
+        )
+    }
+}
+
+impl Svm {
+    fn store(&mut self, watch: Watch) {
+        let (vmcb, state) = (&mut *self.vmcb, &self.state);
+        let mut intercepts = ALWAYS;
+        intercepts.set(Intercepts::HLT | Intercepts::MWAIT, watch.sleep);
+        intercepts.set(Intercepts::RDTSC | Intercepts::RDTSCP, watch.timestamp);
+        vmcb.set_intercepts(intercepts);
+        // The shadow of an STI covers one instruction, and we have carried that one out.
+        if vmcb.rip != state.rip {
+            vmcb.interrupt_shadow = 0;
+        }
+        (vmcb.rip, vmcb.rax, vmcb.rsp) = (state.rip, state[Gpr::RAX], state[Gpr::RSP]);
+        (vmcb.efer, vmcb.pat) = (state.efer.bits() | Self::HOST_EFER, state.pat);
+    }
+
+    fn load(&mut self) {
+        let (vmcb, state) = (&mut *self.vmcb, &mut self.state);
+        vmcb.tlb_control = 0;
+        // An event that the exit cut short is delivered again (APM 15.7.2).
+        vmcb.injected_event = match vmcb.interrupted_event & event::VALID {
+            0 => 0,
+            _ => vmcb.interrupted_event,
+        };
+        (state.rip, state[Gpr::RAX], state[Gpr::RSP]) = (vmcb.rip, vmcb.rax, vmcb.rsp);
+        (state.rflags, state.cpl) = (RFlags::from_bits_retain(vmcb.rflags), vmcb.cpl);
+        state.efer = EferFlags::from_bits_retain(vmcb.efer & !Self::HOST_EFER);
+        state.cr0 = Cr0Flags::from_bits_retain(vmcb.cr0);
+        state.cr4 = Cr4Flags::from_bits_retain(vmcb.cr4);
+        (state.cr2, state.cr3) = (vmcb.cr2, vmcb.cr3);
+        (state.dr6, state.dr7) = (vmcb.dr6, vmcb.dr7);
+        (state.cs, state.ss) = (vmcb.cs.into(), vmcb.ss.into());
+        (state.ds, state.es) = (vmcb.ds.into(), vmcb.es.into());
+        (state.gdt, state.idt) = (vmcb.gdt.into(), vmcb.idt.into());
+    }
+
+    fn exit(&mut self) -> Exit {
+        let [info, second] = self.vmcb.exit_info;
+        let awake = self.state.takes_interrupts();
+        match self.vmcb.exit_code {
+            exit::CPUID => Exit::Cpuid {
+                length: self.length(2),
+            },
+            code @ (exit::RDTSC | exit::RDTSCP) => Exit::Timestamp {
+                length: self.length(if code == exit::RDTSC { 2 } else { 3 }),
+                with_cpu: code == exit::RDTSCP,
+            },
+            exit::HLT => Exit::Sleep {
+                length: self.length(1),
+                for_good: !awake,
+            },
+            exit::MWAIT => Exit::Sleep {
+                length: self.length(3),
+                for_good: !awake && self.state[Gpr::RCX] & WAKE_ON_MASKED == 0,
+            },
+            exit::MSR => self.msr_exit(info != 0),
+            exit::PORT => self.port_exit(info, second),
+            exit::NESTED_PAGE_FAULT => self.memory_exit(info, GuestPhys(second)),
+            exit::INVLPGA | exit::VMRUN..=exit::SKINIT => self.refuse(Fault::InvalidOpcode),
+            code => panic!(
+                "exit {code:#x} ({info:#x}, {second:#x}) at {:#x}",
+                self.state.rip
+            ),
+        }
+    }
+
+    /// Without help from the CPU, take it that the instruction has no pointless prefix.
+    fn length(&self, usual: u8) -> u8 {
+        match self.has_next_rip {
+            true => self.vmcb.next_rip.wrapping_sub(self.state.rip) as u8,
+            false => usual,
+        }
+    }
+
+    fn msr_exit(&mut self, write: bool) -> Exit {
+        let length = self.length(2);
+        let state = &mut self.state;
+        let (msr, value) = (Msr(state[Gpr::RCX] as u32), state.edx_eax());
+        let result = match (msrs::EMULATED.contains(&msr), write) {
+            (false, false) => return Exit::ReadMsr { length },
+            (false, true) => return Exit::WriteMsr { length },
+            (true, false) => msrs::read(state, msr).map(|value| state.set_edx_eax(value)),
+            (true, true) => {
+                // EFER changes what page-table entries mean.
+                self.vmcb.tlb_control = vmcb::FLUSH_WHOLE_TLB;
+                msrs::write(state, msr, value)
+            }
+        };
+        if result.is_err() {
+            return self.refuse(Fault::GeneralProtection);
+        }
+        state.skip(length);
+        Exit::Handled
+    }
+
+    fn port_exit(&mut self, info: u64, next_rip: u64) -> Exit {
+        let access = PortAccess::from_bits_retain(info);
+        if access.contains(PortAccess::STRING) {
+            return self.refuse(Fault::GeneralProtection);
+        }
+        Exit::Port {
+            length: next_rip.wrapping_sub(self.state.rip) as u8,
+            port: (info >> 16) as u16,
+            // One bit each for 1, 2 and 4 bytes.
+            width: (info >> 4 & 0b111) as u8,
+            write: !access.contains(PortAccess::READ),
+        }
+    }
+
+    fn memory_exit(&mut self, info: u64, address: GuestPhys) -> Exit {
+        let indirect = NestedFault::from_bits_retain(info).intersects(NestedFault::all());
+        // A guest with code, page tables or an interrupt stack there is beyond help.
+        if indirect || self.vmcb.injected_event != 0 {
+            return self.refuse(Fault::GeneralProtection);
+        }
+        Exit::Memory { address }
+    }
+
+    fn refuse(&mut self, fault: Fault) -> Exit {
+        self.inject(fault);
+        Exit::Handled
+    }
+}
+
+/// Runs the guest with these registers, and stores them back. The VMCB carries RAX and RSP.
+#[unsafe(naked)]
+unsafe extern "sysv64" fn vmrun(gprs: &mut [u64; 16], vmcb: *mut Vmcb) {
+    naked_asm!(
+        ".irp register, rbx, rbp, r12, r13, r14, r15, rdi",
+        "    push \\register",
+        ".endr",
+        "mov rax, rsi",
+        "mov rcx, [rdi + 1*8]",
+        "mov rdx, [rdi + 2*8]",
+        "mov rbx, [rdi + 3*8]",
+        "mov rbp, [rdi + 5*8]",
+        "mov rsi, [rdi + 6*8]",
+        ".irp n, 8, 9, 10, 11, 12, 13, 14, 15",
+        "    mov r\\n, [rdi + \\n*8]",
+        ".endr",
+        "mov rdi, [rdi + 7*8]",
+        "vmrun rax",
+        "pop rax",
+        "mov [rax + 1*8], rcx",
+        "mov [rax + 2*8], rdx",
+        "mov [rax + 3*8], rbx",
+        "mov [rax + 5*8], rbp",
+        "mov [rax + 6*8], rsi",
+        "mov [rax + 7*8], rdi",
+        ".irp n, 8, 9, 10, 11, 12, 13, 14, 15",
+        "    mov [rax + \\n*8], r\\n",
+        ".endr",
+        ".irp register, r15, r14, r13, r12, rbp, rbx",
+        "    pop \\register",
+        ".endr",
+        "ret",
+    )
+}

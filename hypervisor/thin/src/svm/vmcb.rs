@@ -1,0 +1,181 @@
+//! The virtual machine control block (APM appendix B), and its codes (appendix C).
+
+use core::mem::offset_of;
+
+use bitflags::bitflags;
+use lostwax_x86::state::{Segment, Table};
+
+bitflags! {
+    /// Vectors 3 and 4 of the control area, as one value.
+    #[derive(Clone, Copy)]
+    pub struct Intercepts: u64 {
+        const RDTSC = 1 << 14;
+        const CPUID = 1 << 18;
+        const HLT = 1 << 24;
+        const INVLPGA = 1 << 26;
+        const PORTS = 1 << 27;
+        const MSRS = 1 << 28;
+        /// VMRUN, VMMCALL, VMLOAD, VMSAVE, STGI, CLGI and SKINIT.
+        const SVM_INSTRUCTIONS = 0x7F << 32;
+        const RDTSCP = 1 << 39;
+        const MWAIT = 1 << 43;
+    }
+
+    /// The first word of information on a port exit (15.10.2).
+    pub struct PortAccess: u64 {
+        const READ = 1 << 0;
+        const STRING = 1 << 2;
+    }
+
+    /// The first word of information on a nested page fault (15.25.6).
+    pub struct NestedFault: u64 {
+        const FETCH = 1 << 4;
+        const IN_GUEST_TABLES = 1 << 33;
+    }
+}
+
+pub mod exit {
+    pub const RDTSC: u64 = 0x6E;
+    pub const CPUID: u64 = 0x72;
+    pub const HLT: u64 = 0x78;
+    pub const INVLPGA: u64 = 0x7A;
+    pub const PORT: u64 = 0x7B;
+    pub const MSR: u64 = 0x7C;
+    pub const VMRUN: u64 = 0x80;
+    pub const SKINIT: u64 = 0x86;
+    pub const RDTSCP: u64 = 0x87;
+    pub const MWAIT: u64 = 0x8B;
+    pub const NESTED_PAGE_FAULT: u64 = 0x400;
+}
+
+/// The fields of an event to inject (15.20).
+pub mod event {
+    pub const EXCEPTION: u64 = 3 << 8;
+    pub const HAS_ERROR_CODE: u64 = 1 << 11;
+    pub const VALID: u64 = 1 << 31;
+}
+
+pub const FLUSH_WHOLE_TLB: u8 = 1;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct VmcbSegment {
+    selector: u16,
+    attributes: u16,
+    limit: u32,
+    base: u64,
+}
+
+impl From<Segment> for VmcbSegment {
+    fn from(segment: Segment) -> Self {
+        Self {
+            selector: segment.selector,
+            attributes: segment.attributes,
+            limit: segment.limit,
+            base: segment.base,
+        }
+    }
+}
+
+impl From<VmcbSegment> for Segment {
+    fn from(segment: VmcbSegment) -> Self {
+        Self {
+            selector: segment.selector,
+            attributes: segment.attributes,
+            limit: segment.limit,
+            base: segment.base,
+        }
+    }
+}
+
+impl From<Table> for VmcbSegment {
+    fn from(Table { base, limit }: Table) -> Self {
+        Self {
+            selector: 0,
+            attributes: 0,
+            limit: limit.into(),
+            base,
+        }
+    }
+}
+
+impl From<VmcbSegment> for Table {
+    fn from(VmcbSegment { base, limit, .. }: VmcbSegment) -> Self {
+        let limit = limit as u16;
+        Self { base, limit }
+    }
+}
+
+/// The fields that we use. All zeros is a valid value.
+#[repr(C, align(4096))]
+pub struct Vmcb {
+    _000: [u8; 0x0C],
+    intercepts: [u32; 2],
+    _014: [u8; 0x2C],
+    pub port_map: u64,
+    pub msr_map: u64,
+    _050: u64,
+    pub asid: u32,
+    pub tlb_control: u8,
+    _05d: [u8; 0x0B],
+    pub interrupt_shadow: u64,
+    pub exit_code: u64,
+    pub exit_info: [u64; 2],
+    pub interrupted_event: u64,
+    pub nested_paging: u64,
+    _098: [u8; 0x10],
+    pub injected_event: u64,
+    pub nested_cr3: u64,
+    _0b8: [u8; 0x10],
+    pub next_rip: u64,
+    _0d0: [u8; 0x330],
+
+    pub es: VmcbSegment,
+    pub cs: VmcbSegment,
+    pub ss: VmcbSegment,
+    pub ds: VmcbSegment,
+    _440: [u8; 0x20],
+    pub gdt: VmcbSegment,
+    _470: [u8; 0x10],
+    pub idt: VmcbSegment,
+    _490: [u8; 0x3B],
+    pub cpl: u8,
+    _4cc: u32,
+    pub efer: u64,
+    _4d8: [u8; 0x70],
+    pub cr4: u64,
+    pub cr3: u64,
+    pub cr0: u64,
+    pub dr7: u64,
+    pub dr6: u64,
+    pub rflags: u64,
+    pub rip: u64,
+    _580: [u8; 0x58],
+    pub rsp: u64,
+    _5e0: [u8; 0x18],
+    pub rax: u64,
+    _600: [u8; 0x40],
+    pub cr2: u64,
+    _648: [u8; 0x20],
+    pub pat: u64,
+}
+
+const _: () = {
+    assert!(offset_of!(Vmcb, exit_code) == 0x070);
+    assert!(offset_of!(Vmcb, next_rip) == 0x0C8);
+    assert!(offset_of!(Vmcb, es) == 0x400);
+    assert!(offset_of!(Vmcb, efer) == 0x4D0);
+    assert!(offset_of!(Vmcb, rax) == 0x5F8);
+    assert!(offset_of!(Vmcb, pat) == 0x668);
+};
+
+impl Vmcb {
+    pub fn zeroed() -> Self {
+        // SAFETY: every field is made of integers.
+        unsafe { core::mem::zeroed() }
+    }
+
+    pub fn set_intercepts(&mut self, intercepts: Intercepts) {
+        self.intercepts = [intercepts.bits() as u32, (intercepts.bits() >> 32) as u32];
+    }
+}
