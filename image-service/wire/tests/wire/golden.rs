@@ -1,0 +1,169 @@
+//! Version 1 of the format. A hypervisor may be far older than its service, so these bytes stay.
+//!
+//! They were worked out from the format's description, not printed by this crate.
+
+use std::fmt::Debug;
+
+use lostwax_wire::{
+    Brief, ChunkIndex, ChunkRange, DiskHints, DiskIdentity, Encoding, Fetch, MacAddress, Milestone,
+    Object, Orders, Plan, Rejection, Reply, Request, Response, Stage, Stall, State, Status, Tag,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::sim::{handshake, seal, sessions};
+
+const DISK: &str = "0153 014d 0109 808004 8004";
+
+const FETCH: Fetch = Fetch {
+    object: Object::Chunk(ChunkIndex(300)),
+    wanted: 0b10,
+    fragment_bytes: 1024,
+    urgent: true,
+};
+
+fn disk() -> DiskIdentity {
+    DiskIdentity {
+        serial: "S".into(),
+        model: "M".into(),
+        wwn: Some(9),
+        bytes: 1 << 16,
+        sector_bytes: 512,
+    }
+}
+
+#[track_caller]
+fn assert_bytes(bytes: &[u8], golden: &str) {
+    assert_eq!(hex::encode(bytes), golden.replace(' ', ""));
+}
+
+#[track_caller]
+fn pin<'a, T: Serialize + Deserialize<'a> + PartialEq + Debug>(value: T, golden: &str) {
+    let bytes = postcard::to_slice(&value, vec![0; 64].leak()).unwrap();
+    assert_bytes(bytes, golden);
+    assert_eq!(postcard::from_bytes(bytes), Ok(value));
+}
+
+#[test]
+fn handshake_and_seal() {
+    let (hello, welcome, _) = handshake();
+    let (deployment, nonce) = ("d1".repeat(16), "11".repeat(32));
+    let proof = "2bcbd8717f3309bc2a2a1327dcf383c5b48e456947d26a1a017acee10094542b";
+    let golden = format!("4c57 01 01 00000000 0000000000000000 {deployment} {nonce} {proof}");
+    assert_bytes(hello.datagram(), &golden);
+
+    let nonce = "22".repeat(32);
+    let proof = "1c71fd9014c2d26f84e693a3469eef884d2bb742f1224c3dd26c2665993596a3";
+    let golden = format!("4c57 01 02 00000007 0000000000000000 {nonce} {proof}");
+    assert_bytes(welcome.datagram(), &golden);
+
+    let (mut node, mut service) = sessions();
+    assert_bytes(
+        &seal(&mut node, Tag(5), Request::Describe),
+        "4c57 01 04 00000007 0000000000000001 029b f086c2bee266f4256bda8bda4123c7e2",
+    );
+    assert_bytes(
+        &seal(&mut service, Tag(5), Response::Reply(Reply::Done)),
+        "4c57 01 04 00000007 0000000000000001 f00573 510a29a078451e6bb794b08ab703c559",
+    );
+}
+
+#[test]
+fn rejections() {
+    for (rejection, code) in [
+        (Rejection::UnknownDeployment, 1),
+        (Rejection::WrongKey, 2),
+        (Rejection::UnknownSession, 3),
+        (Rejection::Version, 4),
+    ] {
+        let golden = format!("4c57 01 03 00000000 {code:016x}");
+        assert_bytes(&rejection.datagram(), &golden);
+    }
+}
+
+#[test]
+fn requests() {
+    let (machine, disk) = (MacAddress([1, 2, 3, 4, 5, 6]), disk());
+    let (boot, line, text) = (1, 2, "hi".into());
+    let status = Status {
+        stage: Stage::Os,
+        stall: Some(Stall::Disk),
+        filled_bytes: 3,
+        total_bytes: 4,
+        fetched_bytes: 5,
+        guest_read_bytes: 6,
+        guest_written_bytes: 7,
+        cpus: 8,
+        reserved_bytes: 9,
+        exits: 10,
+    };
+    pin(Request::Describe, "00");
+    pin(
+        Request::Bind { machine, disk },
+        &format!("01 010203040506 {DISK}"),
+    );
+    pin(Request::Record(Milestone::Streaming), "02 00");
+    pin(Request::Record(Milestone::Complete), "02 01");
+    pin(Request::Report(status), "03 02 0101 030405060708090a");
+    pin(Request::Log { boot, line, text }, "04 01 02 026869");
+    pin(Request::Fail { cause: "no".into() }, "05 026e6f");
+    pin(Request::Farewell(status), "06 02 0101 030405060708090a");
+    pin(Request::Fetch(FETCH), "07 00ac02 02 8008 01");
+}
+
+#[test]
+fn responses() {
+    let encoded = vec![0xEE; 1026];
+    let mut fragments = FETCH.fragments(Encoding::Lz4, &encoded).unwrap();
+    let fragment = Response::Fragment(fragments.next().unwrap());
+    pin(fragment, "00 01 8208 01 02eeee");
+
+    let brief = Brief {
+        state: State::Streaming,
+        required_bytes: 3,
+        sector_bytes: 4096,
+        hints: DiskHints {
+            serial: Some("s".into()),
+            wwn: Some("9".into()),
+            model: Some("m".into()),
+            size_gib: Some(5),
+        },
+        bound: Some(disk()),
+    };
+    let range = |first, count| ChunkRange {
+        first: ChunkIndex(first),
+        count,
+    };
+    let plan = Plan {
+        content: vec![range(0, 3), range(20, 1)],
+        tables: vec![ChunkIndex(0), ChunkIndex(20)],
+        map: range(4, 16),
+    };
+    let orders = Orders {
+        state: State::Complete,
+        background_copy: true,
+        leave: false,
+    };
+    let hints = "010173 010139 01016d 0105";
+    for (reply, golden) in [
+        (Reply::Done, "00"),
+        (Reply::Refused("no".into()), "01 026e6f"),
+        (
+            Reply::Brief(brief),
+            &format!("02 01 03 8020 {hints} 01 {DISK}"),
+        ),
+        (Reply::Plan(plan), "03 02 0003 1401 02 00 14 0410"),
+        (Reply::Orders(orders), "04 02 01 00"),
+    ] {
+        pin(Response::Reply(reply), &format!("01 {golden}"));
+    }
+}
+
+#[test]
+fn the_other_variants() {
+    use {Stage::*, State::*};
+    pin([New, Streaming, Complete, Revoked], "00 01 02 03");
+    pin([Preparing, Loader, Os, Left], "00 01 02 03");
+    pin([Stall::Service, Stall::Disk], "00 01");
+    pin([Encoding::Raw, Encoding::Lz4], "00 01");
+    pin(Object::Holes { page: 2 }, "01 02");
+}

@@ -1,0 +1,11 @@
+//! The protocol from outside: both ends, and a bad network between them.
+
+mod boot_config;
+mod client;
+mod fragments;
+mod golden;
+mod handshake;
+mod hostile;
+mod sealing;
+mod sim;
+mod view;
