@@ -23,6 +23,8 @@ pub struct Peer {
     opener: Mutex<Session>,
     sealer: Mutex<Session>,
     last_report: AtomicU64,
+    /// The latest request that set or cleared the deployment's error.
+    last_verdict: Mutex<Tag>,
 }
 
 impl Peer {
@@ -34,6 +36,7 @@ impl Peer {
             opener: Mutex::new(opener),
             sealer: Mutex::new(sealer),
             last_report: AtomicU64::new(0),
+            last_verdict: Mutex::new(Tag(0)),
         }
     }
 
@@ -44,6 +47,16 @@ impl Peer {
     /// Notes a report's tag, and tells whether no later report came before it.
     pub fn is_latest_report(&self, Tag(tag): Tag) -> bool {
         self.last_report.fetch_max(tag, Ordering::Relaxed) <= tag
+    }
+
+    /// Runs a request that sets or clears the deployment's error, unless a later one has run: a
+    /// repeat may arrive after its node has moved on.
+    pub fn unless_overtaken<T>(&self, tag: Tag, run: impl FnOnce() -> T) -> Option<T> {
+        let mut last = self.last_verdict.lock();
+        (tag >= *last).then(|| {
+            *last = tag;
+            run()
+        })
     }
 
     /// Returns the size of the datagram, which is made in `buffer`.

@@ -65,12 +65,10 @@ impl Sessions {
             heard: now,
         });
         group.heard = now;
-        if group.offers.len() >= MAX_OFFERS {
-            // Replays of one `Hello` from many addresses displace each other.
-            let twin = group.offers.iter().rposition(|offer| offer.answers(&hello));
-            if let Some(displaced) = group.offers.remove(twin.unwrap_or(0)) {
-                self.peers.remove(&displaced.peer.id);
-            }
+        if group.offers.len() >= MAX_OFFERS
+            && let Some(displaced) = group.offers.remove(group.least_deserving_offer())
+        {
+            self.peers.remove(&displaced.peer.id);
         }
         let peer = Arc::new(peer);
         self.peers.insert(peer.id, peer.clone());
@@ -105,6 +103,15 @@ impl Sessions {
             groups.retain(|_, group| now - group.heard < IDLE_LIMIT);
             peers.retain(|_, peer| groups.contains_key(&peer.member.id));
         }
+    }
+}
+
+impl Group {
+    /// The latest replay of another offer's `Hello`, or else the oldest offer.
+    fn least_deserving_offer(&self) -> usize {
+        let offers = &self.offers;
+        let is_replay = |&at: &usize| offers.range(..at).any(|it| it.answers(&offers[at].hello));
+        (0..offers.len()).rfind(is_replay).unwrap_or(0)
     }
 }
 

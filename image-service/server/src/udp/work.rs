@@ -49,9 +49,14 @@ pub fn serve_writes(server: &Server) {
         let member = &peer.member;
         let done = |()| Reply::Done;
         let outcome = match &write {
-            Write::Bind(asked) => member.bind(asked).map(Reply::Plan),
+            Write::Bind(asked) => peer
+                .unless_overtaken(tag, || member.bind(asked).map(Reply::Plan))
+                .unwrap_or_else(|| Ok(Reply::Refused("a later request overtook it".into()))),
             Write::Record(milestone) => member.step(|it| it.reach(*milestone)).map(done),
-            Write::Fail(cause) => member.step(|it| it.fail(cause)).map(done),
+            Write::Fail(cause) => peer
+                .unless_overtaken(tag, || member.step(|it| it.fail(cause)))
+                .unwrap_or(Ok(()))
+                .map(done),
             Write::Farewell(status) => member.farewell(*status).map(done),
         };
         match outcome {

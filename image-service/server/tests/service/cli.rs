@@ -171,7 +171,7 @@ fn every_command_has_help_with_an_example() {
         let help = succeeds(Path::new("."), &format!("{command}--help"));
         let help = String::from_utf8(help).unwrap();
         assert!(
-            help.contains(&format!("/var/lib/lostwax {command}").trim_end()),
+            help.contains(format!("/var/lib/lostwax {command}").trim_end()),
             "{help}"
         );
     }

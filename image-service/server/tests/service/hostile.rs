@@ -109,9 +109,10 @@ fn replayed_hellos_harm_neither_a_session_nor_a_handshake() {
     let (service, deployed, mut live) = greeted();
     live.is_served();
     let mut starting = Rogue::greet(&service, &deployed.credentials);
-    for _ in 0..100 {
-        Socket::to(&service).ask(live.hello.datagram());
-        Socket::to(&service).ask(starting.hello.datagram());
+    for hello in [&live.hello, &starting.hello] {
+        for _ in 0..100 {
+            Socket::to(&service).ask(hello.datagram());
+        }
     }
     live.socket.ask(live.hello.datagram());
     live.is_served();
@@ -202,6 +203,22 @@ fn an_overtaken_report_is_not_kept_and_absurd_numbers_are_shown_safely() {
         shown["stage"] == "os" && shown["percent"] == 100.0,
         "{shown}"
     );
+}
+
+#[test]
+fn a_late_repeat_neither_clears_an_error_nor_brings_one_back() {
+    let (service, deployed, mut rogue) = greeted();
+    let error = || service.get(&deployed.path)["error"].take();
+    let fail = || Request::Fail {
+        cause: "stopped".into(),
+    };
+    rogue.call(1, bind_to(disk()));
+    rogue.call(2, fail());
+    rogue.call(1, bind_to(disk()));
+    assert_eq!(error(), "stopped");
+    rogue.call(3, bind_to(disk()));
+    rogue.call(2, fail());
+    assert!(error().is_null());
 }
 
 #[test]

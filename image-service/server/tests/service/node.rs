@@ -77,8 +77,9 @@ impl Node {
             while let Some(datagram) = self.client.transmit(self.boot.elapsed(), &mut outgoing) {
                 self.socket.send_to(datagram, self.service).unwrap();
             }
-            let Ok(length) = self.socket.recv(&mut incoming) else {
-                continue;
+            let length = match self.socket.recv_from(&mut incoming) {
+                Ok((length, from)) if from == self.service => length,
+                _ => continue,
             };
             self.received += 1;
             if self

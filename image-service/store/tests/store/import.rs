@@ -67,7 +67,10 @@ fn every_kind_of_qcow2_gives_the_content_of_its_raw_disk() {
             let again = fixture
                 .store
                 .import(&name("disk"), source, None, &mut |_| {});
-            assert!(!again.expect(&options.join(" ")).is_new);
+            assert!(
+                again.as_ref().is_ok_and(|it| !it.is_new),
+                "{options:?}: {again:?}"
+            );
         }
     }
 }
