@@ -1,6 +1,5 @@
 """The benchmark's order of runs and its arithmetic."""
 
-
 from lostwax_lab.bench import boot
 from lostwax_lab.machine.spec import MIB
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import flask
 from sushy_tools import error
 from sushy_tools.emulator import main as emulator
+from sushy_tools.emulator import memoize
 
 from lostwax_lab.bmc.driver import QemuDriver
 from lostwax_lab.paths import StateDir
@@ -37,9 +38,10 @@ def create(state: StateDir) -> flask.Flask:
     driver = QemuDriver(state)
     # sushy-tools picks from a fixed list of drivers, and has no entry point for another.
     emulator.Application.systems = driver
+    # Its state need not outlive the process, and in SQLite it costs each request a disk sync.
+    memoize.PersistentDict = dict
     app: flask.Flask = emulator.app
     app.config.update(
-        SUSHY_EMULATOR_STATE_DIR=str(state.run / "bmc"),
         SUSHY_EMULATOR_VMEDIA_DEVICES={"Cd": {"Name": "Virtual CD", "MediaTypes": ["CD", "DVD"]}},
     )
     app.view_functions["system_resource"] = _with_override(emulator.system_resource, driver)

@@ -48,7 +48,7 @@ def _ironic_settings(state: StateDir) -> dict[str, dict[str, object]]:
             # A user may power a node from its BMC or from inside the guest.
             "force_power_state_during_sync": False,
         },
-        "database": {"connection": "sqlite:///ironic.sqlite"},
+        "database": {"connection": "sqlite:///ironic.sqlite", "sqlite_synchronous": False},
         "deploy": {"http_root": state.http_root, "http_url": network.url(network.FILES_PORT)},
         "dhcp": {"dhcp_provider": "none"},
         "oslo_concurrency": {"lock_path": "."},
