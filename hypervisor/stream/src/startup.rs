@@ -168,9 +168,12 @@ impl<T: Datagrams, C: Clock> Startup<'_, T, C> {
                 return Ok(result);
             }
             let rejection = self.service.rejection();
-            if self.service.silence(now) < PATIENCE || told.replace(rejection) == Some(rejection) {
+            // A rejection that has just been cured leaves an old request, and that is no news.
+            let known = told.is_some() && (rejection.is_none() || told == Some(rejection));
+            if self.service.silence(now) < PATIENCE || known {
                 continue;
             }
+            told = Some(rejection);
             match rejection {
                 Some(Rejection::UnknownDeployment) => return Err(StartError::UnknownDeployment),
                 Some(Rejection::WrongKey) => log::error!(
