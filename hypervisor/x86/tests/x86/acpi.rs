@@ -1,0 +1,86 @@
+use lostwax_hal::{GuestMemory, GuestPhys};
+use lostwax_x86::acpi::{Ecam, Tables};
+use lostwax_x86::ipi::ApicId;
+
+use crate::machine::Memory;
+
+const RSDP: GuestPhys = GuestPhys(0x1000);
+const FIRST_TABLE: u64 = 0x3000;
+
+fn firmware(tables: &[(&[u8; 4], Vec<u8>)]) -> Memory {
+    let memory = Memory::new();
+    let put = |address, signature: &[u8; 4], body: &[u8]| {
+        memory.put(address, signature);
+        memory.put(address + 4, &(36 + body.len() as u32).to_le_bytes());
+        memory.put(address + 36, body);
+    };
+    let mut xsdt = Vec::new();
+    for (address, (signature, body)) in (FIRST_TABLE..).step_by(0x1000).zip(tables) {
+        put(address, signature, body);
+        xsdt.extend(address.to_le_bytes());
+    }
+    put(0x2000, b"XSDT", &xsdt);
+    memory.put(RSDP.0 + 24, &0x2000_u64.to_le_bytes());
+    memory
+}
+
+#[test]
+fn cpus_come_from_both_kinds_of_entry_once_each() {
+    let madt: [&[u8]; 8] = [
+        &[0; 8],
+        &[0, 8, 0, 2, 1, 0, 0, 0],
+        &[1, 12, 0, 0, 0, 0, 0xC0, 0xFE, 0, 0, 0, 0],
+        &[0, 8, 1, 0xFF, 0, 0, 0, 0],
+        &[9, 16, 0, 0, 0, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0],
+        &[9, 16, 0, 0, 2, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0],
+        &[0, 8, 2, 0, 0, 0, 0, 0],
+        // An entry of no length must end the walk.
+        &[0, 0, 3, 7, 1, 0, 0, 0],
+    ];
+    let memory = firmware(&[(b"APIC", madt.concat())]);
+    let tables = Tables::new(&memory, RSDP).unwrap();
+    assert_eq!(tables.cpus(), Ok(vec![ApicId(0), ApicId(2), ApicId(256)]));
+    assert_eq!(tables.ecam(), Ok(vec![]));
+}
+
+#[test]
+fn configuration_windows_come_from_the_mcfg() {
+    let mcfg: [&[u8]; 3] = [
+        &[0; 8],
+        &0xB000_0000_u64.to_le_bytes(),
+        &[1, 0, 16, 31, 0, 0, 0, 0],
+    ];
+    let memory = firmware(&[(b"MCFG", mcfg.concat())]);
+    let expected = Ecam {
+        base: 0xB000_0000,
+        segment: 1,
+        buses: 16..=31,
+    };
+    assert_eq!(
+        Tables::new(&memory, RSDP).unwrap().ecam(),
+        Ok(vec![expected])
+    );
+}
+
+#[test]
+fn an_iommu_table_is_renamed_with_its_checksum_intact() {
+    let memory = firmware(&[(b"IVRS", vec![1, 2, 3]), (b"APIC", vec![])]);
+    let sum = || {
+        memory
+            .snapshot()
+            .iter()
+            .map(|&byte| u64::from(byte))
+            .sum::<u64>()
+    };
+    let before = sum();
+    assert_eq!(
+        Tables::new(&memory, RSDP).unwrap().withhold_iommu(),
+        Ok(true)
+    );
+    assert_eq!(memory.load(GuestPhys(FIRST_TABLE)), Ok(*b"VIRS"));
+    assert_eq!(sum(), before);
+    assert_eq!(
+        Tables::new(&memory, RSDP).unwrap().withhold_iommu(),
+        Ok(false)
+    );
+}
