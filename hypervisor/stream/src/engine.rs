@@ -181,8 +181,9 @@ impl Engine {
             service.hasten_report();
         }
         self.phase.advance_with_service(now, service, self.status);
-        if !matches!(self.phase, Phase::SayingFarewell(_) | Phase::Dismissed) {
-            service.report(now, self.status);
+        let departing = matches!(self.phase, Phase::SayingFarewell(_) | Phase::Dismissed);
+        if !departing && service.report(now, self.status) {
+            self.filler.wake();
         }
         let received = service.poll(now);
         self.filler.collect(&self.layout, service);
@@ -194,7 +195,8 @@ impl Engine {
         self.status.fetched_bytes = self.filler.fetched_bytes;
         let stall = if self.retry_at.is_some() {
             Some(Stall::Disk)
-        } else if service.refusal().is_some() || service.silence(now) >= STALL {
+        } else if service.is_refusing() || self.filler.is_stalled() || service.silence(now) >= STALL
+        {
             Some(Stall::Service)
         } else {
             None

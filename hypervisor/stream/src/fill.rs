@@ -34,6 +34,10 @@ pub(crate) struct Filler {
     next_data: Slot,
     /// All holes before this slot are filled.
     next_hole: Slot,
+    /// The latest chunk that did not decode, until it does.
+    undecodable: Option<Slot>,
+    /// After such a chunk, nothing is asked for until [`Self::wake`].
+    resting: bool,
     pub fetched_bytes: u64,
 }
 
@@ -45,6 +49,8 @@ impl Filler {
             arrived: BTreeMap::new(),
             next_data: Slot(0),
             next_hole: Slot(0),
+            undecodable: None,
+            resting: false,
             fetched_bytes: 0,
         }
     }
@@ -52,6 +58,14 @@ impl Filler {
     /// Whether anything is on its way or waiting for the disk.
     pub fn is_busy(&self) -> bool {
         self.chunks() > 0
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.undecodable.is_some()
+    }
+
+    pub fn wake(&mut self) {
+        self.resting = false;
     }
 
     pub fn collect(&mut self, layout: &Layout, service: &mut Service<impl Datagrams>) {
@@ -74,7 +88,7 @@ impl Filler {
         service: &mut Service<impl Datagrams>,
     ) {
         for slot in wanted {
-            if self.chunks() >= MAX_CHUNKS || !service.can_fetch() {
+            if !self.has_room(MAX_CHUNKS, service) {
                 return;
             }
             if !self.holes.get(slot) {
@@ -90,7 +104,7 @@ impl Filler {
         service: &mut Service<impl Datagrams>,
     ) {
         let end = Slot(layout.slots());
-        while self.chunks() < MAX_BACKGROUND_CHUNKS && service.can_fetch() {
+        while self.has_room(MAX_BACKGROUND_CHUNKS, service) {
             let missing = |n: usize| !map.filled().words[n] & !self.holes.words[n];
             let Some(slot) = first_set(self.next_data, end, missing) else {
                 self.next_data = end;
@@ -140,9 +154,12 @@ impl Filler {
             .take(fill.slots.clone().count())
             .find_map(|((&slot, blob), room)| blob.decode(room).is_err().then_some(slot));
         if let Some(slot) = undecodable {
-            log::warn!("the image service sent a chunk that does not decode; asking again");
+            if self.undecodable.replace(slot).is_none() {
+                log::warn!("the image service sent a chunk that does not decode; asking again");
+            }
             self.arrived.remove(&slot);
             self.next_data = self.next_data.min(slot);
+            self.resting = true;
             return None;
         }
         Some(fill)
@@ -151,8 +168,13 @@ impl Filler {
     pub fn done(&mut self, slots: Range<u64>, map: &mut FillMap) {
         for slot in slots.map(Slot) {
             self.arrived.remove(&slot);
+            self.undecodable.take_if(|bad| *bad == slot);
             map.mark_filled(slot);
         }
+    }
+
+    fn has_room(&self, limit: usize, service: &Service<impl Datagrams>) -> bool {
+        !self.resting && self.chunks() < limit && service.can_fetch()
     }
 
     fn chunks(&self) -> usize {

@@ -29,8 +29,8 @@ pub struct Service<T> {
     inbox: Box<[u8]>,
     replies: Vec<(Tag, Reply)>,
     fetched: VecDeque<(Object, Blob)>,
-    /// Why the service last refused a fetch, until one succeeds.
-    refusal: Option<String>,
+    /// The objects that the service has refused, and not sent since.
+    refused: Vec<Object>,
     orders: Option<Orders>,
     heartbeat: Option<Tag>,
     heartbeat_due: Duration,
@@ -57,7 +57,7 @@ impl<T: Datagrams> Service<T> {
             inbox: vec![0; datagram_bytes].into(),
             replies: Vec::new(),
             fetched: VecDeque::new(),
-            refusal: None,
+            refused: Vec::new(),
             orders: None,
             heartbeat: None,
             heartbeat_due: Duration::ZERO,
@@ -121,12 +121,14 @@ impl<T: Datagrams> Service<T> {
         self.fetched.pop_front()
     }
 
-    /// Sends a heartbeat, if one is due.
-    pub(crate) fn report(&mut self, now: Duration, status: Status) {
-        if self.heartbeat.is_none() && now >= self.heartbeat_due {
+    /// Sends a heartbeat if one is due, and says whether it was.
+    pub(crate) fn report(&mut self, now: Duration, status: Status) -> bool {
+        let due = self.heartbeat.is_none() && now >= self.heartbeat_due;
+        if due {
             self.heartbeat = Some(self.client.call(Request::Report(status)));
             self.heartbeat_due = now + HEARTBEAT;
         }
+        due
     }
 
     pub(crate) fn hasten_report(&mut self) {
@@ -149,21 +151,23 @@ impl<T: Datagrams> Service<T> {
         self.client.rejection()
     }
 
-    pub(crate) fn refusal(&self) -> Option<&str> {
-        self.refusal.as_deref()
+    pub(crate) fn is_refusing(&self) -> bool {
+        !self.refused.is_empty()
     }
 
     fn handle(&mut self, event: Event) {
         match event {
             Event::Fetched(object, blob) => {
-                self.refusal = None;
+                self.refused.retain(|&refused| refused != object);
                 self.fetched.push_back((object, blob));
             }
-            Event::FetchRefused(_, reason) => {
-                if self.refusal.is_none() {
+            Event::FetchRefused(object, reason) => {
+                if self.refused.is_empty() {
                     log::warn!("the image service cannot serve the image: {reason}");
                 }
-                self.refusal = Some(reason);
+                if !self.refused.contains(&object) {
+                    self.refused.push(object);
+                }
             }
             Event::Reply(tag, reply) if self.heartbeat == Some(tag) => {
                 self.heartbeat = None;
