@@ -105,8 +105,16 @@ fn a_chunk_that_does_not_decode_never_reaches_the_disk() {
         .truncate(100);
     machine.server().background_copy = true;
     machine.run_until(|_| said("does not decode") > 0);
-    machine.run_for(SECOND / 10);
+    machine.run_for(2 * SECOND);
     assert!(machine.disk.current.read(chunks(2, 1)) == before);
+    assert_eq!(machine.server().status.stall, Some(Stall::Service));
+    assert_eq!(said("does not decode"), 1);
+    let fetches = machine.server().fetched.len();
+    machine.run_for(SECOND);
+    assert!(
+        machine.server().fetched.len() - fetches <= 5,
+        "it is not paced"
+    );
     machine.server().store = SMALL.data.clone();
     assert_recovers(machine);
 }
