@@ -50,6 +50,7 @@ def test_a_one_time_override_lasts_one_boot(node):
     assert boot(node, "ForceRestart") == "Sata"
 
 
+@pytest.mark.full
 def test_the_guests_own_reboot_follows_an_override_set_while_it_ran(node):
     """A graceful restart is Ctrl-Alt-Del: the guest resets the machine, not the BMC."""
     node.bmc.set_override("Hdd", "Continuous")

@@ -38,7 +38,8 @@ def assert_refused(instance, on_console, in_last_error):
 
 class TestHeardByTheService:
     @pytest.fixture(scope="class")
-    def deployed(self, rack, small):
+    @classmethod
+    def deployed(cls, rack, small):
         machines = {
             "no-svm": replace(GOOD, cpu_model="EPYC,-svm"),
             "raid-card": replace(GOOD, controller="megasas"),
@@ -78,7 +79,8 @@ class TestNeverHeard:
     """These last as long as Ironic's patience, so they run side by side."""
 
     @pytest.fixture(scope="class")
-    def deployed(self, rack, small, tmp_path_factory):
+    @classmethod
+    def deployed(cls, rack, small, tmp_path_factory):
         wrong_key, cut_off = rack("wrong-key", GOOD), rack("cut-off", GOOD)
         odd_nic = rack("odd-nic", replace(GOOD, nic="pcnet"))
         # The first is cut off only until its key is spoiled, so that the right one is never used.
