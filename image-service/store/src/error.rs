@@ -10,6 +10,11 @@ use crate::{BootError, ImageName, MAX_CONFIG_DRIVE_BYTES, Size};
 pub enum Error {
     #[error("there is no store at {0}; check the path, or import an image to make one")]
     NoStore(PathBuf),
+    #[error(
+        "{0} is not a store: it has other files in images/, and no file lostwax-store; \
+         check the path, or give a new folder"
+    )]
+    NotAStore(PathBuf),
     #[error("{0} is a URL, and only local stores are supported yet; give a folder")]
     RemoteStore(PathBuf),
     #[error("another server is using the store {0}; stop it first")]

@@ -36,10 +36,13 @@ impl Folder {
     pub fn create(root: &Path) -> Result<Self, Error> {
         refuse_url(root)?;
         make_directory(root)?;
-        let folder = Self::open(root)?;
-        let _lock = folder.lock()?;
-        folder.sweep_batches()?;
-        Ok(folder)
+        Self::open(root)
+    }
+
+    /// Clears what killed imports left behind.
+    pub fn sweep(&self) -> Result<(), Error> {
+        let _lock = self.lock()?;
+        self.sweep_batches()
     }
 
     pub fn get(&self, key: &str) -> Result<Option<Vec<u8>>, Error> {

@@ -11,7 +11,7 @@ use crate::chunk::{CHUNK, Chunk, Digest};
 use crate::manifest::Manifest;
 use crate::{Checksum, Error, Store, Url};
 
-const PREFIX: &str = "images";
+pub(crate) const PREFIX: &str = "images";
 const MAX_NAME_BYTES: usize = 128;
 
 /// Text that is safe as a file name and in a URL.

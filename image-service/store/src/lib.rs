@@ -57,12 +57,13 @@ pub struct Store {
 impl Store {
     /// Opens the store in a folder that exists.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        Self::in_folder(Folder::open(path)?)
+        Self::in_folder(Folder::open(path)?, path)
     }
 
     /// Opens the store in a folder, and makes both if need be.
     pub fn create(path: &Path) -> Result<Self, Error> {
-        let store = Self::in_folder(Folder::create(path)?)?;
+        let store = Self::in_folder(Folder::create(path)?, path)?;
+        store.folder.sweep()?;
         store.create_document(MARKER_KEY, &Marker {})?;
         Ok(store)
     }
@@ -72,12 +73,17 @@ impl Store {
         self.folder.claim()
     }
 
-    fn in_folder(folder: Folder) -> Result<Self, Error> {
+    fn in_folder(folder: Folder, path: &Path) -> Result<Self, Error> {
+        // Before the marker is read: a store that is being made gets that first.
+        let has_images = !folder.list(image::PREFIX)?.is_empty();
         let store = Self {
             folder: Arc::new(folder),
             manifests: Arc::default(),
         };
-        store.document::<Marker>(MARKER_KEY)?;
+        // Many folders have an `images` in them, and `remove` would delete from it.
+        if store.document::<Marker>(MARKER_KEY)?.is_none() && has_images {
+            return Err(Error::NotAStore(path.into()));
+        }
         Ok(store)
     }
 }
