@@ -2,7 +2,8 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use indicatif::HumanBytes;
@@ -10,6 +11,7 @@ use lostwax_store::{ImageName, ImageReader, Store};
 use lostwax_wire::CHUNK_BYTES;
 use serde_json::json;
 
+use super::draft::Draft;
 use super::{Bar, Error, Output};
 
 pub fn run(store: &Store, name: &ImageName, path: &Path, output: Output) -> Result<(), Error> {
@@ -17,37 +19,39 @@ pub fn run(store: &Store, name: &ImageName, path: &Path, output: Output) -> Resu
     let size = image.size();
     let unwritable = |cause| Error::Write(path.into(), cause);
 
-    if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
-        // A pipe or a device has no holes, and may be standard output: print nothing after it.
-        let mut sink = OpenOptions::new()
-            .write(true)
-            .open(path)
-            .map_err(unwritable)?;
+    if let Some(mut sink) = stream_at(path).map_err(unwritable)? {
+        // It has no holes, and may be standard output: print nothing after it.
         let offsets = (0..size).step_by(CHUNK_BYTES);
         return copy(&image, offsets, path, |_, bytes| sink.write_all(bytes));
     }
 
-    // What was there stays until the new file is whole.
-    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path));
-    let target = target.map_err(unwritable)?;
-    let draft = tempfile::Builder::new()
-        .prefix(".lostwax-")
-        .make_in(target.parent().unwrap_or(&target), |at| {
-            File::create_new(at)
-        })
-        .map_err(unwritable)?;
-    let file = draft.as_file();
-    file.set_len(size).map_err(unwritable)?;
+    let draft = Draft::new(path).map_err(unwritable)?;
+    draft.file.set_len(size).map_err(unwritable)?;
     let offsets = image.filled().map(|chunk| chunk.offset());
     copy(&image, offsets, path, |at, bytes| {
-        file.write_all_at(bytes, at)
+        draft.file.write_all_at(bytes, at)
     })?;
-    file.sync_all().map_err(unwritable)?;
-    draft.persist(target).map_err(|it| unwritable(it.error))?;
+    draft.publish().map_err(unwritable)?;
 
     let path = path.display().to_string();
     let text = format!("Wrote {name} to {path} ({}).", HumanBytes(size));
     output.print(&json!({"name": name, "file": path, "size": size}), &text)
+}
+
+/// Opens what must be written to and not replaced: standard output, a pipe or a device.
+fn stream_at(path: &Path) -> io::Result<Option<File>> {
+    let Ok(target) = fs::metadata(path) else {
+        return Ok(None);
+    };
+    let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let own = stdout.metadata()?;
+    if (own.dev(), own.ino()) == (target.dev(), target.ino()) {
+        Ok(Some(stdout))
+    } else if target.is_file() {
+        Ok(None)
+    } else {
+        OpenOptions::new().write(true).open(path).map(Some)
+    }
 }
 
 /// Passes the chunks at `offsets` to `write`.

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod draft;
 mod error;
 mod get;
 mod progress;

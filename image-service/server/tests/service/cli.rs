@@ -1,11 +1,13 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use rustix::fs::{Mode, OFlags};
 use serde_json::{Value, json};
 
-use crate::disks::{bootable, converted, noise};
+use crate::disks::{bootable, converted, noise, run};
 use crate::harness::{Process, Service, command, wait_for};
 use crate::origin::Origin;
 
@@ -136,6 +138,66 @@ fn a_failed_get_leaves_the_old_file() {
     fails(folder, "get disk file", "import the image again");
     assert_eq!(fs::read(folder.join("file")).unwrap(), noise("raw", 8192));
     assert_eq!(fs::read_dir(folder).unwrap().count(), 2);
+}
+
+/// A folder with the image `disk` in its store, and the image's content in `file`.
+fn imported() -> (tempfile::TempDir, Vec<u8>) {
+    let (folder, raw) = (tempfile::tempdir().unwrap(), noise("raw", 8192));
+    fs::write(folder.path().join("file"), &raw).unwrap();
+    succeeds(folder.path(), "import file --name disk");
+    (folder, raw)
+}
+
+#[test]
+fn get_keeps_a_private_file_private() {
+    let (folder, _) = imported();
+    let file = folder.path().join("file");
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
+    succeeds(folder.path(), "get disk file");
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn get_writes_to_a_redirected_standard_output_and_does_not_replace_it() {
+    let (folder, raw) = imported();
+    let file = folder.path().join("file");
+    let appending = fs::File::options().append(true).open(&file).unwrap();
+    let mut get = command(folder.path());
+    get.args(["get", "disk", "/dev/fd/1"]).stdout(appending);
+    assert!(get.status().unwrap().success());
+    assert!(fs::read(file).unwrap() == raw.repeat(2));
+}
+
+#[test]
+fn a_killed_get_leaves_nothing() {
+    let (folder, _) = imported();
+    let folder = folder.path();
+    let only_entry = |path: &Path| fs::read_dir(path).unwrap().next().unwrap().unwrap().path();
+    // A pipe in place of the chunk holds the command in the middle of its copy.
+    let chunk = only_entry(&only_entry(&folder.join("store/chunks")));
+    fs::remove_file(&chunk).unwrap();
+    run("mkfifo", &[], &chunk);
+    let get = command(folder).args(["get", "disk", "out"]).spawn();
+    let get = Process(get.unwrap());
+    let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let _held = wait_for("the copy", || {
+        rustix::fs::open(&chunk, flags, Mode::empty()).ok()
+    });
+    drop(get);
+    assert_eq!(fs::read_dir(folder).unwrap().count(), 2);
+}
+
+#[test]
+fn a_folder_of_other_images_is_not_taken_for_a_store() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, raw) = (folder.path(), noise("raw", 8192));
+    fs::create_dir_all(folder.join("store/images")).unwrap();
+    fs::write(folder.join("store/images/disk"), &raw).unwrap();
+    for arguments in ["remove disk", "list", "import store/images/disk --name a"] {
+        fails(folder, arguments, "store is not a store");
+    }
+    assert_eq!(fs::read(folder.join("store/images/disk")).unwrap(), raw);
+    assert_eq!(fs::read_dir(folder.join("store")).unwrap().count(), 1);
 }
 
 #[test]
