@@ -194,6 +194,8 @@ class Client:
                 auth=self._authorize,
                 timeout=(_CONNECT_TIMEOUT, read_timeout),
                 allow_redirects=False,
+                # A proxy that is set for downloads must not see the token, keys and config drives.
+                proxies=dict.fromkeys(("http", "https", "all"), ""),
                 **request,
             )
         except requests.RequestException as error:

@@ -48,6 +48,17 @@ def test_sends_the_token_even_with_a_netrc(api, web, tmp_path, monkeypatch):
     assert web.requests[0].headers["Authorization"] == "Bearer sesame"
 
 
+def test_nothing_goes_through_the_conductors_proxy(api, web, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("http_proxy", "all_proxy"):
+        monkeypatch.setenv(name, web.url)
+    web.serve("/v1/deployments/d1/revoke", b"")
+    api.revoke("d1")
+    # A proxy would have been asked for the whole URL.
+    assert web.requests[0].path == "/v1/deployments/d1/revoke"
+
+
 def test_creates_a_deployment_and_hides_its_key(api, web):
     web.serve("/v1/deployments", encoded({**DEPLOYMENT, "key": "k3y"}), 201)
     fields = {"image": "i", "node": "n", "root_device": {"size": 8}, "background_copy": True}
