@@ -1,5 +1,6 @@
 """Turn Ironic's checksum fields into the ``algorithm:digest`` that the image service takes."""
 
+import codecs
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -30,7 +31,9 @@ class ChecksumFile:
     def digest_of(self, file_name: str) -> str:
         """Download the list and return its ``algorithm:digest`` for ``file_name``."""
         data = download.fetch(self.url, what="checksum file", limit_mib=_FILE_LIMIT_MIB)
-        text = data.decode("utf-8-sig", errors="replace").strip()
+        # Windows PowerShell redirects output as UTF-16.
+        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace").strip()
         if re.fullmatch(r"[0-9a-fA-F]+", text):
             return _normalize(text, None, _FIELD)
 

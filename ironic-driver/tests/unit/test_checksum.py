@@ -68,6 +68,13 @@ def test_checksum_files(web, text):
     assert listing.digest_of("disk.img") == f"sha256:{SHA256}"
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_checksum_files_in_utf16(web, encoding):
+    data = f"\ufeff{SHA256}  disk.img\r\n".encode(encoding)
+    listing = checksum.ChecksumFile(web.serve("/SUMS", data))
+    assert listing.digest_of("disk.img") == f"sha256:{SHA256}"
+
+
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
