@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 from ironic.common import exception, image_service
 from ironic.common.glance_service import service_utils
 from ironic.objects.node import Node
+from requests.utils import requote_uri
 
 from lostwax_ironic import checksum, download
 from lostwax_ironic.client import Client, Image
@@ -34,7 +35,9 @@ class RemoteImage:
         """Start the import, unless the service has the image or is importing it."""
         file_name = _file_name(self.url)
         digest = _resolve(self.expected, file_name)
-        return client.import_image(_name(file_name, self.url, digest), self.url, digest)
+        # Stock Ironic takes a URL with spaces, and the service takes only a quoted one.
+        url = requote_uri(self.url)
+        return client.import_image(_name(file_name, self.url, digest), url, digest)
 
 
 @dataclass(frozen=True)

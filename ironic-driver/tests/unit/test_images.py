@@ -36,6 +36,12 @@ def test_any_url_gives_a_name_that_the_service_takes(send, path):
     assert re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", name)
 
 
+def test_a_url_is_quoted_once(send, service):
+    send(image_source="http://images.test/my disk é.img?sig=a%2Fb%3D&at=1")
+    _, url, _ = service.api.import_image.call_args.args
+    assert url == "http://images.test/my%20disk%20%C3%A9.img?sig=a%2Fb%3D&at=1"
+
+
 def test_a_checksum_file_is_read_at_each_deployment(send, service, web):
     old = send(image_checksum=web.serve("/SUMS", b"ab" * 32 + b"  disk.qcow2"))
     new = send(image_checksum=web.serve("/SUMS", b"cd" * 32 + b"  disk.qcow2"))
