@@ -38,7 +38,7 @@ pub fn is_ordered() -> bool {
 pub fn order() {
     LEAVING.store(true, SeqCst);
     let apic = Apic::current();
-    Platform::get().cpus.reset_parked(&apic);
+    Platform::get().cpus.restart_parked(&apic);
     // An idle CPU may sleep for minutes. A timer interrupt that comes early wakes it, and is the
     // one interrupt that every OS takes without asking why.
     let vector = apic.read(Register::TIMER_VECTOR) as u8;

@@ -50,6 +50,13 @@ impl Ipi {
         }
     }
 
+    pub fn startup(destination: ApicId, vector: u8) -> Self {
+        Self {
+            command: MODE_STARTUP << MODE_SHIFT | ASSERT | u32::from(vector),
+            destination,
+        }
+    }
+
     /// An ordinary interrupt for every other CPU.
     pub fn to_others(vector: u8) -> Self {
         Self {

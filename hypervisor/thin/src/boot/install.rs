@@ -34,7 +34,7 @@ use super::resident::{Continuation, Handover};
 use crate::exit::pci::{DATA_PORTS, Decoding};
 use crate::machine::memory::{AddressSpace, Ram, Trap};
 use crate::machine::msr::Msr;
-use crate::machine::{apic, console, heap};
+use crate::machine::{apic, console, heap, host};
 use crate::platform::{PciAddress, Platform};
 use crate::smp::{Cpu, Cpus, trampoline};
 use crate::vcpu::{Exception, Permit, Traps, Vcpu};
@@ -194,7 +194,10 @@ impl Survey {
 
 extern "sysv64" fn start(cpu: &'static Cpu, state: Box<GuestState>) -> ! {
     // SAFETY: `install` has put this CPU on its stack, with interrupts off.
-    unsafe { exit::run(cpu, *state) }
+    unsafe {
+        host::enter(Platform::get().host_tables.root());
+        exit::run(cpu, *state)
+    }
 }
 
 fn pages(range: &Range<u64>) -> Range<u64> {

@@ -11,8 +11,8 @@ use lostwax_x86::ipi::Ipi;
 use lostwax_x86::state::{Gpr, GuestState};
 
 use crate::machine::apic::{Apic, Register};
+use crate::machine::clock;
 use crate::machine::msr::{Msr, Refused};
-use crate::machine::{clock, host};
 use crate::platform::Platform;
 use crate::smp::Cpu;
 use crate::vcpu::{Exit, Fault, Vcpu, Watch};
@@ -52,12 +52,11 @@ struct Context {
 ///
 /// # Safety
 ///
-/// `cpu` must be this CPU, which must be on that stack with interrupts off.
+/// `cpu` must be this CPU, which must be on that stack and the host's tables.
 pub unsafe fn run(cpu: &'static Cpu, state: GuestState) -> ! {
     let platform = Platform::get();
     // SAFETY: as the caller promises. All CPUs of a machine are alike, and the first was checked.
     let (mut vcpu, detour) = unsafe {
-        host::enter(platform.host_tables.root());
         let private = cpu.arrive();
         let vcpu = Vendor::start(&platform.vendor, &mut private.vendor, state);
         (vcpu, &mut *private.detour)

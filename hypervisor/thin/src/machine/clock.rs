@@ -25,6 +25,13 @@ impl Tsc {
         let rate = (0..4).map(sample).min().unwrap_or(1);
         TICKS_PER_MICROSECOND.store(rate.max(1), Relaxed);
     }
+
+    pub fn wait(time: Duration) {
+        let until = Self.now() + time;
+        while Self.now() < until {
+            core::hint::spin_loop();
+        }
+    }
 }
 
 impl Clock for Tsc {

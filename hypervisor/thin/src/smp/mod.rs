@@ -10,6 +10,7 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::cell::UnsafeCell;
 use core::sync::atomic::{AtomicU8, Ordering::SeqCst};
+use core::time::Duration;
 
 use lostwax_hal::DmaBuffer;
 use lostwax_x86::detour::Detour;
@@ -17,9 +18,16 @@ use lostwax_x86::ipi::{ApicId, Ipi, Kind};
 
 use crate::Vendor;
 use crate::machine::apic::Apic;
+use crate::machine::clock::Tsc;
 use crate::vcpu::Vcpu;
 
 const STACK_BYTES: usize = 64 << 10;
+
+/// No guest starts at this vector, whose page holds real mode's interrupt table.
+const NO_GUEST: u8 = 0;
+
+/// Between an INIT and its start-up IPI.
+const INIT_DELAY: Duration = Duration::from_micros(50);
 
 /// Where a CPU is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,8 +68,9 @@ impl Cpu {
         self.stack.address(0).0 + STACK_BYTES as u64
     }
 
-    pub fn startup_vector(&self) -> u8 {
-        self.vector.load(SeqCst)
+    /// Where its guest is to start, if it is to have one.
+    pub fn startup_vector(&self) -> Option<u8> {
+        Some(self.vector.load(SeqCst)).filter(|&vector| vector != NO_GUEST)
     }
 
     /// # Safety
@@ -119,7 +128,7 @@ impl Cpus {
         let cpu = |&id| Cpu {
             id,
             place: AtomicU8::new(Place::Outside as u8),
-            vector: AtomicU8::new(0),
+            vector: AtomicU8::new(NO_GUEST),
             stack: DmaBuffer::new(STACK_BYTES),
             private: UnsafeCell::new(Private {
                 vendor: Vendor::memory(),
@@ -159,11 +168,18 @@ impl Cpus {
         }
     }
 
-    /// Takes the offline CPUs out. They are left as a reset leaves them, waiting for a start-up.
-    pub fn reset_parked(&self, apic: &Apic) {
+    /// Takes the offline CPUs out, by restarting them with no guest to run.
+    ///
+    /// An INIT alone would do by the manual, but QEMU's halted CPUs sleep on until the start-up.
+    pub fn restart_parked(&self, apic: &Apic) {
         for cpu in &self.all {
-            if cpu.shift(Place::Parked, Place::Outside) {
+            // As `Host`, so that an INIT of the guest's waits until both of ours are out.
+            if cpu.shift(Place::Parked, Place::Host) {
+                cpu.vector.store(NO_GUEST, SeqCst);
                 apic.send(Ipi::init(cpu.id));
+                Tsc::wait(INIT_DELAY);
+                apic.send(Ipi::startup(cpu.id, self.trampoline_vector));
+                cpu.depart();
             }
         }
     }

@@ -145,8 +145,14 @@ unsafe extern "sysv64" fn find_stack() -> ! {
 }
 
 extern "sysv64" fn started(id: ApicId) -> ! {
-    let cpu = Platform::get().cpus.find(id).expect("it has a stack");
-    let state = GuestState::after_startup(cpu.startup_vector(), __cpuid(1).eax, Msr::PAT.get());
-    // SAFETY: this is that CPU, on its own stack, and interrupts are off after an INIT.
+    let platform = Platform::get();
+    // SAFETY: interrupts are off after an INIT, and the trampoline has loaded these tables.
+    unsafe { host::enter(platform.host_tables.root()) };
+    let cpu = platform.cpus.find(id).expect("it has a stack");
+    let Some(vector) = cpu.startup_vector() else {
+        host::halt()
+    };
+    let state = GuestState::after_startup(vector, __cpuid(1).eax, Msr::PAT.get());
+    // SAFETY: this is that CPU, on its own stack and our tables.
     unsafe { exit::run(cpu, state) }
 }

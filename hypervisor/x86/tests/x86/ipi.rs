@@ -15,7 +15,8 @@ fn the_start_up_sequence_is_recognized() {
     assert_eq!(ipi(0x8500, 1).kind(), Kind::Other, "a de-assert");
     assert_eq!(ipi(0x069A, 1).kind(), Kind::Startup { vector: 0x9A });
     assert_eq!(ipi(0x00FD, 1).kind(), Kind::Other);
-    assert_eq!(Ipi::init(ApicId(3)).kind(), Kind::Init);
+    assert_eq!(Ipi::init(ApicId(3)), ipi(0x4500, 3));
+    assert_eq!(Ipi::startup(ApicId(3), 0x9E), ipi(0x469E, 3));
     assert_eq!(ipi(0xC_469A, 1).with_vector(0x9E), ipi(0xC_469E, 1));
 }
 
