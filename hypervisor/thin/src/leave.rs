@@ -11,7 +11,7 @@ use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use lostwax_x86::detour::Detour;
 use lostwax_x86::ipi::Ipi;
 use lostwax_x86::paging::PAGE;
-use lostwax_x86::state::{Gpr, GuestState, Table};
+use lostwax_x86::state::{Gpr, Table};
 use x86_64::VirtAddr;
 use x86_64::registers::control::{Cr0Flags, Cr4Flags};
 use x86_64::structures::DescriptorTablePointer;
@@ -57,8 +57,8 @@ pub fn stop() -> ! {
 /// Goes on with the guest natively, if it has stopped at a good place.
 ///
 /// The instruction there must overwrite RDX without reading it.
-pub fn attempt(cpu: &Cpu, state: &GuestState, detour: &mut Detour) {
-    let Some((root, state)) = detour.build(state, &Ram, &Platform::get().host_tables) else {
+pub fn attempt(cpu: &Cpu, vcpu: &mut Vendor, detour: &mut Detour) {
+    let Some((root, state)) = detour.build(vcpu.state(), &Ram, &Platform::get().host_tables) else {
         return;
     };
     let context = match state.cr4.contains(Cr4Flags::PCID) {
@@ -81,10 +81,12 @@ pub fn attempt(cpu: &Cpu, state: &GuestState, detour: &mut Detour) {
         rsp: state[Gpr::RSP],
         ss: state.ss.selector.into(),
     };
+    cpu.wipe_stack();
     cpu.depart();
     // SAFETY: the host needs none of these registers for the few instructions that it has left,
     // and both it and the guest are in long mode. The detour maps this code and this stack.
     unsafe {
+        vcpu.load_hidden_state();
         Msr::PAT
             .write(state.pat)
             .and_then(|()| Msr::EFER.write(state.efer.bits() | Vendor::HOST_EFER))

@@ -132,7 +132,7 @@ fn work(slot: &mut Option<Runtime>, turn: Turn) -> Activity {
             (Activity::Busy, Turn::Idle) => IDLE_SLICE,
             _ => break activity,
         };
-        if WAITERS.load(Relaxed) > 0 || Tsc.now() - start >= slice {
+        if WAITERS.load(Relaxed) > 0 || Tsc.now() >= start + slice {
             break activity;
         }
     };

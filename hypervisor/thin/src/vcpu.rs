@@ -75,6 +75,12 @@ pub enum Exit {
     Memory {
         address: GuestPhys,
     },
+    /// INVD, which would throw away our writes too.
+    DiscardCaches {
+        length: u8,
+    },
+    /// The guest has put itself in a state that the CPU will not run.
+    Impossible,
     /// The vendor's code has dealt with it.
     Handled,
 }
@@ -121,6 +127,13 @@ pub trait Vcpu: Sized {
 
     /// The guest takes this in place of the instruction that it stopped at.
     fn inject(&mut self, fault: Fault);
+
+    /// Puts in the CPU whatever the extension kept for the guest and [`GuestState`] does not hold.
+    ///
+    /// # Safety
+    ///
+    /// The CPU must be about to leave.
+    unsafe fn load_hidden_state(&self);
 
     /// Turns the extension off for this CPU, and lets held NMIs and INITs in.
     ///

@@ -11,6 +11,9 @@ use crate::ipi::ApicId;
 const HEADER_BYTES: usize = 36;
 const MAX_TABLE_BYTES: usize = 1 << 20;
 
+/// The flags of a CPU that is enabled, or can be.
+const USABLE: u8 = 0b11;
+
 /// Memory-mapped PCI configuration space.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Ecam {
@@ -46,8 +49,12 @@ impl<'a, M: GuestMemory> Tables<'a, M> {
             && let Some((entry, rest)) = entries.split_at_checked(length.into())
         {
             cpus.push(match *entry {
-                [0, _, _, id, ..] => ApicId::from_xapic(u32::from(id) << 24),
-                [9, _, _, _, a, b, c, d, ..] => ApicId(u32::from_le_bytes([a, b, c, d])),
+                [0, _, _, id, flags, ..] if flags & USABLE != 0 => {
+                    ApicId::from_xapic(u32::from(id) << 24)
+                }
+                [9, _, _, _, a, b, c, d, flags, ..] if flags & USABLE != 0 => {
+                    ApicId(u32::from_le_bytes([a, b, c, d]))
+                }
                 _ => ApicId::BROADCAST,
             });
             entries = rest;

@@ -1,5 +1,6 @@
 //! Who a node is, and how it proves it.
 
+use alloc::boxed::Box;
 use core::fmt;
 use core::str::FromStr;
 
@@ -39,13 +40,14 @@ impl fmt::Display for DeploymentId {
     }
 }
 
-/// A deployment's secret. It is wiped when dropped, and never printed.
+/// A deployment's secret. It is wiped when dropped, and never printed. It lies on the heap, so that
+/// moving its owner leaves no copy behind.
 #[derive(Clone)]
-pub struct Key([u8; 32]);
+pub struct Key(Box<[u8; 32]>);
 
 impl Key {
     pub fn new(bytes: [u8; 32]) -> Self {
-        Self(bytes)
+        Self(Box::new(bytes))
     }
 
     pub fn expose(&self) -> &[u8; 32] {
@@ -57,7 +59,7 @@ impl FromStr for Key {
     type Err = ParseIdError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        parse_hex(text).map(Self)
+        parse_hex(text).map(Self::new)
     }
 }
 

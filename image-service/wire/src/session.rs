@@ -1,5 +1,7 @@
 //! Sealing and opening messages with ChaCha20-Poly1305.
 
+use alloc::boxed::Box;
+
 use chacha20poly1305::{AeadInOut, ChaCha20Poly1305, KeyInit};
 use serde::{Deserialize, Serialize};
 use zerocopy::IntoBytes;
@@ -15,8 +17,9 @@ pub(crate) const OVERHEAD_BYTES: usize = size_of::<Header>() + SEAL_BYTES;
 /// One end of a session. Each direction has its own key, and counts its packets for a nonce.
 pub struct Session {
     id: SessionId,
-    send: ChaCha20Poly1305,
-    receive: ChaCha20Poly1305,
+    // Boxed for the same reason as a `Key`.
+    send: Box<ChaCha20Poly1305>,
+    receive: Box<ChaCha20Poly1305>,
     sent: u64,
     seen: ReplayWindow,
 }
@@ -25,8 +28,8 @@ impl Session {
     pub(crate) fn new(id: SessionId, send: &Key, receive: &Key) -> Self {
         Self {
             id,
-            send: ChaCha20Poly1305::new(send.expose().into()),
-            receive: ChaCha20Poly1305::new(receive.expose().into()),
+            send: Box::new(ChaCha20Poly1305::new(send.expose().into())),
+            receive: Box::new(ChaCha20Poly1305::new(receive.expose().into())),
             sent: 0,
             seen: ReplayWindow::default(),
         }

@@ -12,7 +12,7 @@ use lostwax_mediators::storage::{self, Mediator};
 use lostwax_wire::MacAddress;
 
 use super::error::BootError;
-use super::pci::{BUS_MASTER, Function, MEMORY};
+use super::pci::{BUS_MASTER, Function, MEMORY, PORTS};
 use crate::machine::clock::Tsc;
 use crate::machine::memory::Ram;
 use crate::platform::{Controller, PciAddress};
@@ -48,6 +48,8 @@ pub fn take_nic(
         }
         function.disconnect()?;
         function.enable(MEMORY | BUS_MASTER)?;
+        // Its ports would be a way around the hidden registers. It is an error to have none.
+        let _ = function.disable(PORTS);
         let place = NicPlace {
             address: function.address,
             registers: function.bar(driver.bar)?,

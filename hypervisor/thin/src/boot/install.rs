@@ -99,7 +99,7 @@ impl Survey {
     /// Reserves the memory that grows with the machine, and `image_bytes` for the image.
     pub fn reserve(&mut self, image_bytes: usize) -> Result<(), BootError> {
         let bytes = image_bytes
-            + IdentityMap::bytes(self.address_bits, 1)
+            + IdentityMap::bytes(self.host_address_bits(), 1)
             + Vendor::heap_bytes(self.address_bits, SPLIT_PAGES, self.cpus.len())
             + self.cpus.len() * Cpu::HEAP_BYTES;
         self.trampoline = reserve(PAGE_BYTES, REAL_MODE_LIMIT)?;
@@ -141,7 +141,7 @@ impl Survey {
 
         let host_flags = PageTableFlags::PRESENT | PageTableFlags::WRITABLE;
         let platform = Platform {
-            host_tables: IdentityMap::new(self.address_bits, host_flags),
+            host_tables: IdentityMap::new(self.host_address_bits(), host_flags),
             vendor: Vendor::shared(&Traps {
                 address_bits: self.address_bits,
                 pages: &exceptions(&traps),
@@ -166,9 +166,10 @@ impl Survey {
         console::set_screen(None);
         interrupts::disable();
         let state = Box::new(current_state(handover.continuation));
-        let end = 1 << self.address_bits;
+        let end = 1 << self.host_address_bits();
         AddressSpace { end, traps }.enforce();
         let cpu = platform.cpus.find(apic::id()).expect("it was surveyed");
+        cpu.summon();
         // SAFETY: the stack is this CPU's own, and nothing on the old one is needed again.
         unsafe {
             asm!(
@@ -181,6 +182,11 @@ impl Survey {
                 options(noreturn),
             )
         }
+    }
+
+    /// Higher addresses are not canonical, so the host cannot reach them through an identity map.
+    fn host_address_bits(&self) -> u32 {
+        self.address_bits.min(MAX_ADDRESS_BITS - 1)
     }
 
     fn config_page(&self, PciAddress(function): PciAddress) -> Option<Range<u64>> {

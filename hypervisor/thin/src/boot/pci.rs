@@ -13,6 +13,7 @@ use super::error::{BootError, Doing};
 use crate::machine::memory::Mmio;
 use crate::platform::PciAddress;
 
+pub const PORTS: u64 = 0x100;
 pub const MEMORY: u64 = 0x200;
 pub const BUS_MASTER: u64 = 0x400;
 

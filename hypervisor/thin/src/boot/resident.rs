@@ -13,11 +13,14 @@ use uefi::proto::loaded_image::LoadedImage;
 use super::error::{BootError, Doing};
 use super::reserve::{self, BELOW_4_GIB};
 use super::{Outcome, prepare};
-use crate::machine::heap;
+use crate::machine::{heap, host};
 
 /// For the NIC's rings, the disk's buffer and chunks in flight. What grows with the machine or the
 /// image is reserved later.
 const HEAP_BYTES: usize = 7 << 20;
+
+/// The most that the resident copy takes of the firmware's stack.
+const USED_STACK_BYTES: u64 = 64 << 10;
 
 /// The place where the firmware's copy goes on, natively or as a guest.
 #[derive(Clone, Copy, Default)]
@@ -71,6 +74,8 @@ pub fn launch() -> Result<Outcome, BootError> {
             (enter as *const () as u64).wrapping_add(delta),
         )
     };
+    // SAFETY: the firmware gives an application 128 KiB of stack (UEFI 2.10, 2.3.4).
+    unsafe { host::wipe_stack(handover.continuation.rsp - USED_STACK_BYTES) };
     if !matches!(handover.outcome, Outcome::Guest(_)) {
         // SAFETY: the copy has returned, and has stopped the NIC.
         unsafe { reserve::free(memory) };

@@ -79,6 +79,10 @@ impl Context {
     fn access_apic(&mut self, access: &Access) -> Result<u64, Setback> {
         // The registers are 16 bytes apart, and some APICs do not look at the rest of the address.
         let register = Register(access.offset & !0xF);
+        // CPUs are known by their ids.
+        if register == Register::ID {
+            return Ok(access.load());
+        }
         let (Register::COMMAND, Some(command)) = (register, access.what.store) else {
             let loaded = access.pass_through();
             self.wrote_apic(register);
@@ -110,7 +114,8 @@ impl Context {
 
 fn access_config(access: &Access) -> Result<u64, Setback> {
     let loaded = access.load();
-    if let Some(value) = access.what.store {
+    // No wider write is defined, and it could cover a register that we watch.
+    if let (Some(value), ..=4) = (access.what.store, access.what.width) {
         pci::configure_disk(access.offset, access.what.width, value as u32, |value| {
             access.store(value.into());
         })?;

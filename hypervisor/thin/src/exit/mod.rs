@@ -7,12 +7,12 @@ pub mod pci;
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use lostwax_x86::ipi::Ipi;
+use lostwax_x86::ipi::{Ipi, Kind};
 use lostwax_x86::state::{Gpr, GuestState};
 
 use crate::machine::apic::{Apic, Register};
-use crate::machine::clock;
 use crate::machine::msr::{Msr, Refused};
+use crate::machine::{clock, host};
 use crate::platform::Platform;
 use crate::smp::Cpu;
 use crate::vcpu::{Exit, Fault, Vcpu, Watch};
@@ -68,10 +68,10 @@ pub unsafe fn run(cpu: &'static Cpu, state: GuestState) -> ! {
     };
     loop {
         let exit = context.run_guest(&mut vcpu);
-        let state = vcpu.state();
         if leave::is_ordered() && matches!(exit, Exit::Cpuid { .. } | Exit::Timestamp { .. }) {
-            leave::attempt(cpu, state, detour);
+            leave::attempt(cpu, &mut vcpu, detour);
         }
+        let state = vcpu.state();
         match context.handle(exit, state) {
             Ok(length) => state.skip(length),
             Err(Setback::Retry) => {}
@@ -87,6 +87,7 @@ impl Context {
         // Read after the store: either we see the order, or its giver sees us parked.
         let leaving = leave::is_ordered();
         if leaving && parking {
+            self.cpu.wipe_stack();
             self.cpu.depart();
             leave::stop();
         }
@@ -131,14 +132,28 @@ impl Context {
                 write,
             } => pci::port_access(state, port, width, write).map(|()| length),
             Exit::Memory { address } => self.access_memory(state, address),
+            Exit::DiscardCaches { length } => {
+                host::write_back_caches();
+                Ok(length)
+            }
+            Exit::Impossible => {
+                log::error!("the guest's CPU is in a state that cannot run; resetting the machine");
+                host::reset()
+            }
             Exit::Handled => Ok(0),
         }
     }
 
     fn send_ipi(&self, apic: &Apic, ipi: Ipi) -> Result<(), Setback> {
         let cpus = &Platform::get().cpus;
-        let ipi = cpus.mediate(self.cpu, ipi, leave::is_ordered());
-        Ok(apic.forward(ipi.ok_or(Setback::Retry)?)?)
+        let ipi = match ipi.kind() {
+            Kind::Init => return cpus.send_init(self.cpu, apic, ipi).ok_or(Setback::Retry),
+            Kind::Startup { vector } if !leave::is_ordered() => {
+                cpus.redirect_startup(self.cpu, ipi, vector)
+            }
+            _ => ipi,
+        };
+        Ok(apic.forward(ipi)?)
     }
 
     fn wrote_apic(&mut self, register: Register) {

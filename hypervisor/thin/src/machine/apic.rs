@@ -20,6 +20,7 @@ const SEND_PATIENCE: u32 = 100_000;
 pub struct Register(pub usize);
 
 impl Register {
+    pub const ID: Self = Self(0x020);
     pub const END_OF_INTERRUPT: Self = Self(0x0B0);
     pub const SPURIOUS_VECTOR: Self = Self(0x0F0);
     pub const COMMAND: Self = Self(0x300);
@@ -81,7 +82,7 @@ impl Apic {
         Ok(())
     }
 
-    /// Sends an IPI of our own. The guest may be halfway through writing one.
+    /// Sends any IPI, and keeps the destination that the guest may have written for its next.
     pub fn send(&self, ipi: Ipi) {
         let Self::Xapic(page) = self else {
             // Our own IPIs have no reserved bit set.

@@ -8,8 +8,12 @@ use lostwax_hal::Clock;
 
 const CALIBRATION: Duration = Duration::from_millis(5);
 
+/// A longer gap between two readings counts as this long.
+const MAX_STEP: Duration = Duration::from_secs(10);
+
 static TICKS_PER_MICROSECOND: AtomicU64 = AtomicU64::new(1);
-static LATEST: AtomicU64 = AtomicU64::new(0);
+static LAST_READING: AtomicU64 = AtomicU64::new(0);
+static ELAPSED: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Clone, Copy)]
 pub struct Tsc;
@@ -35,11 +39,12 @@ impl Tsc {
 }
 
 impl Clock for Tsc {
-    /// Never runs backwards, even where the CPUs' counters differ.
+    /// The guest may set the counter to anything, so only its steps forwards are added up.
     fn now(&self) -> Duration {
-        let now = ticks();
-        let now = LATEST.fetch_max(now, Relaxed).max(now);
-        Duration::from_micros(now / TICKS_PER_MICROSECOND.load(Relaxed))
+        let (reading, rate) = (ticks(), TICKS_PER_MICROSECOND.load(Relaxed));
+        let step = reading.saturating_sub(LAST_READING.swap(reading, Relaxed));
+        let step = step.min(MAX_STEP.as_micros() as u64 * rate);
+        Duration::from_micros((ELAPSED.fetch_add(step, Relaxed) + step) / rate)
     }
 }
 

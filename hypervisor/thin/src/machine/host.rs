@@ -74,6 +74,36 @@ pub fn halt() -> ! {
     }
 }
 
+/// By a triple fault, as a guest with no hypervisor under it would have.
+pub fn reset() -> ! {
+    // SAFETY: with an empty IDT, the fault shuts the CPU down and nothing more runs.
+    unsafe { asm!("lidt [{}]", "ud2", in(reg) &[0_u8; 10], options(noreturn)) }
+}
+
+pub fn write_back_caches() {
+    // SAFETY: memory holds the same afterwards.
+    unsafe { asm!("wbinvd", options(nostack, preserves_flags)) }
+}
+
+/// Zeros the unused part of this stack, where ciphers and moves have left copies of keys.
+///
+/// # Safety
+///
+/// The stack must reach down to `bottom`.
+pub unsafe fn wipe_stack(bottom: u64) {
+    // SAFETY: this target has no red zone, so nothing below the stack pointer is in use.
+    unsafe {
+        asm!(
+            "mov rcx, rsp",
+            "sub rcx, rdi",
+            "rep stosb",
+            inout("rdi") bottom => _,
+            out("rcx") _,
+            in("al") 0_u8,
+        );
+    }
+}
+
 fn pointer_to<T>(table: &'static T) -> DescriptorTablePointer {
     DescriptorTablePointer {
         limit: size_of::<T>() as u16 - 1,

@@ -14,11 +14,12 @@ use core::time::Duration;
 
 use lostwax_hal::DmaBuffer;
 use lostwax_x86::detour::Detour;
-use lostwax_x86::ipi::{ApicId, Ipi, Kind};
+use lostwax_x86::ipi::{ApicId, Ipi};
 
 use crate::Vendor;
-use crate::machine::apic::Apic;
+use crate::machine::apic::{self, Apic};
 use crate::machine::clock::Tsc;
+use crate::machine::host;
 use crate::vcpu::Vcpu;
 
 const STACK_BYTES: usize = 64 << 10;
@@ -35,6 +36,8 @@ const INIT_DELAY: Duration = Duration::from_micros(50);
 enum Place {
     /// Not started since its last INIT, or gone for good.
     Outside,
+    /// On its way in. It has no lock yet, and takes none if an INIT has been allowed since.
+    Starting,
     /// In the hypervisor, perhaps with a lock, so that an INIT must wait.
     Host,
     Guest,
@@ -73,12 +76,26 @@ impl Cpu {
         Some(self.vector.load(SeqCst)).filter(|&vector| vector != NO_GUEST)
     }
 
+    /// Lets it [`arrive`](Self::arrive), unless it is running already.
+    pub fn summon(&self) {
+        self.shift(Place::Outside, Place::Starting);
+    }
+
+    /// Only this CPU may call it.
+    pub fn wipe_stack(&self) {
+        assert!(apic::id() == self.id);
+        // SAFETY: a CPU runs on its own stack.
+        unsafe { host::wipe_stack(self.stack.address(0).0) }
+    }
+
     /// # Safety
     ///
     /// Only this CPU may call it, once each time that it starts. An INIT has ended any earlier use.
     #[expect(clippy::mut_from_ref, reason = "see the contract")]
     pub unsafe fn arrive(&self) -> &mut Private {
-        self.place.store(Place::Host as u8, SeqCst);
+        if !self.shift(Place::Starting, Place::Host) {
+            host::halt();
+        }
         // SAFETY: as the caller promises.
         unsafe { &mut *self.private.get() }
     }
@@ -112,9 +129,8 @@ impl Cpu {
 
     /// Says whether an INIT may be sent now.
     fn doom(&self) -> bool {
-        self.shift(Place::Guest, Place::Outside)
-            || self.shift(Place::Parked, Place::Outside)
-            || self.is(Place::Outside)
+        let leave = |place| (place != Place::Host as u8).then_some(Place::Outside as u8);
+        self.place.fetch_update(SeqCst, SeqCst, leave).is_ok()
     }
 }
 
@@ -146,26 +162,34 @@ impl Cpus {
     }
 
     pub fn virtualized(&self) -> u32 {
-        let inside = self.all.iter().filter(|cpu| !cpu.is(Place::Outside));
+        let inside = self
+            .all
+            .iter()
+            .filter(|cpu| !cpu.is(Place::Outside) && !cpu.is(Place::Starting));
         inside.count() as u32
     }
 
-    /// The IPI to send for one of the guest's, or `None` if it must try again in a moment.
-    pub fn mediate(&self, sender: &Cpu, ipi: Ipi, leaving: bool) -> Option<Ipi> {
-        let others = self.all.iter().filter(|cpu| cpu.id != sender.id);
-        match ipi.kind() {
-            Kind::Init => {
-                let mut targets = others.filter(|cpu| ipi.reaches(cpu.id) == Some(true));
-                targets.all(Cpu::doom).then_some(ipi)
-            }
-            Kind::Startup { vector } if !leaving => {
-                for cpu in others.filter(|cpu| ipi.reaches(cpu.id) != Some(false)) {
-                    cpu.vector.store(vector, SeqCst);
-                }
-                Some(ipi.with_vector(self.trampoline_vector))
-            }
-            _ => Some(ipi),
+    /// Sends a guest's INIT to each of its targets in turn. Yields `None` if one was in the
+    /// hypervisor, and the guest must try again.
+    ///
+    /// Its sender gets none, and a logical destination reaches nobody: it could be any CPU.
+    pub fn send_init(&self, sender: &Cpu, apic: &Apic, ipi: Ipi) -> Option<()> {
+        let mut targets = self
+            .others(sender)
+            .filter(|cpu| ipi.reaches(cpu.id) == Some(true));
+        targets.try_for_each(|cpu| cpu.doom().then(|| apic.send(Ipi::init(cpu.id))))
+    }
+
+    /// The IPI to send in place of a guest's start-up.
+    pub fn redirect_startup(&self, sender: &Cpu, ipi: Ipi, vector: u8) -> Ipi {
+        for cpu in self
+            .others(sender)
+            .filter(|cpu| ipi.reaches(cpu.id) != Some(false))
+        {
+            cpu.vector.store(vector, SeqCst);
+            cpu.summon();
         }
+        ipi.with_vector(self.trampoline_vector)
     }
 
     /// Takes the offline CPUs out, by restarting them with no guest to run.
@@ -182,5 +206,10 @@ impl Cpus {
                 cpu.depart();
             }
         }
+    }
+
+    fn others(&self, sender: &Cpu) -> impl Iterator<Item = &Cpu> {
+        let sender = sender.id;
+        self.all.iter().filter(move |cpu| cpu.id != sender)
     }
 }

@@ -150,6 +150,7 @@ extern "sysv64" fn started(id: ApicId) -> ! {
     unsafe { host::enter(platform.host_tables.root()) };
     let cpu = platform.cpus.find(id).expect("it has a stack");
     let Some(vector) = cpu.startup_vector() else {
+        cpu.wipe_stack();
         host::halt()
     };
     let state = GuestState::after_startup(vector, __cpuid(1).eax, Msr::PAT.get());

@@ -28,14 +28,22 @@ const FEATURES_LEAF: u32 = 0x8000_0001;
 const HAS_SVM: u32 = 1 << 2;
 const HAS_SKINIT: u32 = 1 << 12;
 
+const SIZES_LEAF: u32 = 0x8000_0008;
+/// A broadcast flush would miss the CPUs that have left, whose TLBs are tagged differently.
+const HAS_INVLPGB: u32 = 1 << 3;
+
+const MEMORY_ENCRYPTION_LEAF: u32 = 0x8000_001F;
+
 const SVM_LEAF: u32 = 0x8000_000A;
 const HAS_NESTED_PAGING: u32 = 1 << 0;
 const HAS_NEXT_RIP: u32 = 1 << 3;
+const HAS_GUEST_SPEC_CTRL: u32 = 1 << 20;
 
 /// In ECX of MWAIT: an interrupt ends it even while masked.
 const WAKE_ON_MASKED: u64 = 1 << 0;
 
 const ALWAYS: Intercepts = Intercepts::CPUID
+    .union(Intercepts::INVD)
     .union(Intercepts::INVLPGA)
     .union(Intercepts::PORTS)
     .union(Intercepts::MSRS)
@@ -90,7 +98,10 @@ impl Vcpu for Svm {
     fn mask_cpuid(leaf: u32, answer: &mut CpuidResult) {
         match leaf {
             FEATURES_LEAF => answer.ecx &= !(HAS_SVM | HAS_SKINIT),
-            SVM_LEAF => (answer.eax, answer.ebx, answer.ecx, answer.edx) = (0, 0, 0, 0),
+            SIZES_LEAF => answer.ebx &= !HAS_INVLPGB,
+            SVM_LEAF | MEMORY_ENCRYPTION_LEAF => {
+                (answer.eax, answer.ebx, answer.ecx, answer.edx) = (0, 0, 0, 0);
+            }
             _ => {}
         }
     }
@@ -148,6 +159,13 @@ impl Vcpu for Svm {
             Fault::GeneralProtection => ExceptionVector::GeneralProtection as u64,
         };
         self.vmcb.injected_event = event | event::EXCEPTION | event::VALID;
+    }
+
+    unsafe fn load_hidden_state(&self) {
+        if __cpuid(SVM_LEAF).edx & HAS_GUEST_SPEC_CTRL != 0 {
+            // SAFETY: it only limits speculation, and the CPU took this value from the guest.
+            let _ = unsafe { msrs::SPEC_CTRL.write(self.vmcb.spec_ctrl) };
+        }
     }
 
     #[unsafe(naked)]
@@ -219,10 +237,15 @@ impl Svm {
                 length: self.length(3),
                 for_good: !awake && self.state[Gpr::RCX] & WAKE_ON_MASKED == 0,
             },
+            exit::INVD => Exit::DiscardCaches {
+                length: self.length(2),
+            },
             exit::MSR => self.msr_exit(info != 0),
             exit::PORT => self.port_exit(info, second),
             exit::NESTED_PAGE_FAULT => self.memory_exit(info, GuestPhys(second)),
             exit::INVLPGA | exit::VMRUN..=exit::SKINIT => self.refuse(Fault::InvalidOpcode),
+            // Some CPUs report it in 32 bits.
+            code if code as u32 == exit::INVALID_STATE as u32 => Exit::Impossible,
             code => panic!(
                 "exit {code:#x} ({info:#x}, {second:#x}) at {:#x}",
                 self.state.rip

@@ -5,6 +5,7 @@ use x86_64::registers::control::{Cr0Flags, EferFlags};
 
 use crate::machine::msr::{Msr, Refused};
 
+pub const SPEC_CTRL: Msr = Msr(0x48);
 pub const VM_CR: Msr = Msr(0xC001_0114);
 pub const HOST_SAVE_AREA: Msr = Msr(0xC001_0117);
 
@@ -46,9 +47,14 @@ fn checked_efer(state: &GuestState, wanted: EferFlags) -> Result<EferFlags, Refu
     // Which other bits exist differs by model, so the CPU itself is asked.
     let host = Msr::EFER.get();
     // SAFETY: the host relies on no bit of EFER being clear, and it gets its own value back.
-    unsafe {
+    let kept = unsafe {
         Msr::EFER.write(host | wanted.bits())?;
+        let kept = Msr::EFER.get();
         Msr::EFER.write(host)?;
+        kept
+    };
+    if kept != host | wanted.bits() {
+        return Err(Refused);
     }
     let active = EferFlags::LONG_MODE_ACTIVE;
     Ok((wanted - active) | (state.efer & active))

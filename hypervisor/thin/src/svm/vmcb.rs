@@ -11,6 +11,7 @@ bitflags! {
     pub struct Intercepts: u64 {
         const RDTSC = 1 << 14;
         const CPUID = 1 << 18;
+        const INVD = 1 << 22;
         const HLT = 1 << 24;
         const INVLPGA = 1 << 26;
         const PORTS = 1 << 27;
@@ -37,6 +38,7 @@ bitflags! {
 pub mod exit {
     pub const RDTSC: u64 = 0x6E;
     pub const CPUID: u64 = 0x72;
+    pub const INVD: u64 = 0x76;
     pub const HLT: u64 = 0x78;
     pub const INVLPGA: u64 = 0x7A;
     pub const PORT: u64 = 0x7B;
@@ -46,6 +48,7 @@ pub mod exit {
     pub const RDTSCP: u64 = 0x87;
     pub const MWAIT: u64 = 0x8B;
     pub const NESTED_PAGE_FAULT: u64 = 0x400;
+    pub const INVALID_STATE: u64 = u64::MAX;
 }
 
 /// The fields of an event to inject (15.20).
@@ -158,6 +161,8 @@ pub struct Vmcb {
     pub cr2: u64,
     _648: [u8; 0x20],
     pub pat: u64,
+    _670: [u8; 0x70],
+    pub spec_ctrl: u64,
 }
 
 const _: () = {
@@ -167,6 +172,7 @@ const _: () = {
     assert!(offset_of!(Vmcb, efer) == 0x4D0);
     assert!(offset_of!(Vmcb, rax) == 0x5F8);
     assert!(offset_of!(Vmcb, pat) == 0x668);
+    assert!(offset_of!(Vmcb, spec_ctrl) == 0x6E0);
 };
 
 impl Vmcb {

@@ -111,11 +111,7 @@ fn a_cpu_does_not_leave_from_a_place_that_it_could_not_return_to() {
     for (n, spoil) in spoilers.into_iter().enumerate() {
         let (memory, mut state) = kernel(4, 2);
         spoil(&mut state);
-        assert!(
-            Box::new(Detour::EMPTY)
-                .build(&state, &memory, &host)
-                .is_none(),
-            "case {n}"
-        );
+        let mut detour = Box::new(Detour::EMPTY);
+        assert!(detour.build(&state, &memory, &host).is_none(), "case {n}");
     }
 }
