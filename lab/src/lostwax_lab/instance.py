@@ -14,6 +14,7 @@ from lostwax_lab.rack.network import TENANT
 
 BOOT_TIMEOUT = 600
 COPY_TIMEOUT = 1800
+LEAVE_TIMEOUT = 60
 _SSH_FAILED = 255
 
 
@@ -38,6 +39,10 @@ def config_drive(node: Node, hostname: str) -> Json:
         "meta_data": {"hostname": hostname, "public_keys": {"lab": key}},
         "network_data": {"links": [link], "networks": [network], "services": []},
     }
+
+
+def _is_over(status: Json) -> bool:
+    return bool(status["completed"] and status["state"] == "revoked")
 
 
 class Instance:
@@ -115,14 +120,19 @@ class Instance:
 
     def has_left(self, status: Json) -> bool:
         """Whether the deployment is over, and the emulator finds no CPU under a hypervisor."""
-        over = status["completed"] and status["state"] == "revoked"
-        return bool(over) and not any(self.node.virtualized())
+        return _is_over(status) and not any(self.node.virtualized())
 
     def wait_until_left(self, timeout: float = COPY_TIMEOUT) -> None:
         try:
-            wait.until(lambda: self.has_left(self.status()), "the hypervisor to leave", timeout, 1)
+            wait.until(lambda: _is_over(self.status()), "the deployment to end", timeout, 1)
+            wait.until(
+                lambda: not any(self.node.virtualized()), "every CPU to leave", LEAVE_TIMEOUT
+            )
         except WaitError as error:
-            raise WaitError(f"{error} {self.status()}\n{self.console.ending()}") from None
+            raise WaitError(
+                f"{error} Virtualized: {self.node.virtualized()}. Status: {self.status()}\n"
+                f"{self.console.ending()}"
+            ) from None
 
     def ssh_command(self) -> list[str]:
         """Host keys go unchecked: each deployment makes new ones, and the network is ours."""

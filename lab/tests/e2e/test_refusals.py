@@ -62,7 +62,11 @@ class TestHeardByTheService:
 def spoil_key(instance, folder):
     """Swap the node's media for a copy with another key, as a mix-up at the BMC would."""
     node = instance.node
-    wait.until(node.bmc.powered, "Ironic to power the node on", BOUND)
+
+    def waiting():
+        return instance.raise_if_failed()["provision_state"] != "deploying" and node.bmc.powered()
+
+    wait.until(waiting, "Ironic to power the node on, and to let go of the BMC", BOUND)
     path = node.bmc.media()["Image"].removeprefix(network.url(network.FILES_PORT))
     media = Client("The file server", network.FILES_PORT).request("GET", path).content
     spoiled, count = re.subn(rb"key = [0-9a-f]{64}", b"key = " + b"5a" * 32, media)

@@ -38,6 +38,16 @@ def test_a_node_that_was_racked_after_the_start_is_served(client, system):
     assert client.get(system).json["PowerState"] == "Off"
 
 
+def test_nodes_do_not_share_a_cd_drive(client, state, system):
+    other = NodeSpec(state.nodes / "other", 1, Hardware())
+    other.folder.mkdir()
+    other.save()
+    drives = [f"{path}/VirtualMedia/Cd" for path in (system, f"/redfish/v1/Systems/{other.uuid}")]
+    client.patch(drives[0], json={"VerifyCertificate": True})
+    assert [client.get(drive).json["VerifyCertificate"] for drive in drives] == [True, False]
+    other.retire()
+
+
 def test_an_unknown_node_is_not_found(client):
     assert client.get("/redfish/v1/Systems/nobody").status_code == 404
 

@@ -13,7 +13,7 @@ from lostwax_lab import host, wait
 from lostwax_lab.clients.http import Json
 from lostwax_lab.errors import WaitError
 from lostwax_lab.image import Image
-from lostwax_lab.instance import BOOT_TIMEOUT, COPY_TIMEOUT, Instance
+from lostwax_lab.instance import BOOT_TIMEOUT, COPY_TIMEOUT, LEAVE_TIMEOUT, Instance
 from lostwax_lab.lab import Lab
 from lostwax_lab.machine.console import LOGIN_PROMPT
 from lostwax_lab.machine.spec import MIB, Hardware
@@ -27,7 +27,6 @@ LIMITS = {
     "cpus_still_virtualized": 0,
     "reserved_mib": 32,
 }
-_LEAVE_TIMEOUT = 60
 
 
 @dataclass
@@ -98,7 +97,7 @@ def _boot_streamed(node: Node, image: Image, samples: Samples) -> None:
     wait.until(lambda: instance.status()["released"], "the copy to end", COPY_TIMEOUT, interval=1)
     # A hypervisor that does not leave is a result to report, not an error.
     with suppress(WaitError):
-        instance.wait_until_left(_LEAVE_TIMEOUT)
+        instance.wait_until_left(LEAVE_TIMEOUT)
     samples.still_virtualized.append(sum(node.virtualized()))
     node.undeploy()
 

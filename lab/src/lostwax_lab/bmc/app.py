@@ -1,5 +1,7 @@
 """The Flask application of sushy-tools, fitted with our driver and a faithful boot override."""
 
+import copy
+from collections import UserDict
 from collections.abc import Callable
 
 import flask
@@ -11,6 +13,16 @@ from lostwax_lab.bmc.driver import QemuDriver
 from lostwax_lab.paths import StateDir
 
 View = Callable[[str], flask.Response]
+
+
+class _MemoryTable(UserDict[object, object]):
+    """Replaces the SQLite tables of sushy-tools, which cost each request a disk sync.
+
+    Like them it stores copies: sushy-tools starts every node's CD drive from one dictionary.
+    """
+
+    def __setitem__(self, key: object, value: object) -> None:
+        super().__setitem__(key, copy.deepcopy(value))
 
 
 def _with_override(stock: View, driver: QemuDriver) -> View:
@@ -38,8 +50,7 @@ def create(state: StateDir) -> flask.Flask:
     driver = QemuDriver(state)
     # sushy-tools picks from a fixed list of drivers, and has no entry point for another.
     emulator.Application.systems = driver
-    # Its state need not outlive the process, and in SQLite it costs each request a disk sync.
-    memoize.PersistentDict = dict
+    memoize.PersistentDict = _MemoryTable
     app: flask.Flask = emulator.app
     app.config.update(
         SUSHY_EMULATOR_VMEDIA_DEVICES={"Cd": {"Name": "Virtual CD", "MediaTypes": ["CD", "DVD"]}},

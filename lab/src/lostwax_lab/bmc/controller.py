@@ -49,10 +49,9 @@ class Controller:
                 self.send("cont")
             except LabError as error:
                 self.power_off()
-                said = self.spec.emulator_log.read_text().strip().splitlines()[-1:]
-                raise LabError(
-                    f"The emulator did not start: {said[0] if said else error}"
-                ) from None
+                lines = self.spec.emulator_log.read_text().splitlines()
+                said = [line for line in lines if ": warning: " not in line][-1:]
+                raise LabError(" ".join([f"The emulator did not start: {error}", *said])) from error
 
     def power_off(self) -> None:
         with self._lock:
