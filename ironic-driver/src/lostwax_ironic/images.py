@@ -80,6 +80,10 @@ def source_of(node: Node) -> RemoteImage | LocalImage:
         raise BadField(field=_FIELD, problem="must be set to the image's http(s) or file URL")
 
     if download.is_url(source):
+        try:
+            urlsplit(source)
+        except ValueError as error:
+            raise BadField(field=_FIELD, problem="must be a well-formed URL") from error
         expected = checksum.parse(node.instance_info)
         if expected is None:
             raise BadField(

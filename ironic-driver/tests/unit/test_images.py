@@ -97,6 +97,7 @@ def test_a_file_outside_the_allowed_paths_is_refused(send, local_image):
         ({"image_source": None}, "image_source must be set"),
         ({"image_checksum": None}, "image_checksum .* must be set"),
         ({"image_source": "6f1c1a52-5a43-4a5e-9d0b-0c2f4d7f3a11"}, "Glance images"),
+        ({"image_source": "http://[bad/disk"}, "image_source must be a well-formed URL"),
         ({"image_source": "oci://registry.test/disk"}, "oci:// images"),
         ({"image_source": "/srv/disk.raw"}, "'/srv/disk.raw'.*file://"),
     ],
