@@ -48,8 +48,8 @@ enum Owner {
 
 struct Job {
     owner: Owner,
-    /// When it began, if it is background work on a busy guest's time.
-    charged_from: Option<Duration>,
+    /// On whose time and when it began, if it is background work that is not free.
+    charged: Option<(Turn, Duration)>,
 }
 
 /// Streams one deployment to one disk.
@@ -132,6 +132,7 @@ impl Engine {
             .next()
             .is_some();
         let background = !fetching_for_guest && (free || self.pace.has_credit(now));
+        let charged = (background && !free).then_some(turn);
         let news = self.status.stage != self.reported_stage;
 
         let received = (demanded || background || news)
@@ -141,13 +142,14 @@ impl Engine {
             self.await_job(disk, now);
         } else if demanded || (background && disk.is_available()) {
             let copying = background && is_copying(service);
-            self.start_job(disk, now, copying, background && !free);
+            self.start_job(disk, now, copying, charged);
         }
-        if background && !free {
-            self.pace.charge(now, clock.now());
+        if let Some(turn) = charged {
+            self.pace.charge(turn, now, clock.now());
         }
 
-        let productive = free
+        let productive = background
+            && turn == Turn::Idle
             && self.status.stall.is_none()
             && disk.is_available()
             && (self.filler.is_busy()
@@ -204,7 +206,13 @@ impl Engine {
         self.status.stall = stall;
     }
 
-    fn start_job(&mut self, disk: &mut dyn Disk, now: Duration, copying: bool, charged: bool) {
+    fn start_job(
+        &mut self,
+        disk: &mut dyn Disk,
+        now: Duration,
+        copying: bool,
+        charged: Option<Turn>,
+    ) {
         if self.retry_at.is_some_and(|at| now < at) {
             return;
         }
@@ -215,7 +223,7 @@ impl Engine {
         let serving = self.serving.is_some();
         self.phase
             .advance_on_disk(&mut self.map, &mut self.committer, &self.layout, serving);
-        let chosen = self.choose(disk.buffer(), copying, charged);
+        let chosen = self.choose(disk.buffer(), copying, charged.is_some());
         let Some((owner, op)) = chosen else {
             // Whatever failed is not wanted any more.
             self.retry_at = None;
@@ -224,7 +232,7 @@ impl Engine {
         disk.start(op);
         self.job = Some(Job {
             owner,
-            charged_from: charged.then_some(now),
+            charged: charged.zip(Some(now)),
         });
         self.await_job(disk, now);
     }
@@ -273,8 +281,8 @@ impl Engine {
         let Some(job) = self.job.take() else {
             return;
         };
-        if let Some(start) = job.charged_from {
-            self.pace.charge(start, now);
+        if let Some((turn, start)) = job.charged {
+            self.pace.charge(turn, start, now);
         }
         match result {
             Ok(()) => self.job_succeeded(job.owner, disk.buffer()),

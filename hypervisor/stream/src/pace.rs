@@ -2,14 +2,11 @@
 
 use core::time::Duration;
 
-/// A guest that used the disk this recently is likely to use it again at once.
-const DISK_CALM: Duration = Duration::from_millis(50);
+/// A guest that used the disk this recently is in the middle of something, such as its boot.
+const DISK_CALM: Duration = Duration::from_secs(1);
 
-/// Of a busy guest's time, the background gets one part in this many, so that the copy always ends.
-const BUSY_SHARE: u32 = 32;
-
-/// The longest burst that a busy guest can be made to pay for.
-const MAX_CREDIT: Duration = Duration::from_millis(2);
+/// The background saves up its share of at most this much time.
+const MAX_SAVINGS: Duration = Duration::from_millis(64);
 
 /// Whose time a poll runs on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,6 +15,17 @@ pub enum Turn {
     Idle,
     /// The guest has work for this CPU, and is waiting to get it back.
     Borrowed,
+}
+
+impl Turn {
+    /// While the guest is at work, the background gets one part in this many of such time. It is
+    /// never none, so that the copy always ends.
+    fn share(self) -> u32 {
+        match self {
+            Self::Idle => 4,
+            Self::Borrowed => 32,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -42,11 +50,11 @@ impl Pace {
     }
 
     /// The background kept the guest from a CPU, or from the disk, from `start` until `end`.
-    pub fn charge(&mut self, start: Duration, end: Duration) {
-        let oldest = start.saturating_sub(MAX_CREDIT * BUSY_SHARE);
+    pub fn charge(&mut self, turn: Turn, start: Duration, end: Duration) {
+        let oldest = start.saturating_sub(MAX_SAVINGS);
         // One slow operation, such as a flush, must not silence the heartbeat for long.
         let latest = end + Duration::from_secs(1);
-        let cost = end.saturating_sub(start) * BUSY_SHARE;
+        let cost = end.saturating_sub(start) * turn.share();
         self.paid_until = (self.paid_until.max(oldest) + cost).min(latest);
     }
 }

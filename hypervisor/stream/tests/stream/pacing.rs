@@ -30,7 +30,7 @@ fn copy_time(turn: Turn, load: &[Access]) -> Duration {
 fn a_guest_that_never_idles_slows_the_copy_and_does_not_stop_it() {
     let idle = copy_time(Turn::Idle, &[]);
     assert!(copy_time(Turn::Borrowed, &[]) > 8 * idle);
-    assert!(copy_time(Turn::Idle, &[Access::Read(sectors(1, 0, 1))]) > 8 * idle);
+    assert!(copy_time(Turn::Idle, &[Access::Read(sectors(1, 0, 1))]) > 2 * idle);
     let load = [write_fua(sectors(1, 0, 1)), Access::Flush];
     assert!(copy_time(Turn::Borrowed, &load) > 8 * idle);
 }
