@@ -52,7 +52,7 @@ class TestHeardByTheService:
         [
             ("no-svm", ["AMD-V"]),
             ("raid-card", ["no supported disk", "1000:0060"]),
-            ("small-disk", ["too small", "128 MiB", "256 MiB"]),
+            ("small-disk", ["too small", f"{128 * MIB} bytes", f"{256 * MIB} bytes"]),
         ],
     )
     def test_the_cause_is_on_the_console_and_in_last_error(self, deployed, name, phrases):
