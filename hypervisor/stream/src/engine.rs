@@ -149,7 +149,7 @@ impl Engine {
         }
 
         let productive = background
-            && turn == Turn::Idle
+            && turn != Turn::Borrowed
             && self.status.stall.is_none()
             && disk.is_available()
             && (self.filler.is_busy()
@@ -250,25 +250,26 @@ impl Engine {
         if let Some(op) = self.phase.next(layout, buffer) {
             return Some((Owner::Phase, op));
         }
-        // On the turns that the background has earned it goes first, or it might never go.
+        // On the turns that the background has earned it goes first, or it might never go. They are
+        // few, so they go to data, which the guest may soon want, before holes.
         if copying
             && charged
-            && let Some(fill) = self.choose_fill(buffer, copying)
+            && let Some(fill) = self.choose_fill(buffer, self.filler.has_asked_for_all(layout))
         {
             return Some(fill);
         }
         match self.serving.as_mut().and_then(|s| s.next(buffer)) {
             Some(op) => Some((Owner::Serving, op)),
-            None => self.choose_fill(buffer, copying),
+            None => self.choose_fill(buffer, copying && !charged),
         }
     }
 
-    fn choose_fill(&mut self, buffer: &mut [u8], copying: bool) -> Option<(Owner, DiskOp)> {
+    fn choose_fill(&mut self, buffer: &mut [u8], zeroing: bool) -> Option<(Owner, DiskOp)> {
         let layout = &self.layout;
         let wanted = || wanted(&self.waiters, layout, &self.map);
         let mut fill = self.filler.zero_wanted(wanted(), layout);
         fill = fill.or_else(|| self.filler.write_arrived(wanted(), layout, buffer));
-        if copying {
+        if zeroing {
             fill = fill.or_else(|| self.filler.zero_background(&self.map, layout));
         }
         fill.map(|Fill { op, slots }| (Owner::Filler(slots), op))

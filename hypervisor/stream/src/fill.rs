@@ -60,6 +60,10 @@ impl Filler {
         self.chunks() > 0
     }
 
+    pub fn has_asked_for_all(&self, layout: &Layout) -> bool {
+        self.next_data.0 == layout.slots()
+    }
+
     pub fn is_stalled(&self) -> bool {
         self.undecodable.is_some()
     }

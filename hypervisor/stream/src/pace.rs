@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 /// A guest that used the disk this recently is in the middle of something, such as its boot.
-const DISK_CALM: Duration = Duration::from_secs(1);
+const DISK_CALM: Duration = Duration::from_secs(3);
 
 /// The background saves up its share of at most this much time.
 const MAX_SAVINGS: Duration = Duration::from_millis(64);
@@ -11,8 +11,10 @@ const MAX_SAVINGS: Duration = Duration::from_millis(64);
 /// Whose time a poll runs on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Turn {
-    /// The guest has halted this CPU.
+    /// The guest has halted this CPU, and most of its others.
     Idle,
+    /// The guest has halted this CPU, but it probably shares a core with a busy one.
+    Spare,
     /// The guest has work for this CPU, and is waiting to get it back.
     Borrowed,
 }
@@ -22,8 +24,8 @@ impl Turn {
     /// never none, so that the copy always ends.
     fn share(self) -> u32 {
         match self {
-            Self::Idle => 4,
-            Self::Borrowed => 32,
+            Self::Idle | Self::Spare => 32,
+            Self::Borrowed => 64,
         }
     }
 }

@@ -98,7 +98,11 @@ pub fn idle(cpu: ApicId) -> bool {
     if runtime.last_idler.is_some_and(relieved) {
         return false;
     }
-    let busy = work(&mut guard, Turn::Idle) != Activity::Resting;
+    let turn = match Platform::get().cpus.are_mostly_asleep() {
+        true => Turn::Idle,
+        false => Turn::Spare,
+    };
+    let busy = work(&mut guard, turn) != Activity::Resting;
     if let Some(runtime) = guard.as_mut() {
         runtime.last_idler = busy.then(|| (cpu, Tsc.now()));
     }
@@ -129,7 +133,7 @@ fn work(slot: &mut Option<Runtime>, turn: Turn) -> Activity {
         let activity = runtime.poll(turn);
         let slice = match (activity, turn) {
             (Activity::Urgent, _) => URGENT_SLICE,
-            (Activity::Busy, Turn::Idle) => IDLE_SLICE,
+            (Activity::Busy, Turn::Idle | Turn::Spare) => IDLE_SLICE,
             _ => break activity,
         };
         if WAITERS.load(Relaxed) > 0 || Tsc.now() >= start + slice {

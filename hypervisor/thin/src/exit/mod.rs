@@ -114,12 +114,14 @@ impl Context {
                 Ok(length)
             }
             Exit::Sleep { for_good: true, .. } => {
+                self.cpu.awake.store(false, Relaxed);
                 self.parking = true;
                 Err(Setback::Retry)
             }
             // The sleep ends at once, which any guest takes for an interrupt that it missed. To
             // run it again would open a gap after its STI in which a real one could be.
             Exit::Sleep { length, .. } => {
+                self.cpu.awake.store(false, Relaxed);
                 self.wants_idle_time = runtime::idle(self.cpu.id);
                 Ok(length)
             }
@@ -160,6 +162,7 @@ impl Context {
         match register {
             Register::END_OF_INTERRUPT => {
                 self.wants_idle_time = true;
+                self.cpu.awake.store(true, Relaxed);
                 runtime::tick();
             }
             // A CPU that is going offline turns its APIC off, and we must see it park.

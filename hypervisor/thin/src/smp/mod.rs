@@ -9,7 +9,7 @@ pub mod trampoline;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::cell::UnsafeCell;
-use core::sync::atomic::{AtomicU8, Ordering::SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::SeqCst};
 use core::time::Duration;
 
 use lostwax_hal::DmaBuffer;
@@ -54,6 +54,8 @@ pub struct Private {
 pub struct Cpu {
     pub id: ApicId,
     place: AtomicU8,
+    /// Whether its guest has taken an interrupt since it last went to sleep.
+    pub awake: AtomicBool,
     /// Of the guest's last start-up IPI for it.
     vector: AtomicU8,
     stack: DmaBuffer,
@@ -144,6 +146,7 @@ impl Cpus {
         let cpu = |&id| Cpu {
             id,
             place: AtomicU8::new(Place::Outside as u8),
+            awake: AtomicBool::new(false),
             vector: AtomicU8::new(NO_GUEST),
             stack: DmaBuffer::new(STACK_BYTES),
             private: UnsafeCell::new(Private {
@@ -167,6 +170,12 @@ impl Cpus {
             .iter()
             .filter(|cpu| !cpu.is(Place::Outside) && !cpu.is(Place::Starting));
         inside.count() as u32
+    }
+
+    /// With half of the hardware threads at work, no core need be free.
+    pub fn are_mostly_asleep(&self) -> bool {
+        let awake = self.all.iter().filter(|cpu| cpu.awake.load(SeqCst));
+        2 * (awake.count() as u32) < self.virtualized()
     }
 
     /// Sends a guest's INIT to each of its targets in turn. Yields `None` if one was in the
