@@ -153,7 +153,7 @@ impl Runtime {
         let status = self.engine.status();
         status.exits = EXITS.load(Relaxed);
         status.cpus = Platform::get().cpus.virtualized();
-        self.forward_log();
+        console::drain(|line| self.service.log(line));
         self.mediator.release(&mut self.engine);
         let disk = &mut *self.mediator;
         let activity = self.engine.poll(disk, &mut self.service, &Tsc, turn);
@@ -161,14 +161,9 @@ impl Runtime {
         activity
     }
 
-    fn forward_log(&mut self) {
-        let lines = console::take_lines();
-        lines.into_iter().for_each(|line| self.service.log(line));
-    }
-
     fn fail(&mut self, news: News) -> ! {
         log::error!("{news}");
-        self.forward_log();
+        console::drain(|line| self.service.log(line));
         let mut startup = Startup {
             service: &mut self.service,
             clock: &Tsc,

@@ -14,7 +14,7 @@ pub enum Permit {
 
 /// A page that is not simply the guest's own.
 #[derive(Debug, Clone, Copy)]
-pub struct Exception {
+pub struct SpecialPage {
     pub page: GuestPhys,
     pub backing: HostPhys,
     pub permit: Permit,
@@ -23,7 +23,7 @@ pub struct Exception {
 /// What every CPU traps, besides CPUID and the extension's own instructions and registers.
 pub struct Traps<'a> {
     pub address_bits: u32,
-    pub pages: &'a [Exception],
+    pub pages: &'a [SpecialPage],
     pub ports: &'a [u16],
     pub msr_writes: &'a [Msr],
 }
@@ -99,7 +99,7 @@ pub trait Vcpu: Sized {
     fn check() -> Result<(), &'static str>;
 
     /// The heap that [`shared`](Self::shared) and [`memory`](Self::memory) take.
-    fn heap_bytes(address_bits: u32, exceptions: usize, cpus: usize) -> usize;
+    fn heap_bytes(address_bits: u32, special_pages: usize, cpus: usize) -> usize;
 
     fn shared(traps: &Traps<'_>) -> Self::Shared;
 
@@ -139,6 +139,6 @@ pub trait Vcpu: Sized {
     ///
     /// # Safety
     ///
-    /// The guest cannot be run again. This uses no stack, and changes only RAX, RCX, RDX and flags.
+    /// The guest cannot be run again. This changes only RAX, RCX, RDX and the flags.
     unsafe extern "sysv64" fn release();
 }

@@ -37,7 +37,7 @@ use crate::machine::msr::Msr;
 use crate::machine::{apic, console, heap, host};
 use crate::platform::{PciAddress, Platform};
 use crate::smp::{Cpu, Cpus, trampoline};
-use crate::vcpu::{Exception, Permit, Traps, Vcpu};
+use crate::vcpu::{Permit, SpecialPage, Traps, Vcpu};
 use crate::{Vendor, exit, runtime};
 
 /// A start-up IPI can only name a page below this.
@@ -144,7 +144,7 @@ impl Survey {
             host_tables: IdentityMap::new(self.host_address_bits(), host_flags),
             vendor: Vendor::shared(&Traps {
                 address_bits: self.address_bits,
-                pages: &exceptions(&traps),
+                pages: &special_pages(&traps),
                 ports: &DATA_PORTS,
                 msr_writes: &exit::TRAPPED_WRITES,
             }),
@@ -210,7 +210,7 @@ fn pages(range: &Range<u64>) -> Range<u64> {
     range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE)
 }
 
-fn exceptions(traps: &[(Range<u64>, Trap)]) -> Vec<Exception> {
+fn special_pages(traps: &[(Range<u64>, Trap)]) -> Vec<SpecialPage> {
     let mut ones = DmaBuffer::new(PAGE_BYTES);
     ones.bytes(0, PAGE_BYTES).fill(0xFF);
     let ones = Box::leak(Box::new(ones)).address(0);
@@ -222,7 +222,7 @@ fn exceptions(traps: &[(Range<u64>, Trap)]) -> Vec<Exception> {
                 Trap::Disk => (HostPhys(page), Permit::Nothing),
                 Trap::DiskConfig | Trap::Apic => (HostPhys(page), Permit::Reading),
             };
-            Exception {
+            SpecialPage {
                 page: GuestPhys(page),
                 backing,
                 permit,

@@ -2,6 +2,7 @@
 //!
 //! The image service is reached first, so that it hears of any refusal. The disk is written last.
 
+use alloc::boxed::Box;
 use alloc::string::ToString;
 use alloc::vec::Vec;
 
@@ -31,7 +32,7 @@ const RANDOM_TRIES: usize = 10;
 enum Decision<'a> {
     HandBack,
     Native(RootDisk),
-    Stream(FoundDisk<'a>, alloc::boxed::Box<Engine>, Survey),
+    Stream(FoundDisk<'a>, Box<Engine>, Survey),
 }
 
 /// Returns only if the machine is to go on without the hypervisor.
@@ -102,7 +103,7 @@ fn decide<'a>(
 
     let Some(mut survey) = survey else {
         log::info!("the disk is complete; booting it without the hypervisor");
-        forward_log(startup.service);
+        console::drain(|line| startup.service.log(line));
         startup.farewell()?;
         return Ok(Decision::Native(root_disk(&disk)));
     };
@@ -144,16 +145,11 @@ fn reconnect(functions: &[Function], mediated: Option<&Function>) {
     others.for_each(Function::connect);
 }
 
-fn forward_log(service: &mut Service<Udp>) {
-    let lines = console::take_lines();
-    lines.into_iter().for_each(|line| service.log(line));
-}
-
 /// Stops here, so that the message stays on the console and no old OS on the disk boots.
 fn halt(error: &BootError, service: Option<&mut Service<Udp>>) -> ! {
     log::error!("{error}");
     if let Some(service) = service {
-        forward_log(service);
+        console::drain(|line| service.log(line));
         // There is nobody else to tell.
         let _ = Startup {
             service,

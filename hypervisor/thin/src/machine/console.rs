@@ -44,9 +44,10 @@ pub fn set_screen(screen: Option<fn(&str)>) {
     CONSOLE.0.lock().screen = screen;
 }
 
-/// The lines that the image service has not been given yet.
-pub fn take_lines() -> VecDeque<String> {
-    mem::take(&mut CONSOLE.0.lock().lines)
+/// Hands over the lines that the image service has not been given yet.
+pub fn drain(send: impl FnMut(String)) {
+    let lines = mem::take(&mut CONSOLE.0.lock().lines);
+    lines.into_iter().for_each(send);
 }
 
 /// Writes an error with no lock and no heap, which may be what has failed.

@@ -32,12 +32,12 @@ impl Maps {
         // Every access through nested tables counts as a user's (APM 15.25.5).
         let readable = Flags::PRESENT | Flags::USER_ACCESSIBLE;
         let mut nested = IdentityMap::new(traps.address_bits, readable | Flags::WRITABLE);
-        for exception in traps.pages {
-            let flags = match exception.permit {
+        for special in traps.pages {
+            let flags = match special.permit {
                 Permit::Nothing => Flags::empty(),
                 Permit::Reading => readable,
             };
-            nested.set(exception.page.0, Entry::new(exception.backing.0, flags));
+            nested.set(special.page.0, Entry::new(special.backing.0, flags));
         }
 
         let mut ports = DmaBuffer::new(PORT_MAP_BYTES);

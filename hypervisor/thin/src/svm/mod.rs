@@ -78,9 +78,9 @@ impl Vcpu for Svm {
         }
     }
 
-    fn heap_bytes(address_bits: u32, exceptions: usize, cpus: usize) -> usize {
+    fn heap_bytes(address_bits: u32, special_pages: usize, cpus: usize) -> usize {
         // Twice the size, since an allocator may lose a page in aligning one.
-        IdentityMap::bytes(address_bits, exceptions)
+        IdentityMap::bytes(address_bits, special_pages)
             + 2 * (maps::BITMAP_BYTES + cpus * (size_of::<Vmcb>() + PAGE_BYTES))
     }
 

@@ -1,6 +1,7 @@
 //! Interpretation: holding the guest's commands at the doorbell until the gate decides.
 
 use alloc::vec::Vec;
+use core::time::Duration;
 
 use lostwax_hal::{
     Access, Clock, Gate, GuestMemory, GuestPhys, NotGuestMemory, Registers, Ticket, Verdict,
@@ -154,7 +155,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
                 self.write_cache = if on { WriteCache::On } else { WriteCache::Off };
             }
             Effect::SpinDown => self.unsettle(),
-            Effect::Read(_) | Effect::Write { .. } => self.settled_at = Default::default(),
+            Effect::Read(_) | Effect::Write { .. } => self.settled_at = Duration::ZERO,
             _ => {}
         }
     }
