@@ -42,9 +42,11 @@ class Controller:
             try:
                 self.set_media(self.media)
                 self.set_override(self.override)
-                self.send("system_reset")
                 events = Monitor(self.spec.socket(qemu.EVENTS))
-                self.set_override(self.override.after_boot())
+                self.send("system_reset")
+                # The reset, which reads the order, happens only after its command has returned.
+                events.wait_for("RESET")
+                self._use_up_override()
                 threading.Thread(target=self._watch, args=[events], daemon=True).start()
                 self.send("cont")
             except LabError as error:
@@ -101,5 +103,9 @@ class Controller:
         with monitor:
             for event in monitor.events():
                 if event == "RESET":
-                    with self._lock:
-                        self.set_override(self.override.after_boot())
+                    self._use_up_override()
+
+    def _use_up_override(self) -> None:
+        with self._lock:
+            if (remaining := self.override.after_boot()) != self.override:
+                self.set_override(remaining)

@@ -54,6 +54,10 @@ class Monitor:
                 raise LabError(f"The emulator refused {command}: {message['error']['desc']}")
         raise NotRunningError("The node is powered off.")
 
+    def wait_for(self, event: str) -> None:
+        if not any(message.get("event") == event for message in self._messages()):
+            raise NotRunningError("The node is powered off.")
+
     def events(self) -> Iterator[str]:
         """The names of events, until the emulator ends."""
         self._socket.settimeout(None)
