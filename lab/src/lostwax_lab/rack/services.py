@@ -47,6 +47,8 @@ def _ironic_settings(state: StateDir) -> dict[str, dict[str, object]]:
             "enable_mdns": False,
             # A user may power a node from its BMC or from inside the guest.
             "force_power_state_during_sync": False,
+            # With a history, the next power sync erases a failed node's last_error.
+            "node_history": False,
         },
         "database": {"connection": "sqlite:///ironic.sqlite", "sqlite_synchronous": False},
         "deploy": {"http_root": state.http_root, "http_url": network.url(network.FILES_PORT)},
