@@ -40,6 +40,18 @@ def _nics(spec: NodeSpec) -> list[tuple[str, str]]:
     return options
 
 
+def _virtual_cd(spec: NodeSpec) -> list[tuple[str, str]]:
+    """Like a real BMC's it hangs on USB, and not on the disk's controller."""
+    if spec.hardware.controller != "ahci":
+        # On such a node OVMF often leaves a USB drive out of its boot options.
+        return [("-device", f"ide-cd,id={CDROM},bus=ide.1")]
+    return [
+        ("-device", "qemu-xhci,id=usb,addr=2,p2=1,p3=1"),
+        ("-device", "usb-bot,id=media,bus=usb.0"),
+        ("-device", f"scsi-cd,id={CDROM},bus=media.0"),
+    ]
+
+
 def arguments(spec: NodeSpec, listeners: dict[str, int]) -> list[str]:
     """Files go by their bare names, so that a comma in the folder's path is not an option."""
     hardware = spec.hardware
@@ -60,10 +72,7 @@ def arguments(spec: NodeSpec, listeners: dict[str, int]) -> list[str]:
         ("-drive", f"if=pflash,format=raw,file={spec.firmware_vars.name}"),
         *_disk(spec),
         *_nics(spec),
-        # Like a real BMC's, the virtual CD hangs on USB and not on the disk's controller.
-        ("-device", "qemu-xhci,id=usb,addr=2,p2=1,p3=1"),
-        ("-device", "usb-bot,id=media,bus=usb.0"),
-        ("-device", f"scsi-cd,id={CDROM},bus=media.0"),
+        *_virtual_cd(spec),
         ("-chardev", f"{chardev(CONSOLE)},logfile={spec.console_log.name},logappend=on"),
         ("-serial", f"chardev:{CONSOLE}"),
         ("-chardev", chardev(COMMANDS)),
