@@ -2,4 +2,3 @@
 
 mod ahci;
 mod e1000;
-mod sim;

@@ -26,14 +26,33 @@ impl Span {
     }
 }
 
+/// Which of its controller's disks one is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Attachment {
+    Sata {
+        port: u8,
+    },
+    /// Each is 0 or 1.
+    Ide {
+        channel: u8,
+        device: u8,
+    },
+    Nvme {
+        namespace: u32,
+    },
+}
+
 /// What a disk says of itself.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct DiskInfo {
     pub serial: String,
     pub model: String,
-    pub wwn: Option<u64>,
+    /// An ATA disk's world-wide name, or a namespace's NGUID or else its EUI-64.
+    pub wwn: Option<u128>,
     pub bytes: u64,
     pub sector_bytes: u32,
+    pub rotational: bool,
+    pub attachment: Attachment,
 }
 
 /// Reads and writes use the start of [`Disk::buffer`].
@@ -65,9 +84,10 @@ pub trait Disk {
     /// the middle of a reset. Work that the guest waits for need not ask.
     fn is_available(&self) -> bool;
 
-    /// The operation runs once the guest's commands in flight have ended. New ones wait for it.
+    /// The guest's commands may run beside the operation, or the two may take turns.
     fn start(&mut self, op: DiskOp);
 
-    /// Drives the operation that was started. Once this is ready, another may start.
+    /// Drives the operation that was started. Once this is ready, another may start, and this one
+    /// can no longer reach the medium or the buffer, even if it failed.
     fn poll(&mut self) -> Poll<Result<(), DiskError>>;
 }

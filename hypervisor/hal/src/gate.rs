@@ -15,6 +15,13 @@ pub enum Access {
         /// Its completion promises durability: it is FUA, or the write cache is off.
         durable: bool,
     },
+    /// One range of a Write Zeroes, TRIM or deallocate. It has no payload, and is never
+    /// [`Verdict::Served`]. A command's ranges are asked about in turn, under its one ticket, and
+    /// the command goes to the disk once all have passed.
+    Clear {
+        span: Span,
+        durable: bool,
+    },
     /// Any command whose completion promises that earlier writes are durable.
     Flush,
 }

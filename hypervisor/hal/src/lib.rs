@@ -7,6 +7,7 @@
 
 extern crate alloc;
 
+mod device;
 mod disk;
 mod gate;
 mod memory;
@@ -14,7 +15,10 @@ mod net;
 
 use core::time::Duration;
 
-pub use disk::{Disk, DiskError, DiskInfo, DiskOp, MAX_ZERO_BYTES, Span, TRANSFER_BYTES};
+pub use device::{PciFunction, Registers, Width, Window};
+pub use disk::{
+    Attachment, Disk, DiskError, DiskInfo, DiskOp, MAX_ZERO_BYTES, Span, TRANSFER_BYTES,
+};
 pub use gate::{Access, Gate, Payload, Ticket, Verdict};
 pub use memory::{DmaBuffer, GuestMemory, GuestPhys, HostPhys, NotGuestMemory, PAGE_BYTES};
 pub use net::{Datagrams, MAX_FRAME_BYTES, Nic};
@@ -22,12 +26,4 @@ pub use net::{Datagrams, MAX_FRAME_BYTES, Nic};
 /// A monotonic clock.
 pub trait Clock {
     fn now(&self) -> Duration;
-}
-
-/// A device's block of 32-bit registers, by byte offset.
-pub trait Registers {
-    fn read(&self, offset: usize) -> u32;
-
-    /// Ordered after every earlier write to a [`DmaBuffer`].
-    fn write(&self, offset: usize, value: u32);
 }

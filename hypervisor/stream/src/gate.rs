@@ -40,7 +40,7 @@ impl Gate for Engine {
                 false => Verdict::Hold,
             },
             Access::Read(span) => self.transfer(at, Direction::Read, span, payload),
-            Access::Write { span, durable } => {
+            Access::Write { span, durable } | Access::Clear { span, durable } => {
                 self.transfer(at, Direction::Write { durable }, span, payload)
             }
         };
@@ -62,7 +62,9 @@ impl Gate for Engine {
 impl Engine {
     fn enlist(&mut self, ticket: Ticket, access: Access) -> usize {
         let span = match access {
-            Access::Read(span) | Access::Write { span, .. } => Some(span),
+            Access::Read(span) | Access::Write { span, .. } | Access::Clear { span, .. } => {
+                Some(span)
+            }
             Access::Flush => None,
         };
         self.waiters.push(Waiter {
@@ -124,7 +126,7 @@ impl Engine {
     fn account(&mut self, access: Access) {
         match access {
             Access::Read(span) => self.status.guest_read_bytes += span.length,
-            Access::Write { span, .. } => {
+            Access::Write { span, .. } | Access::Clear { span, .. } => {
                 self.status.guest_written_bytes += span.length;
                 if !self.is_durable(span) {
                     self.owed = self.committer.upcoming();

@@ -36,7 +36,7 @@ pub(crate) fn identity(disk: &DiskInfo) -> DiskIdentity {
     DiskIdentity {
         serial: disk.serial.clone(),
         model: disk.model.clone(),
-        wwn: disk.wwn,
+        wwn: disk.wwn.map(|wwn| wwn as u64),
         bytes: disk.bytes,
         sector_bytes: disk.sector_bytes,
     }
@@ -49,7 +49,7 @@ fn matches(disk: &DiskInfo, hints: &DiskHints) -> bool {
     };
     let wwn = hints.wwn.as_ref().is_none_or(|hint| {
         let digits = hint.trim().to_ascii_lowercase();
-        u64::from_str_radix(digits.trim_start_matches("0x"), 16).is_ok_and(|n| Some(n) == disk.wwn)
+        u128::from_str_radix(digits.trim_start_matches("0x"), 16).is_ok_and(|n| Some(n) == disk.wwn)
     });
     text(&hints.serial, &disk.serial)
         && text(&hints.model, &disk.model)

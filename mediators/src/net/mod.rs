@@ -4,7 +4,7 @@ pub mod e1000;
 
 use alloc::boxed::Box;
 
-use lostwax_hal::{Clock, Nic, Registers};
+use lostwax_hal::{Clock, Nic, PciFunction};
 
 use crate::PciId;
 
@@ -12,25 +12,24 @@ use crate::PciId;
 pub const SUPPORTED: &str = "Intel 82540EM (e1000) and 82574L (e1000e)";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error("the management NIC does not come out of reset; power the machine off and on")]
-pub struct ResetTimeout;
-
-type Start<R, C> = fn(R, C) -> Result<Box<dyn Nic>, ResetTimeout>;
-
-/// How to use one kind of card.
-pub struct Driver<R, C> {
-    /// Which base address register holds its registers.
-    pub bar: u8,
-    /// Reads the card's address without disturbing it, since it may be the tenant's.
-    pub mac: fn(R) -> [u8; 6],
-    pub start: Start<R, C>,
+pub enum NicError {
+    #[error("the management NIC does not come out of reset; power the machine off and on")]
+    ResetTimeout,
+    #[error("the firmware has not mapped the management NIC's registers")]
+    Unmapped,
 }
 
-pub fn driver_for<R, C>(id: PciId) -> Option<Driver<R, C>>
-where
-    R: Registers + 'static,
-    C: Clock + 'static,
-{
+type Start<F, C> = fn(&F, C, usize) -> Result<Box<dyn Nic>, NicError>;
+
+/// How to use one kind of card. All use only registers that are in memory.
+pub struct Driver<F, C> {
+    /// Reads the card's address without disturbing it, since it may be the tenant's.
+    pub mac: fn(&F) -> Option<[u8; 6]>,
+    /// Starts the card, for packets of up to this many bytes (the MTU).
+    pub start: Start<F, C>,
+}
+
+pub fn driver_for<F: PciFunction, C: Clock + 'static>(id: PciId) -> Option<Driver<F, C>> {
     match (id.vendor, id.device) {
         (0x8086, 0x100E | 0x10D3) => Some(e1000::driver()),
         _ => None,

@@ -2,7 +2,7 @@
 
 use alloc::string::String;
 
-use lostwax_hal::{DiskInfo, Span};
+use lostwax_hal::{Attachment, DiskInfo, Span};
 
 pub const IDENTIFY_BYTES: usize = 512;
 
@@ -211,7 +211,7 @@ pub enum WriteCache {
 }
 
 /// Reads the answer to IDENTIFY DEVICE (table 45). A disk without 48-bit addresses yields `None`.
-pub fn parse_identity(data: &[u8]) -> Option<(DiskInfo, WriteCache)> {
+pub fn parse_identity(data: &[u8], attachment: Attachment) -> Option<(DiskInfo, WriteCache)> {
     let (words, _) = data.as_chunks::<2>();
     let word = |n: usize| u64::from(u16::from_le_bytes(words[n]));
     let bit = |n: usize, bit: u32| word(n) >> bit & 1 == 1;
@@ -232,9 +232,11 @@ pub fn parse_identity(data: &[u8]) -> Option<(DiskInfo, WriteCache)> {
     let info = DiskInfo {
         serial: text(10, 19),
         model: text(27, 46),
-        wwn: bit(87, 8).then(|| (108..=111).fold(0, |wwn, n| wwn << 16 | word(n))),
+        wwn: bit(87, 8).then(|| (108..=111).fold(0, |wwn, n| wwn << 16 | u128::from(word(n)))),
         bytes: (word(100) | word(101) << 16 | word(102) << 32) * sector_bytes,
         sector_bytes: sector_bytes as u32,
+        rotational: word(217) != 1,
+        attachment,
     };
     let cache = match (bit(82, 5), bit(85, 5)) {
         (false, _) => WriteCache::Absent,

@@ -9,7 +9,7 @@ mod ata;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use lostwax_hal::{Clock, Disk, Gate, GuestMemory, Registers};
+use lostwax_hal::{Clock, Disk, Gate, GuestMemory, PciFunction, Width, Window};
 
 use crate::PciId;
 
@@ -20,48 +20,59 @@ pub const SUPPORTED: &str = "SATA disks on an AHCI controller";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Busy;
 
+/// The place of one guest access. The offset is aligned to the width, and inside the window.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Place {
+    /// An index into [`Mediator::windows`].
+    pub window: usize,
+    pub offset: usize,
+    pub width: Width,
+}
+
 /// Stands between the guest and the controller of one disk, and lends that disk to an engine.
 ///
-/// Every guest access to the controller's registers must come here, as aligned 32-bit words.
+/// Every guest access to its windows comes here. One of 64 bits comes as two, the low half first.
+/// No call blocks while there is a guest, whatever that guest has done.
 pub trait Mediator: Disk {
-    /// The disk's number on its controller, as in the firmware's device paths.
-    fn unit(&self) -> u32;
+    /// The registers that must be trapped.
+    fn windows(&self) -> Vec<Window>;
 
-    fn guest_read(&mut self, offset: usize) -> u32;
+    /// Whether a write here submits commands or acknowledges completions. It is for statistics.
+    fn is_doorbell(&self, place: Place) -> bool;
 
-    /// `lanes` has all ones in the bytes of `value` that the guest wrote.
-    fn guest_write(&mut self, offset: usize, value: u32, lanes: u32) -> Result<(), Busy>;
+    fn guest_read(&mut self, place: Place) -> Result<u32, Busy>;
 
-    /// The guest is about to change the controller's PCI configuration, after which the controller
-    /// does or does not answer at its address and master the bus.
+    fn guest_write(&mut self, place: Place, value: u32) -> Result<(), Busy>;
+
+    /// The guest is about to write to the controller's PCI configuration, after which the
+    /// controller does or does not answer in all of its windows and master the bus. While it does
+    /// not, the mediator leaves its registers alone.
     fn guest_configures(&mut self, usable: bool) -> Result<(), Busy>;
 
     /// Asks the gate about the held commands, and acts on its verdicts.
     fn release(&mut self, gate: &mut dyn Gate);
 
+    /// Takes the next step in removing whatever of ours the controller still has. It is called
+    /// again and again once the disk is no longer used, between calls of `release`.
+    fn withdraw(&mut self) {}
+
     /// Whether the guest could have the controller to itself from this moment on.
     fn is_transparent(&self) -> bool;
 }
 
-type Probe<R, M, C> = fn(R, M, C) -> Vec<Box<dyn Mediator>>;
+/// Finds a controller's disks, and writes to none. The firmware must have started the controller
+/// and then let go of it. Only one of the mediators may be used, and it works as a [`Disk`] both
+/// before and after a guest starts. Dropping one that no guest has used ends all DMA to our memory.
+pub type Probe<F, M, C> = fn(&F, M, C) -> Vec<Box<dyn Mediator>>;
 
-/// How to use one kind of controller.
-pub struct Driver<R, M, C> {
-    /// Which base address register holds its registers.
-    pub bar: u8,
-    /// Finds the disks, and writes to none. The firmware must have started the controller and then
-    /// let go of it.
-    pub probe: Probe<R, M, C>,
-}
-
-pub fn driver_for<R, M, C>(id: PciId) -> Option<Driver<R, M, C>>
+pub fn driver_for<F, M, C>(id: PciId) -> Option<Probe<F, M, C>>
 where
-    R: Registers + Clone + 'static,
+    F: PciFunction,
     M: GuestMemory + Clone + 'static,
     C: Clock + Clone + 'static,
 {
     match (id.class, id.subclass, id.interface) {
-        (0x01, 0x06, 0x01) => Some(ahci::driver()),
+        (0x01, 0x06, 0x01) => Some(ahci::probe),
         _ => None,
     }
 }

@@ -3,11 +3,11 @@
 use lostwax_hal::{Ticket, Verdict};
 
 use super::{Rig, SECTOR, queued_read, read};
-use crate::sim::drive::*;
-use crate::sim::gate::Event;
-use crate::sim::guest::{DATA, ROOT, header_address};
-use crate::sim::ram::RAM_BYTES;
-use crate::sim::regs::*;
+use lostwax_sim::ahci::drive::*;
+use lostwax_sim::ahci::guest::{DATA, ROOT, header_address};
+use lostwax_sim::ahci::regs::*;
+use lostwax_sim::gate::Event;
+use lostwax_sim::ram::RAM_BYTES;
 
 #[test]
 fn a_held_command_looks_like_a_slow_one() {

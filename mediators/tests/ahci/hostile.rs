@@ -9,10 +9,10 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::{DONE, Rig, sectors};
-use crate::sim::drive::*;
-use crate::sim::guest::{DATA, LIST, ROOT, TABLES};
-use crate::sim::ram::RAM_BYTES;
-use crate::sim::regs::*;
+use lostwax_sim::ahci::drive::*;
+use lostwax_sim::ahci::guest::{DATA, LIST, ROOT, TABLES};
+use lostwax_sim::ahci::regs::*;
+use lostwax_sim::ram::RAM_BYTES;
 
 /// Where the engine writes, which is out of the guest's reach by any likely chance.
 const OUR_LBA: u64 = SECTORS - 0x1234;
@@ -104,8 +104,8 @@ impl Siege {
     fn act(&mut self, action: Action) {
         let Rig { hba, guest, gate } = &mut self.rig;
         match action {
-            Action::Read(offset) => _ = guest.mediator.guest_read(offset),
-            Action::Write(at, value, lanes) => _ = guest.mediator.guest_write(at, value, lanes),
+            Action::Read(offset) => _ = guest.read_at(offset),
+            Action::Write(at, value, lanes) => _ = guest.write_at(at, value, lanes),
             Action::Issue(slot, fis, regions) => guest.issue(slot, fis, &regions),
             Action::Scribble(address, value) => hba.ram.put(address, &value.to_le_bytes()),
             Action::Configure(usable) => _ = guest.mediator.guest_configures(usable),

@@ -3,10 +3,10 @@
 use lostwax_hal::{Access, Span, Ticket};
 
 use super::{Rig, SECTOR, sectors};
-use crate::sim::drive::*;
-use crate::sim::gate::Event;
-use crate::sim::guest::ROOT;
-use crate::sim::regs::*;
+use lostwax_sim::ahci::drive::*;
+use lostwax_sim::ahci::guest::ROOT;
+use lostwax_sim::ahci::regs::*;
+use lostwax_sim::gate::Event;
 
 const LBA: u64 = 0xA1B2_C3D4_E5F6;
 

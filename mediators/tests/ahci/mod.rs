@@ -15,11 +15,11 @@ use std::time::Duration;
 
 use lostwax_hal::{DiskError, DiskOp, Span, Verdict};
 
-use crate::sim::drive::{Drive, Fis, READ_DMA_EXT, READ_QUEUED};
-use crate::sim::gate::ScriptedGate;
-use crate::sim::guest::{DATA, Guest, ROOT};
-use crate::sim::hba::Hba;
-use crate::sim::regs::{CI, IS_DHRS, SACT};
+use lostwax_sim::ahci::drive::{Drive, Fis, READ_DMA_EXT, READ_QUEUED};
+use lostwax_sim::ahci::guest::{DATA, Guest, ROOT};
+use lostwax_sim::ahci::hba::Hba;
+use lostwax_sim::ahci::regs::{CI, IS_DHRS, SACT};
+use lostwax_sim::gate::ScriptedGate;
 
 /// The port of a second disk, which is not mediated.
 const OTHER: usize = 3;

@@ -4,11 +4,11 @@ use lostwax_hal::{DiskOp, MAX_ZERO_BYTES, Span, TRANSFER_BYTES, Verdict};
 use lostwax_mediators::storage::Busy;
 
 use super::{DONE, Rig, SECTOR, queued_read, read, sectors};
-use crate::sim::drive::*;
-use crate::sim::guest::ROOT;
-use crate::sim::pattern;
-use crate::sim::ram::RAM_BYTES;
-use crate::sim::regs::*;
+use lostwax_sim::ahci::drive::*;
+use lostwax_sim::ahci::guest::ROOT;
+use lostwax_sim::ahci::regs::*;
+use lostwax_sim::pattern;
+use lostwax_sim::ram::RAM_BYTES;
 
 #[test]
 fn a_whole_buffer_is_written_and_read_back() {
@@ -84,9 +84,9 @@ fn an_interrupt_that_the_guest_handles_during_a_loan_does_not_come_again() {
     let mut rig = Rig::new();
     rig.pass(read(5));
     rig.lend();
-    assert_eq!(rig.guest.mediator.guest_read(HOST_IS), 1 << ROOT);
+    assert_eq!(rig.guest.read_at(HOST_IS), 1 << ROOT);
     assert_eq!(rig.guest.acknowledge(), IS_DHRS);
-    assert_eq!(rig.guest.mediator.guest_read(HOST_IS), 0);
+    assert_eq!(rig.guest.read_at(HOST_IS), 0);
     assert_eq!(rig.wait(), DONE);
     assert_eq!(rig.guest.read(IS), 0);
     assert_eq!(rig.hba.interrupts(), 1);

@@ -3,11 +3,13 @@
 use lostwax_hal::DiskInfo;
 use lostwax_mediators::{PciId, storage};
 
-use crate::sim::clock::FakeClock;
-use crate::sim::drive::{Drive, Fault, Fis, IDENTIFY, SECTORS};
-use crate::sim::hba::{Hba, ICH9};
-use crate::sim::ram::Ram;
-use crate::sim::regs::*;
+use lostwax_hal::Attachment;
+use lostwax_sim::ahci::drive::{Drive, Fault, Fis, IDENTIFY, SECTORS};
+use lostwax_sim::ahci::hba::{Hba, ICH9};
+use lostwax_sim::ahci::regs::*;
+use lostwax_sim::clock::FakeClock;
+use lostwax_sim::function::Function;
+use lostwax_sim::ram::Ram;
 
 fn disk(serial: &str) -> Option<Drive> {
     Some(Drive::disk(serial, 512))
@@ -25,17 +27,17 @@ fn info(drive: Drive) -> Option<DiskInfo> {
 
 #[test]
 fn only_ahci_has_a_driver() {
-    let bar = |subclass, interface| {
+    let known = |subclass, interface| {
         let id = PciId {
             subclass,
             interface,
             ..ICH9
         };
-        storage::driver_for::<Hba, Ram, FakeClock>(id).map(|driver| driver.bar)
+        storage::driver_for::<Function, Ram, FakeClock>(id).is_some()
     };
-    assert_eq!(bar(0x06, 0x01), Some(5));
-    assert_eq!(bar(0x06, 0x00), None);
-    assert_eq!(bar(0x04, 0x00), None);
+    assert!(known(0x06, 0x01));
+    assert!(!known(0x06, 0x00));
+    assert!(!known(0x04, 0x00));
 }
 
 #[test]
@@ -47,6 +49,8 @@ fn a_disk_reports_its_identity() {
             wwn: Some(0x5000_C500_1234_ABCD),
             bytes: SECTORS * u64::from(sector_bytes),
             sector_bytes,
+            rotational: true,
+            attachment: Attachment::Sata { port: 0 },
         };
         let drive = Drive::disk("   S3Z9 123\0\n", sector_bytes as usize);
         assert_eq!(info(drive), Some(expected));
@@ -75,8 +79,8 @@ fn optical_drives_and_empty_ports_are_skipped() {
 #[test]
 fn a_disks_unit_is_its_port() {
     let disks = Hba::new([None, disk("a"), None, disk("b")]).probe();
-    let units: Vec<_> = disks.iter().map(|disk| disk.unit()).collect();
-    assert_eq!(units, [1, 3]);
+    let units: Vec<_> = disks.iter().map(|disk| disk.info().attachment).collect();
+    assert_eq!(units, [1, 3].map(|port| Attachment::Sata { port }));
 }
 
 #[test]

@@ -6,9 +6,9 @@ use std::time::Duration;
 use lostwax_hal::{DiskError, DiskOp, Verdict};
 
 use super::{DONE, Rig, SECTOR, queued_read, read, sectors};
-use crate::sim::drive::{Fault, READ_QUEUED, SECTORS};
-use crate::sim::guest::ROOT;
-use crate::sim::regs::*;
+use lostwax_sim::ahci::drive::{Fault, READ_QUEUED, SECTORS};
+use lostwax_sim::ahci::guest::ROOT;
+use lostwax_sim::ahci::regs::*;
 
 /// A rig whose disk has been sitting on our command for `seconds`.
 fn hung_for(seconds: u64) -> Rig {

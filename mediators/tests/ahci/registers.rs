@@ -3,8 +3,8 @@
 use lostwax_hal::Verdict;
 
 use super::{DONE, OTHER, Rig, SECTOR, queued_read, read};
-use crate::sim::guest::{DATA, ROOT};
-use crate::sim::regs::*;
+use lostwax_sim::ahci::guest::{DATA, ROOT};
+use lostwax_sim::ahci::regs::*;
 
 #[test]
 fn another_port_is_the_guests_even_during_a_loan() {
@@ -16,7 +16,7 @@ fn another_port_is_the_guests_even_during_a_loan() {
     rig.hba.step();
 
     assert_eq!(rig.hba.interrupts(), 1);
-    assert_eq!(rig.guest.mediator.guest_read(HOST_IS), 1 << OTHER);
+    assert_eq!(rig.guest.read_at(HOST_IS), 1 << OTHER);
     assert_eq!(rig.guest.acknowledge(), IS_SDBS);
     let expected = rig.hba.drive(OTHER).contents(30, 1);
     assert_eq!(rig.hba.ram.get(DATA, 512), expected);

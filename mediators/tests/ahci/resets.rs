@@ -5,10 +5,10 @@ use std::time::Duration;
 use lostwax_hal::{Access, DiskOp, Ticket, Verdict};
 
 use super::{DONE, Rig, SECTOR, queued_read, read, sectors};
-use crate::sim::drive::Fis;
-use crate::sim::gate::Event;
-use crate::sim::guest::ROOT;
-use crate::sim::regs::*;
+use lostwax_sim::ahci::drive::Fis;
+use lostwax_sim::ahci::guest::ROOT;
+use lostwax_sim::ahci::regs::*;
+use lostwax_sim::gate::Event;
 
 const A_WHILE: Duration = Duration::from_secs(5);
 

@@ -3,11 +3,11 @@
 use lostwax_hal::{NotGuestMemory, Verdict};
 
 use super::{Rig, SECTOR, queued_read, read};
-use crate::sim::drive::*;
-use crate::sim::guest::{DATA, ROOT};
-use crate::sim::pattern;
-use crate::sim::ram::RAM_BYTES;
-use crate::sim::regs::*;
+use lostwax_sim::ahci::drive::*;
+use lostwax_sim::ahci::guest::{DATA, ROOT};
+use lostwax_sim::ahci::regs::*;
+use lostwax_sim::pattern;
+use lostwax_sim::ram::RAM_BYTES;
 
 /// Four sectors, in pieces that are neither in order nor on sector boundaries.
 const SCATTERED: &[(u64, u32)] = &[(DATA + 0x3000, 700), (DATA, 2), (DATA + 0x1002, 1346)];

@@ -2,15 +2,16 @@
 
 use std::iter;
 
-use lostwax_hal::{MAX_FRAME_BYTES, Nic, Registers};
+use lostwax_hal::{MAX_FRAME_BYTES, Nic, Registers, Window};
 use lostwax_mediators::PciId;
-use lostwax_mediators::net::{self, Driver, ResetTimeout};
+use lostwax_mediators::net::{self, Driver, NicError};
 
-use crate::sim::clock::FakeClock;
-use crate::sim::nic::*;
-use crate::sim::pattern;
+use lostwax_sim::clock::FakeClock;
+use lostwax_sim::function::Function;
+use lostwax_sim::net::e1000::*;
+use lostwax_sim::pattern;
 
-fn driver_for(vendor: u16, device: u16) -> Option<Driver<Card, FakeClock>> {
+fn driver_for(vendor: u16, device: u16) -> Option<Driver<Function, FakeClock>> {
     net::driver_for(PciId {
         vendor,
         device,
@@ -20,8 +21,12 @@ fn driver_for(vendor: u16, device: u16) -> Option<Driver<Card, FakeClock>> {
     })
 }
 
-fn start(card: &Card) -> Result<Box<dyn Nic>, ResetTimeout> {
-    (driver_for(0x8086, 0x100E).unwrap().start)(card.clone(), FakeClock::default())
+fn start(card: &Card) -> Result<Box<dyn Nic>, NicError> {
+    (driver_for(0x8086, 0x100E).unwrap().start)(&function(card), FakeClock::default(), 1500)
+}
+
+fn function(card: &Card) -> Function {
+    Function::default().with(Window::Bar(0), card.clone())
 }
 
 fn started() -> (Card, Box<dyn Nic>) {
@@ -65,7 +70,10 @@ fn only_the_two_known_cards_have_a_driver() {
 fn reading_the_address_leaves_the_card_alone() {
     let card = Card::new();
     let before = card.snapshot();
-    assert_eq!((driver_for(0x8086, 0x10D3).unwrap().mac)(card.clone()), MAC);
+    assert_eq!(
+        (driver_for(0x8086, 0x10D3).unwrap().mac)(&function(&card)),
+        Some(MAC)
+    );
     assert_eq!(card.snapshot(), before);
 }
 
@@ -83,7 +91,7 @@ fn start_takes_over_a_running_card_and_turns_its_interrupts_off() {
 fn a_card_that_stays_in_reset_is_an_error_and_is_left_quiet() {
     let card = Card::new();
     card.wedged.set(true);
-    assert_eq!(start(&card).err(), Some(ResetTimeout));
+    assert_eq!(start(&card).err(), Some(NicError::ResetTimeout));
     assert!(is_quiet(&card));
 }
 

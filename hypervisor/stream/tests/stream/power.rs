@@ -24,6 +24,7 @@ enum Move {
 
 fn clash(a: Access, b: Access) -> bool {
     let span = |access| match access {
+        Access::Clear { .. } => unreachable!("this guest clears nothing"),
         Access::Read(span) | Access::Write { span, .. } => Some(span),
         Access::Flush => None,
     };

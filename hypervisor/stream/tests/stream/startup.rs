@@ -19,6 +19,8 @@ fn refusal(mut machine: Machine) -> StartError {
 
 fn disks() -> [DiskInfo; 5] {
     let disk = |serial: &str, model: &str, wwn, bytes, sector_bytes| DiskInfo {
+        rotational: false,
+        attachment: lostwax_hal::Attachment::Sata { port: 0 },
         serial: serial.into(),
         model: model.into(),
         wwn,

@@ -4,10 +4,11 @@ use core::ffi::c_void;
 use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 
+use lostwax_hal::Attachment;
 use uefi::boot::{self, EventType, LoadImageSource, SearchType, Tpl};
 use uefi::proto::BootPolicy;
 use uefi::proto::device_path::build::{DevicePathBuilder, media::FilePath};
-use uefi::proto::device_path::{DevicePath, DevicePathNodeEnum};
+use uefi::proto::device_path::{DevicePath, DevicePathNode, DevicePathNodeEnum};
 use uefi::proto::media::fs::SimpleFileSystem;
 use uefi::{CStr16, Event, Handle, Status, cstr16};
 
@@ -53,7 +54,7 @@ pub fn start(disk: RootDisk) -> News {
 fn load(disk: RootDisk, volume: Handle) -> uefi::Result<Handle> {
     let path = peek::<DevicePath>(volume)?;
     let controller = peek::<DevicePath>(disk.controller)?;
-    if !is_on(&path, &controller, disk.unit) {
+    if !is_on(&path, &controller, disk.attachment) {
         return Err(Status::NOT_FOUND.into());
     }
     let mut buffer = [MaybeUninit::uninit(); MAX_PATH_BYTES];
@@ -72,15 +73,26 @@ fn load(disk: RootDisk, volume: Handle) -> uefi::Result<Handle> {
     boot::load_image(boot::image_handle(), source)
 }
 
-fn is_on(volume: &DevicePath, controller: &DevicePath, unit: u32) -> bool {
+fn is_on(volume: &DevicePath, controller: &DevicePath, attachment: Attachment) -> bool {
     let mut nodes = volume.node_iter();
-    controller
+    let below = controller
         .node_iter()
-        .all(|node| nodes.next() == Some(node))
-        && match nodes.next().map(|node| node.as_enum()) {
-            Some(Ok(DevicePathNodeEnum::MessagingSata(sata))) => {
-                u32::from(sata.hba_port_number()) == unit
-            }
-            _ => false,
-        }
+        .all(|node| nodes.next() == Some(node));
+    below && nodes.next().and_then(attachment_of) == Some(attachment)
+}
+
+fn attachment_of(node: &DevicePathNode) -> Option<Attachment> {
+    Some(match node.as_enum().ok()? {
+        DevicePathNodeEnum::MessagingSata(sata) => Attachment::Sata {
+            port: sata.hba_port_number().try_into().ok()?,
+        },
+        DevicePathNodeEnum::MessagingAtapi(ata) => Attachment::Ide {
+            channel: ata.primary_secondary().0,
+            device: ata.master_slave().0,
+        },
+        DevicePathNodeEnum::MessagingNvmeNamespace(nvme) => Attachment::Nvme {
+            namespace: nvme.namespace_identifier(),
+        },
+        _ => return None,
+    })
 }

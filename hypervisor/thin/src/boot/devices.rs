@@ -40,7 +40,7 @@ pub fn take_nic(
             continue;
         };
         let enabled = function.enable(MEMORY)?;
-        let found = MacAddress((driver.mac)(function.registers(driver.bar)?));
+        let found = MacAddress((driver.mac)(function).unwrap_or_default());
         function.disable(enabled)?;
         if found != mac {
             others.push(format!("{} with the address {found}", function.id));
@@ -52,9 +52,9 @@ pub fn take_nic(
         let _ = function.disable(PORTS);
         let place = NicPlace {
             address: function.address,
-            registers: function.bar(driver.bar)?,
+            registers: function.bar(0)?,
         };
-        return Ok(((driver.start)(function.registers(driver.bar)?, Tsc)?, place));
+        return Ok(((driver.start)(function, Tsc, 1500)?, place));
     }
     Err(BootError::NoNic {
         mac,
@@ -66,7 +66,7 @@ pub fn take_nic(
 pub fn take_disks(functions: &[Function]) -> Result<Vec<FoundDisk<'_>>, BootError> {
     let (mut disks, mut others) = (Vec::new(), Vec::new());
     for function in functions.iter().filter(|f| f.id.is_storage()) {
-        let Some(driver) = storage::driver_for(function.id) else {
+        let Some(probe) = storage::driver_for(function.id) else {
             others.push(function.id.to_string());
             continue;
         };
@@ -74,11 +74,11 @@ pub fn take_disks(functions: &[Function]) -> Result<Vec<FoundDisk<'_>>, BootErro
         function.connect();
         function.disconnect()?;
         function.enable(MEMORY | BUS_MASTER)?;
-        for mediator in (driver.probe)(function.registers(driver.bar)?, Ram, Tsc) {
+        for mediator in probe(function, Ram, Tsc) {
             let controller = Controller {
                 address: function.address,
-                bar: driver.bar,
-                registers: function.bar(driver.bar)?,
+                bar: 5,
+                registers: function.bar(5)?,
             };
             disks.push(FoundDisk {
                 function,

@@ -26,7 +26,7 @@ pub enum BootError {
     )]
     NoNic { mac: MacAddress, found: String },
     #[error(transparent)]
-    Nic(#[from] net::ResetTimeout),
+    Nic(#[from] net::NicError),
     #[error(
         "no supported disk. Lostwax mediates {}; this machine's storage controllers are: {found}",
         storage::SUPPORTED

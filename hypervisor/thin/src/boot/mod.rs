@@ -9,6 +9,7 @@ mod prepare;
 mod reserve;
 mod resident;
 
+use lostwax_hal::Attachment;
 use uefi::{Handle, Status, boot};
 
 use crate::hypercall::News;
@@ -17,7 +18,7 @@ use crate::hypercall::News;
 #[derive(Clone, Copy)]
 struct RootDisk {
     controller: Handle,
-    unit: u32,
+    attachment: Attachment,
 }
 
 /// What the resident copy leaves the firmware's copy to do.

@@ -137,3 +137,19 @@ impl Function {
         (self.io.attributes)(&self.io, operation, attributes, None).to_result()
     }
 }
+
+impl lostwax_hal::PciFunction for Function {
+    type Registers = Mmio;
+
+    fn config(&self) -> Mmio {
+        // SAFETY: the range is empty.
+        unsafe { Mmio::new(0..0) }
+    }
+
+    fn window(&self, window: lostwax_hal::Window) -> Option<Mmio> {
+        match window {
+            lostwax_hal::Window::Bar(bar) => self.registers(bar).ok(),
+            lostwax_hal::Window::Ports(_) => None,
+        }
+    }
+}

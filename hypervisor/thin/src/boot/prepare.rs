@@ -134,7 +134,7 @@ fn random() -> Result<u64, BootError> {
 fn root_disk(disk: &FoundDisk<'_>) -> RootDisk {
     RootDisk {
         controller: disk.function.handle,
-        unit: disk.mediator.unit(),
+        attachment: disk.mediator.info().attachment,
     }
 }
 

@@ -2,9 +2,9 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use lostwax_hal::GuestPhys;
-use lostwax_mediators::storage::{Busy, Mediator};
-use lostwax_x86::decode::{self, Move, mask};
+use lostwax_hal::{GuestPhys, Width};
+use lostwax_mediators::storage::{Busy, Mediator, Place};
+use lostwax_x86::decode::{self, Move};
 use lostwax_x86::ipi::{ApicId, Ipi};
 use lostwax_x86::paging::PAGE;
 use lostwax_x86::state::GuestState;
@@ -123,22 +123,27 @@ fn access_config(access: &Access) -> Result<u64, Setback> {
     Ok(loaded)
 }
 
-/// Splits an access of any width and alignment into the words that a mediator takes.
 fn mediate(mediator: &mut dyn Mediator, offset: usize, what: Move) -> Result<u64, Busy> {
-    let shift = 8 * (offset % 4);
-    let lanes = u128::from(mask(what.width)) << shift;
-    let stored = what.store.map(|value| u128::from(value) << shift);
+    let width = match what.width {
+        1 => Width::Byte,
+        2 => Width::Word,
+        _ => Width::Dword,
+    };
     let mut loaded = 0;
-    for word in 0..(offset % 4 + usize::from(what.width)).div_ceil(4) {
-        let (at, part) = (offset / 4 * 4 + 4 * word, 32 * word);
+    for at in (0..usize::from(what.width)).step_by(4) {
+        let place = Place {
+            window: 0,
+            offset: (offset + at) / width.bytes() * width.bytes(),
+            width,
+        };
         if what.loads() {
-            loaded |= u128::from(mediator.guest_read(at)) << part;
+            loaded |= u64::from(mediator.guest_read(place)?) << (8 * at);
         }
-        if let Some(value) = stored {
-            mediator.guest_write(at, (value >> part) as u32, (lanes >> part) as u32)?;
+        if let Some(value) = what.store {
+            mediator.guest_write(place, (value >> (8 * at)) as u32)?;
         }
     }
-    Ok((loaded >> shift) as u64)
+    Ok(loaded)
 }
 
 fn unsupported(state: &GuestState, GuestPhys(address): GuestPhys) -> Setback {

@@ -7,7 +7,7 @@ use core::ops::Range;
 use core::ptr;
 use core::sync::atomic::{AtomicU64, Ordering, fence};
 
-use lostwax_hal::{GuestMemory, GuestPhys, NotGuestMemory, Registers};
+use lostwax_hal::{GuestMemory, GuestPhys, NotGuestMemory, Registers, Width};
 use spin::Once;
 
 /// What the guest finds at addresses that are not simply its own.
@@ -166,11 +166,11 @@ impl Mmio {
 }
 
 impl Registers for Mmio {
-    fn read(&self, offset: usize) -> u32 {
-        self.load(offset, 4) as u32
+    fn load(&self, offset: usize, width: Width) -> u32 {
+        self.load(offset, width as u8) as u32
     }
 
-    fn write(&self, offset: usize, value: u32) {
-        self.store(offset, 4, value.into());
+    fn store(&self, offset: usize, width: Width, value: u32) {
+        self.store(offset, width as u8, value.into());
     }
 }

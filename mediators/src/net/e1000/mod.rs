@@ -6,9 +6,9 @@ use alloc::boxed::Box;
 use core::mem::offset_of;
 use core::time::Duration;
 
-use lostwax_hal::{Clock, DmaBuffer, MAX_FRAME_BYTES, Nic, Registers};
+use lostwax_hal::{Clock, DmaBuffer, MAX_FRAME_BYTES, Nic, PciFunction, Registers, Window};
 
-use super::{Driver, ResetTimeout};
+use super::{Driver, NicError};
 use crate::register::{Block, Register};
 use regs::{
     Control, Descriptor, DescriptorStatus, ReceiveControl, TransmitCommand, TransmitControl,
@@ -28,11 +28,16 @@ const RETURN_BATCH: usize = 32;
 const SETTLE: Duration = Duration::from_millis(10);
 const RESET_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(super) fn driver<R: Registers + 'static, C: Clock + 'static>() -> Driver<R, C> {
+pub(super) fn driver<F: PciFunction, C: Clock + 'static>() -> Driver<F, C> {
     Driver {
-        bar: 0,
-        mac: |registers| read_mac(&Block { registers, base: 0 }),
-        start: |registers, clock| Ok(Box::new(E1000::start(registers, clock)?)),
+        mac: |function| {
+            let registers = function.window(Window::Bar(0))?;
+            Some(read_mac(&Block { registers, base: 0 }))
+        },
+        start: |function, clock, _| {
+            let registers = function.window(Window::Bar(0)).ok_or(NicError::Unmapped)?;
+            Ok(Box::new(E1000::start(registers, clock)?))
+        },
     }
 }
 
@@ -110,7 +115,7 @@ pub struct E1000<R: Registers, C: Clock> {
 
 impl<R: Registers, C: Clock> E1000<R, C> {
     /// Resets the card, whoever was using it, and brings it up.
-    pub fn start(registers: R, clock: C) -> Result<Self, ResetTimeout> {
+    pub fn start(registers: R, clock: C) -> Result<Self, NicError> {
         let card = Block { registers, base: 0 };
         let mut nic = Self {
             mac: read_mac(&card),
@@ -149,7 +154,7 @@ impl<R: Registers, C: Clock> E1000<R, C> {
         Ok(nic)
     }
 
-    fn reset(&self) -> Result<(), ResetTimeout> {
+    fn reset(&self) -> Result<(), NicError> {
         let card = &self.card;
         card.write(regs::INTERRUPT_MASK_CLEAR, u32::MAX);
         card.set(regs::RECEIVE_CONTROL, ReceiveControl::empty());
@@ -160,7 +165,7 @@ impl<R: Registers, C: Clock> E1000<R, C> {
         let deadline = self.clock.now() + RESET_TIMEOUT;
         while card.get(regs::CONTROL).contains(Control::RESET) {
             if self.clock.now() > deadline {
-                return Err(ResetTimeout);
+                return Err(NicError::ResetTimeout);
             }
         }
         card.write(regs::INTERRUPT_MASK_CLEAR, u32::MAX);

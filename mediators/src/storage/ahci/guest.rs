@@ -2,12 +2,15 @@
 //!
 //! Other ports, and nearly all of the controller's own registers, are passed through.
 
-use lostwax_hal::{Clock, Gate, GuestMemory, Registers};
+use alloc::vec;
+use alloc::vec::Vec;
+
+use lostwax_hal::{Clock, Gate, GuestMemory, Registers, Window};
 
 use super::loan::GuestState;
 use super::regs::{self, Command, HostControl, Interrupts, Link};
 use super::{Ahci, Own};
-use crate::storage::{Busy, Mediator};
+use crate::storage::{Busy, Mediator, Place};
 
 // Offsets alone, since only they can be matched on.
 const HOST_CONTROL: usize = regs::HOST_CONTROL.offset;
@@ -25,18 +28,24 @@ const ACTIVE: usize = regs::ACTIVE.offset;
 const ISSUED: usize = regs::ISSUED.offset;
 
 impl<R: Registers, M: GuestMemory, C: Clock> Mediator for Ahci<R, M, C> {
-    fn unit(&self) -> u32 {
-        self.number.into()
+    fn windows(&self) -> Vec<Window> {
+        vec![super::WINDOW]
     }
 
-    fn guest_read(&mut self, offset: usize) -> u32 {
-        let value = self.value(offset);
+    fn is_doorbell(&self, place: Place) -> bool {
+        matches!(self.within_port(place.offset), Some(ACTIVE | ISSUED))
+    }
+
+    fn guest_read(&mut self, place: Place) -> Result<u32, Busy> {
+        let value = self.value(place.offset / 4 * 4);
         // After the read, so that the guest never hears of a completion before its header is back.
         self.retire_stand_ins();
-        value
+        Ok(value >> (8 * (place.offset % 4)) & place.width.mask())
     }
 
-    fn guest_write(&mut self, offset: usize, value: u32, lanes: u32) -> Result<(), Busy> {
+    fn guest_write(&mut self, place: Place, value: u32) -> Result<(), Busy> {
+        let (offset, shift) = (place.offset / 4 * 4, 8 * (place.offset % 4));
+        let (value, lanes) = (value << shift, place.width.mask() << shift);
         let value = match lanes == u32::MAX || regs::acts_on_ones(offset) {
             true => value & lanes,
             false => value & lanes | self.value(offset) & !lanes,

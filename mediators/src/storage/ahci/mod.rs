@@ -14,12 +14,12 @@ use core::task::{Poll, ready};
 use core::time::Duration;
 
 use lostwax_hal::{
-    Clock, Disk, DiskError, DiskInfo, DiskOp, DmaBuffer, GuestMemory, MAX_ZERO_BYTES, Registers,
-    Span, TRANSFER_BYTES,
+    Attachment, Clock, Disk, DiskError, DiskInfo, DiskOp, DmaBuffer, GuestMemory, MAX_ZERO_BYTES,
+    PciFunction, Registers, Span, TRANSFER_BYTES, Window,
 };
 
+use super::Mediator;
 use super::ata::{self, IDENTIFY_BYTES, Lba, Protocol, Taskfile, WriteCache};
-use super::{Driver, Mediator};
 use crate::register::Block;
 use held::Doorbells;
 use loan::{Loan, OwnMemory};
@@ -32,19 +32,18 @@ const SETTLE: Duration = Duration::from_secs(2);
 /// Every descriptor of a zeroing write names the same zeros.
 const ZEROS_BYTES: usize = MAX_ZERO_BYTES as usize / loan::MAX_REGIONS;
 
-pub(super) fn driver<R, M, C>() -> Driver<R, M, C>
+const WINDOW: Window = Window::Bar(5);
+
+pub(super) fn probe<F, M, C>(function: &F, guest: M, clock: C) -> Vec<Box<dyn Mediator>>
 where
-    R: Registers + Clone + 'static,
+    F: PciFunction,
     M: GuestMemory + Clone + 'static,
     C: Clock + Clone + 'static,
 {
-    Driver {
-        bar: 5,
-        probe: |registers, guest, clock| {
-            let disks = Ahci::probe(registers, guest, clock).into_iter();
-            disks.map(|d| Box::new(d) as Box<dyn Mediator>).collect()
-        },
-    }
+    let registers = function.window(WINDOW).into_iter();
+    let disks =
+        registers.flat_map(|registers| Ahci::probe(registers, guest.clone(), clock.clone()));
+    disks.map(|disk| Box::new(disk) as _).collect()
 }
 
 /// Our own command.
@@ -110,7 +109,10 @@ impl<R: Registers + Clone, M: GuestMemory + Clone, C: Clock + Clone> Ahci<R, M, 
                 break result.ok()?;
             }
         }
-        let (info, write_cache) = ata::parse_identity(answer.bytes(0, IDENTIFY_BYTES))?;
+        let (info, write_cache) = ata::parse_identity(
+            answer.bytes(0, IDENTIFY_BYTES),
+            Attachment::Sata { port: number },
+        )?;
         Some(Self {
             port,
             number,

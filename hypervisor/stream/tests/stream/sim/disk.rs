@@ -62,6 +62,8 @@ impl SimDisk {
         let medium = Medium::garbage(bytes);
         Self {
             info: DiskInfo {
+                rotational: false,
+                attachment: lostwax_hal::Attachment::Sata { port: 0 },
                 serial: "SIM-1".into(),
                 model: "Simulated disk".into(),
                 wwn: None,

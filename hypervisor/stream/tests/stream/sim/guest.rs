@@ -60,6 +60,7 @@ impl Guest {
 
     pub fn issue(&mut self, access: Access) -> Command {
         let (buffer, covers) = match access {
+            Access::Clear { .. } => unreachable!("this guest clears nothing"),
             Access::Read(span) => (vec![0xEE; span.length as usize], Vec::new()),
             Access::Write { span, .. } => {
                 self.writes += 1;

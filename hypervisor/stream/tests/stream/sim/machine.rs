@@ -141,6 +141,7 @@ impl Machine {
 
     fn pass(&mut self, command: &Command) {
         match command.access {
+            Access::Clear { .. } => unreachable!("this guest clears nothing"),
             Access::Read(span) => *command.buffer.borrow_mut() = self.disk.current.read(span),
             Access::Write { span, durable } => {
                 self.disk.write(span, Some(command.buffer.take()), durable);
@@ -154,6 +155,7 @@ impl Machine {
 
     fn fail(&mut self, command: &Command) {
         let deserved = match command.access {
+            Access::Clear { .. } => unreachable!("this guest clears nothing"),
             Access::Read(span) => span.end() > self.view.disk_bytes,
             Access::Write { span, .. } => {
                 span.end() > self.view.disk_bytes || overlap(span, self.view.map_partition())

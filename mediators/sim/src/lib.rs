@@ -3,16 +3,15 @@
 //! Register maps and layouts are spelled out again from the manuals, so that a wrong constant in
 //! the product cannot agree with itself.
 
+pub mod ahci;
 pub mod clock;
 pub mod dma;
-pub mod drive;
+pub mod function;
 pub mod gate;
-pub mod guest;
-pub mod hba;
-pub mod nic;
-pub mod port;
+pub mod medium;
+pub mod net;
 pub mod ram;
-pub mod regs;
+pub mod rig;
 
 /// The little-endian number in up to eight bytes.
 pub fn number(bytes: &[u8]) -> u64 {

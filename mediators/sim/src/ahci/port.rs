@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::drive::{Drive, Fault, Fis, IDENTIFY, READ_SECTORS_EXT};
-use super::number;
-use super::ram::Ram;
 use super::regs::*;
+use crate::number;
+use crate::ram::Ram;
 
 /// A command that the port has fetched.
 struct Fetched {

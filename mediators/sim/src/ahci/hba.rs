@@ -3,15 +3,16 @@
 use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
 
-use lostwax_hal::Registers;
+use lostwax_hal::{Registers, Width, Window};
 use lostwax_mediators::PciId;
 use lostwax_mediators::storage::{self, Mediator};
 
-use super::clock::FakeClock;
 use super::drive::Drive;
 use super::port::Port;
-use super::ram::Ram;
 use super::regs::*;
+use crate::clock::FakeClock;
+use crate::function::Function;
+use crate::ram::Ram;
 
 pub const ICH9: PciId = PciId {
     vendor: 0x8086,
@@ -73,9 +74,10 @@ impl Hba {
     }
 
     pub fn probe(&self) -> Vec<Box<dyn Mediator>> {
-        let driver = storage::driver_for(ICH9).expect("a driver for AHCI");
+        let probe = storage::driver_for(ICH9).expect("a driver for AHCI");
         self.state.borrow_mut().free_running = true;
-        let disks = (driver.probe)(self.clone(), self.ram.clone(), self.clock.clone());
+        let function = Function::default().with(Window::Bar(5), self.clone());
+        let disks = probe(&function, self.ram.clone(), self.clock.clone());
         self.state.borrow_mut().free_running = false;
         disks
     }
@@ -110,7 +112,8 @@ impl Hba {
 }
 
 impl Registers for Hba {
-    fn read(&self, offset: usize) -> u32 {
+    fn load(&self, offset: usize, width: Width) -> u32 {
+        assert_eq!(width, Width::Dword);
         if self.state.borrow().free_running {
             self.step();
         }
@@ -123,7 +126,8 @@ impl Registers for Hba {
         }
     }
 
-    fn write(&self, offset: usize, value: u32) {
+    fn store(&self, offset: usize, width: Width, value: u32) {
+        assert_eq!(width, Width::Dword);
         let mut state = self.state.borrow_mut();
         let enabled = state.control & GHC_AE != 0;
         if offset == GHC && value & GHC_HR != 0 {

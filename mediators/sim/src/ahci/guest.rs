@@ -1,6 +1,7 @@
 //! A guest's AHCI driver, whose every register access goes through the mediator.
 
-use lostwax_mediators::storage::{Busy, Mediator};
+use lostwax_hal::Width;
+use lostwax_mediators::storage::{Busy, Mediator, Place};
 
 use super::drive::Fis;
 use super::hba::Hba;
@@ -32,13 +33,39 @@ impl Guest {
         }
     }
 
+    pub fn read_at(&mut self, offset: usize) -> u32 {
+        let place = Place {
+            window: 0,
+            offset,
+            width: Width::Dword,
+        };
+        self.mediator
+            .guest_read(place)
+            .expect("no read has to wait")
+    }
+
+    /// `lanes` has all ones in the bytes of `value` to write.
+    pub fn write_at(&mut self, offset: usize, value: u32, lanes: u32) -> Result<(), Busy> {
+        let shift = lanes.trailing_zeros();
+        let widths = [Width::Byte, Width::Word, Width::Dword];
+        let width = widths
+            .into_iter()
+            .find(|width| width.mask() == lanes >> shift);
+        let place = Place {
+            window: 0,
+            offset: offset + shift as usize / 8,
+            width: width.expect("the lanes of one access"),
+        };
+        self.mediator.guest_write(place, (value & lanes) >> shift)
+    }
+
     pub fn read(&mut self, register: usize) -> u32 {
-        self.mediator.guest_read(port_register(self.port, register))
+        self.read_at(port_register(self.port, register))
     }
 
     pub fn try_write(&mut self, register: usize, value: u32, lanes: u32) -> Result<(), Busy> {
         let offset = port_register(self.port, register);
-        self.mediator.guest_write(offset, value, lanes)
+        self.write_at(offset, value, lanes)
     }
 
     pub fn write(&mut self, register: usize, value: u32) {
@@ -46,7 +73,7 @@ impl Guest {
     }
 
     pub fn write_host_control(&mut self, value: u32) -> Result<(), Busy> {
-        self.mediator.guest_write(GHC, value, u32::MAX)
+        self.write_at(GHC, value, u32::MAX)
     }
 
     /// Brings up a stopped port, with interrupts.
@@ -110,7 +137,7 @@ impl Guest {
     /// Every register of the controller that is not zero, with its offset.
     pub fn all_registers(&mut self) -> Vec<(usize, u32)> {
         let offsets = (0..port_register(4, 0)).step_by(4);
-        let registers = offsets.map(|n| (n, self.mediator.guest_read(n)));
+        let registers = offsets.map(|n| (n, self.read_at(n)));
         registers.filter(|&(_, value)| value != 0).collect()
     }
 }

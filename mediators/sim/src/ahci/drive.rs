@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{number, pattern};
+use crate::{number, pattern};
 
 pub const READ_SECTORS_EXT: u8 = 0x24;
 pub const READ_DMA_EXT: u8 = 0x25;

@@ -5,12 +5,18 @@ use std::rc::Rc;
 
 use lostwax_hal::{GuestMemory, GuestPhys, NotGuestMemory};
 
-use super::dma;
+use crate::dma;
 
 pub const RAM_BYTES: u64 = 0x2_0000;
 
 #[derive(Clone)]
 pub struct Ram(Rc<RefCell<Vec<u8>>>);
+
+impl Default for Ram {
+    fn default() -> Self {
+        Self::new()
+    }
+}
 
 impl Ram {
     pub fn new() -> Self {

@@ -4,9 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use lostwax_hal::Registers;
+use lostwax_hal::{Registers, Width};
 
-use super::{dma, number};
+use crate::{dma, number};
 
 pub const MAC: [u8; 6] = [0x52, 0x54, 0x00, 0xAB, 0xCD, 0xEF];
 
@@ -129,11 +129,13 @@ impl Card {
 }
 
 impl Registers for Card {
-    fn read(&self, offset: usize) -> u32 {
+    fn load(&self, offset: usize, width: Width) -> u32 {
+        assert_eq!(width, Width::Dword);
         self.registers.borrow().get(&offset).copied().unwrap_or(0)
     }
 
-    fn write(&self, offset: usize, value: u32) {
+    fn store(&self, offset: usize, width: Width, value: u32) {
+        assert_eq!(width, Width::Dword);
         for (ring, control) in [(RX, RCTL), (TX, TCTL)] {
             let moves = (ring..=ring + HEAD).contains(&offset);
             assert!(
