@@ -2,6 +2,7 @@
 
 use alloc::collections::BTreeMap;
 use core::net::{Ipv4Addr, SocketAddrV4};
+use core::ops::RangeInclusive;
 use core::str::FromStr;
 
 use crate::{Credentials, MacAddress};
@@ -9,14 +10,19 @@ use crate::{Credentials, MacAddress};
 /// The longest file that is read.
 pub const MAX_CONFIG_BYTES: usize = 4096;
 
-const SETTINGS: [&str; 7] = [
+const STANDARD_MTU: u16 = 1500;
+
+const SETTINGS: [&str; 10] = [
     "version",
+    "mode",
     "deployment",
     "key",
     "service",
     "mac",
     "address",
     "gateway",
+    "vlan",
+    "mtu",
 ];
 
 /// What is wrong with the file. Values are never quoted, since one of them is the key.
@@ -41,6 +47,28 @@ pub enum ConfigError {
     },
     #[error("it is of version {0}, and this hypervisor reads version 1")]
     Version(u32),
+    #[error("`service` is outside the subnet of `address`, so `gateway` must be set")]
+    NoRoute,
+}
+
+/// What the hypervisor was booted for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// The rest of the file is a [`BootConfig`].
+    Deploy,
+    /// To report what the machine supports, and write nothing. It needs no other setting.
+    Check,
+}
+
+impl Mode {
+    pub fn of(file: &[u8]) -> Result<Self, ConfigError> {
+        match Settings::parse(file)?.0.get("mode") {
+            None => Ok(Self::Deploy),
+            Some(mode) if mode.eq_ignore_ascii_case("deploy") => Ok(Self::Deploy),
+            Some(mode) if mode.eq_ignore_ascii_case("check") => Ok(Self::Check),
+            Some(_) => Err(invalid("mode", "`deploy` or `check`")),
+        }
+    }
 }
 
 /// How the management NIC gets its address.
@@ -60,6 +88,10 @@ pub struct BootConfig {
     pub service: SocketAddrV4,
     pub mac: MacAddress,
     pub addressing: Addressing,
+    /// The 802.1Q tag of all management traffic.
+    pub vlan: Option<u16>,
+    /// The longest IP packet that the whole path to the service carries.
+    pub mtu: u16,
 }
 
 impl BootConfig {
@@ -69,6 +101,7 @@ impl BootConfig {
         if !is_host(*service.ip()) || service.port() == 0 {
             return Err(invalid("service", "the address of one host, and a port"));
         }
+        let mtu = settings.number("mtu", 1280..=9000, "a number from 1280 to 9000")?;
         Ok(Self {
             credentials: Credentials {
                 deployment: settings.get("deployment", "32 hexadecimal digits")?,
@@ -76,7 +109,9 @@ impl BootConfig {
             },
             service,
             mac: settings.get("mac", "a MAC address")?,
-            addressing: settings.addressing()?,
+            addressing: settings.addressing(*service.ip())?,
+            vlan: settings.number("vlan", 1..=4094, "a number from 1 to 4094")?,
+            mtu: mtu.unwrap_or(STANDARD_MTU),
         })
     }
 }
@@ -128,7 +163,20 @@ impl<'a> Settings<'a> {
         value.parse().map_err(|_| invalid(name, expected))
     }
 
-    fn addressing(&self) -> Result<Addressing, ConfigError> {
+    fn number(
+        &self,
+        name: &'static str,
+        range: RangeInclusive<u16>,
+        expected: &'static str,
+    ) -> Result<Option<u16>, ConfigError> {
+        let number = self.0.get(name).map(|text| {
+            let number = text.parse().ok().filter(|number| range.contains(number));
+            number.ok_or(invalid(name, expected))
+        });
+        number.transpose()
+    }
+
+    fn addressing(&self, service: Ipv4Addr) -> Result<Addressing, ConfigError> {
         let address = self.0.get("address");
         let Some(address) = address.filter(|text| !text.eq_ignore_ascii_case("dhcp")) else {
             return match self.0.contains_key("gateway") {
@@ -136,15 +184,23 @@ impl<'a> Settings<'a> {
                 false => Ok(Addressing::Dhcp),
             };
         };
-        let (address, prefix) = address
+        let (address, prefix): (Ipv4Addr, u8) = address
             .split_once('/')
             .and_then(|(address, prefix)| Some((address.parse().ok()?, prefix.parse().ok()?)))
             .filter(|&(address, prefix)| is_host(address) && prefix <= 32)
             .ok_or(invalid("address", "`dhcp`, or like 192.0.2.10/24"))?;
+        let is_near = |other: Ipv4Addr| {
+            (address.to_bits() ^ other.to_bits()).leading_zeros() >= u32::from(prefix)
+        };
         let gateway = self.0.get("gateway").map(|text| {
-            let gateway = text.parse().ok().filter(|&address| is_host(address));
-            gateway.ok_or(invalid("gateway", "the IPv4 address of a router"))
+            let gateway = text.parse().ok();
+            gateway
+                .filter(|&gateway| is_host(gateway) && is_near(gateway))
+                .ok_or(invalid("gateway", "a router in the subnet of `address`"))
         });
+        if gateway.is_none() && !is_near(service) {
+            return Err(ConfigError::NoRoute);
+        }
         Ok(Addressing::Static {
             address,
             prefix,

@@ -29,7 +29,7 @@ mod session;
 mod view;
 
 pub use blob::{Blob, Encoding, Fetch, Fragment, Object};
-pub use boot_config::{Addressing, BootConfig, ConfigError, MAX_CONFIG_BYTES};
+pub use boot_config::{Addressing, BootConfig, ConfigError, MAX_CONFIG_BYTES, Mode};
 pub use client::{Client, Event, Link};
 pub use handshake::{Hello, Nonce, Rejection, Welcome};
 pub use identity::{Credentials, DeploymentId, Key, MacAddress, ParseIdError};

@@ -1,7 +1,7 @@
 use std::net::Ipv4Addr;
 
 use lostwax_wire::{
-    Addressing, BootConfig, ConfigError, DeploymentId, MAX_CONFIG_BYTES, MacAddress,
+    Addressing, BootConfig, ConfigError, DeploymentId, MAX_CONFIG_BYTES, MacAddress, Mode,
 };
 use proptest::prelude::*;
 
@@ -15,7 +15,9 @@ fn file() -> String {
          service = 192.0.2.1:7470\n\
          mac = 52:54:00:aa:bb:cc\n\
          address = 192.0.2.10/24\n\
-         gateway = 192.0.2.254\n"
+         gateway = 192.0.2.254\n\
+         vlan = 4094\n\
+         mtu = 9000\n"
     )
 }
 
@@ -48,6 +50,7 @@ fn assert_reads_as_usual(file: &str) {
         gateway: Some(Ipv4Addr::new(192, 0, 2, 254)),
     };
     assert_eq!(config.addressing, addressing);
+    assert_eq!((config.vlan, config.mtu), (Some(4094), 9000));
 }
 
 #[test]
@@ -79,6 +82,35 @@ fn dhcp_is_the_default_and_takes_no_gateway() {
 }
 
 #[test]
+fn the_network_is_untagged_and_of_the_standard_mtu_by_default() {
+    let config = parse(without(&["vlan", "mtu"])).unwrap();
+    assert_eq!((config.vlan, config.mtu), (None, 1500));
+}
+
+#[test]
+fn a_service_in_another_subnet_needs_a_gateway() {
+    assert!(parse(without(&["gateway"])).is_ok());
+    let far = |file: String| file.replace("192.0.2.1:", "192.0.3.1:");
+    assert_eq!(error(far(without(&["gateway"]))), ConfigError::NoRoute);
+    assert!(parse(far(file())).is_ok());
+    assert!(parse(far(without(&["address", "gateway"]))).is_ok());
+}
+
+#[test]
+fn the_mode_is_deploy_by_default_and_a_check_needs_only_the_version() {
+    let mode = |file: &str| Mode::of(file.as_bytes());
+    assert_eq!(mode(&file()), Ok(Mode::Deploy));
+    assert_eq!(mode(&with("mode", "Deploy")), Ok(Mode::Deploy));
+    assert_reads_as_usual(&with("mode", "deploy"));
+    assert_eq!(mode("\u{feff}version = 1\r\nMODE = CHECK"), Ok(Mode::Check));
+    assert_eq!(mode("mode = check"), Err(ConfigError::Missing("version")));
+    // A slip must not turn a check into a deployment.
+    let error = mode(&with("mode", "chek")).unwrap_err().to_string();
+    assert_eq!(error, "`mode` must be `deploy` or `check`");
+    assert_eq!(mode(&with("mod", "check")), Err(ConfigError::Unknown(10)));
+}
+
+#[test]
 fn other_encodings_are_refused_by_name() {
     for text in [file(), format!("\u{feff}{}", file())] {
         for order in [u16::to_le_bytes, u16::to_be_bytes] {
@@ -107,21 +139,21 @@ fn a_missing_repeated_or_strange_line_is_pointed_out() {
         let file = file().replace('\n', end);
         assert_eq!(
             error(file.clone() + "colour = red"),
-            ConfigError::Unknown(8)
+            ConfigError::Unknown(10)
         );
-        assert_eq!(error(file + "red"), ConfigError::Syntax(8));
+        assert_eq!(error(file + "red"), ConfigError::Syntax(10));
     }
 }
 
 #[test]
 fn a_later_version_is_reported_ahead_of_its_new_settings() {
-    let error = error(format!("vlan = 7\n{}", with("version", "2")));
+    let error = error(format!("colour = red\n{}", with("version", "2")));
     assert!(error.to_string().contains("of version 2,"), "{error}");
 }
 
 #[test]
 fn a_bad_value_is_refused_by_its_name() {
-    let bad: [(&str, &[&str]); 6] = [
+    let bad: [(&str, &[&str]); 8] = [
         ("deployment", &["", "abab", KEY]),
         ("key", &[&KEY[1..], &KEY.replace('c', "g")]),
         (
@@ -142,7 +174,9 @@ fn a_bad_value_is_refused_by_its_name() {
             "address",
             &["192.0.2.10", "192.0.2.10/33", "255.255.255.255/8", "::1/64"],
         ),
-        ("gateway", &["", "0.0.0.0", "192.0.2.254/24"]),
+        ("gateway", &["", "0.0.0.0", "192.0.2.254/24", "192.0.3.1"]),
+        ("vlan", &["", "0", "4095", "-1", "0x10", "none"]),
+        ("mtu", &["", "1279", "9001", "9,000", "9k", "74536"]),
     ];
     for (setting, values) in bad {
         for value in values {
@@ -170,6 +204,8 @@ fn the_key_is_not_shown_wherever_it_strays() {
         "mac",
         "address",
         "gateway",
+        "vlan",
+        "mtu",
         KEY,
     ];
     let strays = names.map(|name| with(name, KEY));
