@@ -2,12 +2,16 @@
 
 use core::time::Duration;
 
-/// The longest Ethernet frame, without its check sequence.
-pub const MAX_FRAME_BYTES: usize = 1514;
+/// What an Ethernet header and an 802.1Q tag add to a packet.
+pub const FRAME_OVERHEAD_BYTES: usize = 18;
 
 /// A polled Ethernet card that belongs to us alone.
 pub trait Nic {
     fn mac(&self) -> [u8; 6];
+
+    /// The longest packet. A frame is up to [`FRAME_OVERHEAD_BYTES`] longer, and has no check
+    /// sequence. The card neither adds, strips nor filters tags.
+    fn mtu(&self) -> usize;
 
     /// How many frames the card can hold between two polls.
     fn backlog(&self) -> usize;
@@ -15,8 +19,8 @@ pub trait Nic {
     /// Sends a frame, or drops it if the card is behind.
     fn transmit(&mut self, frame: &[u8]);
 
-    /// Takes the next frame, and returns its length.
-    fn receive(&mut self, into: &mut [u8; MAX_FRAME_BYTES]) -> Option<usize>;
+    /// Takes the next frame that is sound and fits, and returns its length.
+    fn receive(&mut self, into: &mut [u8]) -> Option<usize>;
 
     /// Ends all DMA and leaves the card as after a reset.
     fn stop(&mut self);

@@ -1,47 +1,73 @@
-//! A [`Nic`] as smoltcp wants it.
+//! A [`Nic`] as smoltcp wants it: one untagged network.
 
 use alloc::boxed::Box;
+use alloc::vec;
 
-use lostwax_hal::{MAX_FRAME_BYTES, Nic};
+use lostwax_hal::{FRAME_OVERHEAD_BYTES, Nic};
 use smoltcp::phy::{self, Checksum, DeviceCapabilities, Medium};
 use smoltcp::time::Instant;
+use smoltcp::wire::ETHERNET_HEADER_LEN;
+
+use crate::vlan::Vlan;
 
 pub(crate) struct Device {
+    pub port: Port,
+    incoming: Box<[u8]>,
+}
+
+/// All that it takes to send, which smoltcp may do while it holds a received frame.
+pub(crate) struct Port {
     pub nic: Box<dyn Nic>,
-    frame: [u8; MAX_FRAME_BYTES],
+    pub vlan: Vlan,
+    outgoing: Box<[u8]>,
 }
 
 impl Device {
     pub fn new(nic: Box<dyn Nic>) -> Self {
-        let frame = [0; MAX_FRAME_BYTES];
-        Self { nic, frame }
+        let frame: Box<[u8]> = vec![0; nic.mtu() + FRAME_OVERHEAD_BYTES].into();
+        Self {
+            incoming: frame.clone(),
+            port: Port {
+                nic,
+                vlan: Vlan(None),
+                outgoing: frame,
+            },
+        }
     }
 }
 
 pub(crate) struct Received<'a>(&'a [u8]);
 
-pub(crate) struct Sender<'a>(&'a mut dyn Nic);
-
 impl phy::Device for Device {
     type RxToken<'a> = Received<'a>;
-    type TxToken<'a> = Sender<'a>;
+    type TxToken<'a> = &'a mut Port;
 
-    fn receive(&mut self, _: Instant) -> Option<(Received<'_>, Sender<'_>)> {
-        let length = self.nic.receive(&mut self.frame)?;
-        Some((Received(&self.frame[..length]), Sender(&mut *self.nic)))
+    fn receive(&mut self, _: Instant) -> Option<(Received<'_>, &mut Port)> {
+        let length = self.port.nic.receive(&mut self.incoming)?;
+        let frame = self.port.vlan.untag(&mut self.incoming[..length]);
+        // A foreign frame goes up empty, so that it counts against the caller's budget.
+        let frame = frame.filter(|frame| frame.len() <= self.port.frame_bytes());
+        Some((Received(frame.unwrap_or_default()), &mut self.port))
     }
 
-    fn transmit(&mut self, _: Instant) -> Option<Sender<'_>> {
-        Some(Sender(&mut *self.nic))
+    fn transmit(&mut self, _: Instant) -> Option<&mut Port> {
+        Some(&mut self.port)
     }
 
     fn capabilities(&self) -> DeviceCapabilities {
         let mut capabilities = DeviceCapabilities::default();
         capabilities.medium = Medium::Ethernet;
-        capabilities.max_transmission_unit = MAX_FRAME_BYTES;
+        capabilities.max_transmission_unit = self.port.frame_bytes();
         // The seal is a far stronger check, and this would be one more pass over every byte.
         capabilities.checksum.udp = Checksum::Tx;
         capabilities
+    }
+}
+
+impl Port {
+    /// The longest frame, without its tag.
+    fn frame_bytes(&self) -> usize {
+        self.nic.mtu() + ETHERNET_HEADER_LEN
     }
 }
 
@@ -51,11 +77,12 @@ impl phy::RxToken for Received<'_> {
     }
 }
 
-impl phy::TxToken for Sender<'_> {
+impl phy::TxToken for &mut Port {
     fn consume<R, F: FnOnce(&mut [u8]) -> R>(self, length: usize, fill: F) -> R {
-        let frame = &mut [0; MAX_FRAME_BYTES][..length];
-        let result = fill(frame);
-        self.0.transmit(frame);
+        let room = &mut self.outgoing[..Vlan::TAG_BYTES + length];
+        room.fill(0);
+        let result = fill(&mut room[Vlan::TAG_BYTES..]);
+        self.nic.transmit(self.vlan.tag(room));
         result
     }
 }

@@ -6,6 +6,7 @@
 extern crate alloc;
 
 mod device;
+mod vlan;
 
 use alloc::boxed::Box;
 use alloc::vec;
@@ -13,22 +14,21 @@ use alloc::vec::Vec;
 use core::net::{Ipv4Addr, SocketAddrV4};
 use core::time::Duration;
 
-use lostwax_hal::{Datagrams, MAX_FRAME_BYTES, Nic};
-use lostwax_wire::Addressing;
+use lostwax_hal::{Datagrams, Nic};
+use lostwax_wire::{Addressing, MIN_DATAGRAM_BYTES};
 use smoltcp::iface::{Config, Interface, PollIngressSingleResult, SocketHandle, SocketSet};
 use smoltcp::socket::{dhcpv4, udp};
 use smoltcp::time::Instant;
-use smoltcp::wire::{
-    ETHERNET_HEADER_LEN, EthernetAddress, IPV4_HEADER_LEN, Ipv4Cidr, UDP_HEADER_LEN,
-};
+use smoltcp::wire::{EthernetAddress, IPV4_HEADER_LEN, Ipv4Cidr, UDP_HEADER_LEN};
 
 use device::Device;
+use vlan::Vlan;
 
-const PAYLOAD_BYTES: usize =
-    MAX_FRAME_BYTES - ETHERNET_HEADER_LEN - IPV4_HEADER_LEN - UDP_HEADER_LEN;
-
-/// How many datagrams may wait for an ARP reply.
+/// How many datagrams may wait for an ARP reply, if they are as short as a node's requests.
 const SEND_QUEUE: usize = 32;
+
+/// A card's link takes seconds to come up after a reset, so the first try is usually lost.
+const DISCOVER_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Bounds the time that a flood of other traffic takes from one call.
 const FRAMES_PER_RECEIVE: usize = 16;
@@ -42,6 +42,7 @@ pub struct Udp {
     socket: SocketHandle,
     dhcp: Option<SocketHandle>,
     peer: SocketAddrV4,
+    payload_bytes: usize,
 }
 
 impl Udp {
@@ -49,14 +50,18 @@ impl Udp {
     pub fn new(nic: Box<dyn Nic>, addressing: Addressing, peer: SocketAddrV4, random: u64) -> Self {
         let mut config = Config::new(EthernetAddress(nic.mac()).into());
         config.random_seed = random;
+        let payload_bytes = nic.mtu() - IPV4_HEADER_LEN - UDP_HEADER_LEN;
         let mut device = Device::new(nic);
         let interface = Interface::new(config, &mut device, Instant::ZERO);
 
-        let queue = |datagrams| {
+        let queue = |datagrams, bytes| {
             let metadata = vec![udp::PacketMetadata::EMPTY; datagrams];
-            udp::PacketBuffer::new(metadata, vec![0; datagrams * PAYLOAD_BYTES])
+            udp::PacketBuffer::new(metadata, vec![0; datagrams * bytes])
         };
-        let mut socket = udp::Socket::new(queue(2), queue(SEND_QUEUE));
+        let mut socket = udp::Socket::new(
+            queue(2, payload_bytes),
+            queue(SEND_QUEUE, MIN_DATAGRAM_BYTES),
+        );
         socket
             .bind(DYNAMIC_PORTS | random as u16)
             .expect("a new socket, and a port that is not 0");
@@ -68,9 +73,10 @@ impl Udp {
             sockets,
             dhcp: None,
             peer,
+            payload_bytes,
         };
         match addressing {
-            Addressing::Dhcp => udp.dhcp = Some(udp.sockets.add(dhcpv4::Socket::new())),
+            Addressing::Dhcp => udp.dhcp = Some(udp.sockets.add(dhcp_client())),
             Addressing::Static {
                 address,
                 prefix,
@@ -80,9 +86,15 @@ impl Udp {
         udp
     }
 
+    /// Tags every frame, those of ARP and DHCP too, and drops the frames of other networks.
+    pub fn with_vlan(mut self, id: Option<u16>) -> Self {
+        self.device.port.vlan = Vlan(id);
+        self
+    }
+
     /// Stops the NIC.
     pub fn close(mut self) {
-        self.device.nic.stop();
+        self.device.port.nic.stop();
     }
 
     fn configure(&mut self, address: Option<Ipv4Cidr>, gateway: Option<Ipv4Addr>) {
@@ -127,11 +139,11 @@ impl Udp {
 
 impl Datagrams for Udp {
     fn payload_bytes(&self) -> usize {
-        PAYLOAD_BYTES
+        self.payload_bytes
     }
 
     fn backlog(&self) -> usize {
-        self.device.nic.backlog()
+        self.device.port.nic.backlog()
     }
 
     fn send(&mut self, now: Duration, payload: &[u8]) {
@@ -160,6 +172,14 @@ impl Datagrams for Udp {
         self.flush(now);
         None
     }
+}
+
+fn dhcp_client() -> dhcpv4::Socket<'static> {
+    let mut socket = dhcpv4::Socket::new();
+    let mut retries = socket.get_retry_config();
+    retries.discover_timeout = DISCOVER_INTERVAL.into();
+    socket.set_retry_config(retries);
+    socket
 }
 
 fn instant(now: Duration) -> Instant {

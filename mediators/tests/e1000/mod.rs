@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use lostwax_hal::{MAX_FRAME_BYTES, Nic, Registers, Window};
+use lostwax_hal::{Nic, Registers, Window};
 use lostwax_mediators::PciId;
 use lostwax_mediators::net::{self, Driver, NicError};
 
@@ -10,6 +10,8 @@ use lostwax_sim::clock::FakeClock;
 use lostwax_sim::function::Function;
 use lostwax_sim::net::e1000::*;
 use lostwax_sim::pattern;
+
+const MAX_FRAME_BYTES: usize = 1518;
 
 fn driver_for(vendor: u16, device: u16) -> Option<Driver<Function, FakeClock>> {
     net::driver_for(PciId {

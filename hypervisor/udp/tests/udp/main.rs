@@ -1,5 +1,6 @@
 //! A node on a simulated cable.
 
+mod frames;
 mod sim;
 
 use std::cell::{RefCell, RefMut};
@@ -7,7 +8,7 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::rc::Rc;
 use std::time::Duration;
 
-use lostwax_hal::{Datagrams, MAX_FRAME_BYTES};
+use lostwax_hal::Datagrams;
 use lostwax_udp::Udp;
 use lostwax_wire::Addressing;
 
@@ -18,6 +19,14 @@ const NEAR: SocketAddrV4 = SocketAddrV4::new(NEIGHBOUR, 7470);
 const FAR: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(198, 51, 100, 1), 7470);
 const POLLS_PER_SECOND: u32 = 10;
 
+fn fixed(gateway: Option<Ipv4Addr>) -> Addressing {
+    Addressing::Static {
+        address: NODE,
+        prefix: 24,
+        gateway,
+    }
+}
+
 struct Node {
     udp: Udp,
     peer: Rc<RefCell<Peer>>,
@@ -26,19 +35,23 @@ struct Node {
 
 impl Node {
     fn new(addressing: Addressing, service: SocketAddrV4) -> Self {
-        let peer = Rc::default();
-        let udp = Udp::new(Box::new(Card(Rc::clone(&peer))), addressing, service, 0);
+        Self::on(None, 1500, addressing, service)
+    }
+
+    fn on(vlan: Option<u16>, mtu: usize, addressing: Addressing, service: SocketAddrV4) -> Self {
+        let peer: Rc<RefCell<Peer>> = Rc::default();
+        peer.borrow_mut().vlan = vlan;
+        let card = Card {
+            peer: Rc::clone(&peer),
+            mtu,
+        };
+        let udp = Udp::new(Box::new(card), addressing, service, 0).with_vlan(vlan);
         let now = Duration::ZERO;
         Self { udp, peer, now }
     }
 
     fn fixed(gateway: Option<Ipv4Addr>, service: SocketAddrV4) -> Self {
-        let addressing = Addressing::Static {
-            address: NODE,
-            prefix: 24,
-            gateway,
-        };
-        Self::new(addressing, service)
+        Self::new(fixed(gateway), service)
     }
 
     /// A node that has had time to get its lease.
@@ -138,8 +151,19 @@ fn dhcp_gives_the_address_and_the_gateway() {
 
 #[test]
 fn a_lease_is_renewed_without_losing_a_datagram() {
-    let mut node = Node::leased(None, NEAR);
+    let mut node = Node::leased(Some(NEIGHBOUR), FAR);
     assert!((0..2 * LEASE_SECONDS).all(|_| node.echoes()));
+    assert_eq!(node.peer().acknowledged, 5, "once, and at each half-life");
+}
+
+#[test]
+fn dhcp_answers_soon_after_the_link_comes_up() {
+    let mut node = Node::new(Addressing::Dhcp, NEAR);
+    node.listen(3);
+    let (address, router) = (NODE, None);
+    node.peer().lease = Some(Lease { address, router });
+    node.listen(2);
+    assert!(node.echoes());
 }
 
 #[test]
@@ -192,7 +216,7 @@ fn broken_frames_do_no_lasting_harm() {
     let frame = node.peer().to_node.pop_front().unwrap();
     let short = (0..frame.len()).map(|length| frame[..length].to_vec());
     node.peer().to_node.extend(short);
-    node.peer().to_node.push_back(vec![0xFF; MAX_FRAME_BYTES]);
+    node.peer().to_node.push_back(vec![0xFF; 1518]);
     assert!(node.echoes());
 }
 

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::rc::Rc;
 
-use lostwax_hal::{MAX_FRAME_BYTES, Nic};
+use lostwax_hal::Nic;
 use smoltcp::phy::ChecksumCapabilities;
 use smoltcp::wire::{
     ArpOperation, ArpPacket, ArpRepr, DHCP_CLIENT_PORT, DHCP_SERVER_PORT, DhcpMessageType,
@@ -28,7 +28,10 @@ pub struct Lease {
 #[derive(Default)]
 pub struct Peer {
     pub unplugged: bool,
+    pub vlan: Option<u16>,
     pub lease: Option<Lease>,
+    /// How many times a lease was given or renewed.
+    pub acknowledged: usize,
     /// The addresses that the node looked for by ARP.
     pub sought: Vec<Ipv4Addr>,
     /// The source and destination of each datagram that was echoed.
@@ -67,12 +70,21 @@ impl Peer {
 
     fn send(&mut self, protocol: EthernetProtocol, packet: &[u8]) {
         let protocol = u16::from(protocol).to_be_bytes();
-        let frame = [&NODE_MAC.0[..], &NEIGHBOUR_MAC.0, &protocol, packet];
+        let tag = self.tag();
+        let frame = [&NODE_MAC.0[..], &NEIGHBOUR_MAC.0, &tag, &protocol, packet];
         self.to_node.push_back(frame.concat());
     }
 
+    fn tag(&self) -> Vec<u8> {
+        let tag = self.vlan.map(|id| [0x81, 0x00, (id >> 8) as u8, id as u8]);
+        tag.into_iter().flatten().collect()
+    }
+
     fn hear(&mut self, frame: &[u8]) {
-        let frame = EthernetFrame::new_checked(frame).unwrap();
+        let (addresses, rest) = frame.split_at(12);
+        let rest = rest.strip_prefix(&*self.tag()).expect("our VLAN's tag");
+        let frame = [addresses, rest].concat();
+        let frame = EthernetFrame::new_checked(&frame).unwrap();
         assert_eq!(frame.src_addr(), NODE_MAC);
         assert!([NEIGHBOUR_MAC, EthernetAddress::BROADCAST].contains(&frame.dst_addr()));
         match frame.ethertype() {
@@ -128,6 +140,7 @@ impl Peer {
         let Some(lease) = self.lease else { return };
         let packet = DhcpPacket::new_checked(packet).unwrap();
         let request = DhcpRepr::parse(&packet).unwrap();
+        self.acknowledged += usize::from(request.message_type == DhcpMessageType::Request);
         let reply = DhcpRepr {
             message_type: match request.message_type {
                 DhcpMessageType::Discover => DhcpMessageType::Offer,
@@ -153,11 +166,18 @@ impl Peer {
 }
 
 /// The node's card, with the peer at the other end of its cable.
-pub struct Card(pub Rc<RefCell<Peer>>);
+pub struct Card {
+    pub peer: Rc<RefCell<Peer>>,
+    pub mtu: usize,
+}
 
 impl Nic for Card {
     fn mac(&self) -> [u8; 6] {
         NODE_MAC.0
+    }
+
+    fn mtu(&self) -> usize {
+        self.mtu
     }
 
     fn backlog(&self) -> usize {
@@ -165,20 +185,20 @@ impl Nic for Card {
     }
 
     fn transmit(&mut self, frame: &[u8]) {
-        assert!(frame.len() <= MAX_FRAME_BYTES);
-        let mut peer = self.0.borrow_mut();
+        assert!(frame.len() <= self.mtu + 18);
+        let mut peer = self.peer.borrow_mut();
         if !peer.unplugged {
             peer.hear(frame);
         }
     }
 
-    fn receive(&mut self, into: &mut [u8; MAX_FRAME_BYTES]) -> Option<usize> {
-        let frame = self.0.borrow_mut().to_node.pop_front()?;
+    fn receive(&mut self, into: &mut [u8]) -> Option<usize> {
+        let frame = self.peer.borrow_mut().to_node.pop_front()?;
         into[..frame.len()].copy_from_slice(&frame);
         Some(frame.len())
     }
 
     fn stop(&mut self) {
-        self.0.borrow_mut().card_stopped = true;
+        self.peer.borrow_mut().card_stopped = true;
     }
 }

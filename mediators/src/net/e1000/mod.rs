@@ -6,13 +6,16 @@ use alloc::boxed::Box;
 use core::mem::offset_of;
 use core::time::Duration;
 
-use lostwax_hal::{Clock, DmaBuffer, MAX_FRAME_BYTES, Nic, PciFunction, Registers, Window};
+use lostwax_hal::{Clock, DmaBuffer, FRAME_OVERHEAD_BYTES, Nic, PciFunction, Registers, Window};
 
 use super::{Driver, NicError};
 use crate::register::{Block, Register};
 use regs::{
     Control, Descriptor, DescriptorStatus, ReceiveControl, TransmitCommand, TransmitControl,
 };
+
+const MTU: usize = 1500;
+const MAX_FRAME_BYTES: usize = MTU + FRAME_OVERHEAD_BYTES;
 
 /// The card's default receive buffer size.
 const BUFFER_BYTES: usize = 2048;
@@ -185,6 +188,10 @@ impl<R: Registers, C: Clock> Nic for E1000<R, C> {
         self.mac
     }
 
+    fn mtu(&self) -> usize {
+        MTU
+    }
+
     fn backlog(&self) -> usize {
         RECEIVE_SLOTS - RETURN_BATCH
     }
@@ -208,14 +215,14 @@ impl<R: Registers, C: Clock> Nic for E1000<R, C> {
         ring.set_tail(&self.card, ring.next);
     }
 
-    fn receive(&mut self, into: &mut [u8; MAX_FRAME_BYTES]) -> Option<usize> {
+    fn receive(&mut self, into: &mut [u8]) -> Option<usize> {
         let ring = &mut self.receive;
         for _ in 0..RECEIVE_SLOTS {
             let slot = ring.next;
             let descriptor = ring.finished(slot)?;
             let length = usize::from(descriptor.length);
             let sound = descriptor.errors == 0
-                && length <= MAX_FRAME_BYTES
+                && length <= into.len()
                 && DescriptorStatus::from_bits_retain(descriptor.status)
                     .contains(DescriptorStatus::END_OF_PACKET);
             if sound {
