@@ -29,5 +29,6 @@ mod startup;
 
 pub use engine::{Activity, Engine};
 pub use pace::Turn;
+pub use root_disk::Found;
 pub use service::Service;
 pub use startup::{Binding, StartError, Startup};

@@ -5,7 +5,7 @@ use alloc::vec;
 use core::task::Poll;
 use core::time::Duration;
 
-use lostwax_hal::{Clock, Datagrams, Disk, DiskError, DiskInfo, DiskOp};
+use lostwax_hal::{Clock, Datagrams, Disk, DiskError, DiskOp};
 use lostwax_wire::{
     Brief, CHUNK_BYTES, MacAddress, Milestone, Object, Rejection, Reply, Request,
     SLOTS_PER_HOLE_PAGE, Stage, State, Status, VERSION,
@@ -16,7 +16,7 @@ use crate::commit::Committer;
 use crate::fill::Filler;
 use crate::layout::{CHUNK, Layout};
 use crate::map::{self, FillMap, MapCopy, PageError, PageIndex};
-use crate::{Engine, Service, root_disk};
+use crate::{Engine, Found, Service, root_disk};
 
 /// How long the service may be silent before the console says so.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -32,8 +32,8 @@ pub enum StartError {
     Nonsense,
     #[error("no disk matches the root device hints; the disks are: {found}")]
     NoDiskMatches { found: String },
-    #[error("this deployment's disk (serial {serial}) is gone; the disks are: {found}")]
-    DiskGone { serial: String, found: String },
+    #[error("this deployment's disk, {disk}, is gone; the disks are: {found}")]
+    DiskGone { disk: String, found: String },
     #[error(
         "the fill map cannot be used, because {0}. Starting again would overwrite what the \
          instance wrote: rebuild it to do that on purpose"
@@ -77,16 +77,36 @@ impl<T: Datagrams, C: Clock> Startup<'_, T, C> {
         &mut self,
         brief: &Brief,
         machine: MacAddress,
-        disks: &[DiskInfo],
+        disks: &[Found],
     ) -> Result<Binding, StartError> {
-        let index = root_disk::choose(disks, brief)?;
-        let disk = root_disk::identity(&disks[index]);
-        let Reply::Plan(plan) = self.ask(Request::Bind { machine, disk })? else {
+        let offer = |candidate| match self.ask(Request::Offer(candidate))? {
+            Reply::Matches(matches) => Ok(matches),
+            _ => Err(StartError::Nonsense),
+        };
+        let (index, disk) = root_disk::choose(disks, brief, offer)?;
+        let bytes = disk.bytes;
+        self.lay_out(Request::Bind { machine, disk }, brief, index, bytes)
+    }
+
+    /// In place of [`bind`](Self::bind), for a rescue: the binding of an earlier boot, as disk 0.
+    pub fn locate(&mut self, brief: &Brief) -> Result<Binding, StartError> {
+        let bound = brief.bound.as_ref().ok_or(StartError::Nonsense)?;
+        self.lay_out(Request::Locate, brief, 0, bound.bytes)
+    }
+
+    fn lay_out(
+        &mut self,
+        request: Request,
+        brief: &Brief,
+        disk: usize,
+        disk_bytes: u64,
+    ) -> Result<Binding, StartError> {
+        let Reply::Plan(plan) = self.ask(request)? else {
             return Err(StartError::Nonsense);
         };
         Ok(Binding {
-            disk: index,
-            layout: Layout::new(plan, disks[index].bytes).ok_or(StartError::Nonsense)?,
+            disk,
+            layout: Layout::new(plan, disk_bytes).ok_or(StartError::Nonsense)?,
             state: brief.state,
         })
     }
@@ -147,7 +167,8 @@ impl<T: Datagrams, C: Clock> Startup<'_, T, C> {
         Ok(holes)
     }
 
-    fn ask(&mut self, request: Request) -> Result<Reply, StartError> {
+    /// Makes a request, and waits for its reply.
+    pub fn ask(&mut self, request: Request) -> Result<Reply, StartError> {
         let tag = self.service.call(request);
         match self.wait(|service| service.take_reply(tag))? {
             Reply::Refused(reason) => Err(StartError::Refused(reason)),

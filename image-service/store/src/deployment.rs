@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::SystemTime;
 
-use lostwax_wire::{Brief, DeploymentId, DiskHints, Key, Status};
+use lostwax_wire::{Brief, DeploymentId, Key, Profile, Status};
 use serde::{Deserialize, Serialize};
 
 use crate::chunk::Digest;
@@ -11,7 +11,7 @@ use crate::document::as_text;
 use crate::import::Format;
 use crate::size::MIB;
 use crate::view::{self, Layout};
-use crate::{Error, ImageName, ImageReader, Lifecycle, Size, Store};
+use crate::{DiskHints, Error, ImageName, ImageReader, Lifecycle, Size, Store};
 
 /// The limit that OpenStack sets.
 pub const MAX_CONFIG_DRIVE_BYTES: u64 = 64 * MIB;
@@ -39,7 +39,7 @@ pub struct Deployment {
     pub node: String,
     pub lifecycle: Lifecycle,
     pub activity: Activity,
-    hints: DiskHints,
+    pub hints: DiskHints,
     required_bytes: u64,
     sector_bytes: u32,
     pub(crate) manifest: Digest,
@@ -70,7 +70,11 @@ impl Deployment {
             state: self.lifecycle.state(),
             required_bytes: self.required_bytes,
             sector_bytes: self.sector_bytes,
-            hints: self.hints.clone(),
+            profile: Profile::None,
+            report_age_ms: self
+                .activity
+                .report
+                .map(|(_, heard)| heard.elapsed().unwrap_or_default().as_millis() as u64),
             bound: self.lifecycle.binding().map(|bound| bound.disk.clone()),
         }
     }

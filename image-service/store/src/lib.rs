@@ -11,6 +11,7 @@ mod document;
 mod error;
 mod folder;
 mod gpt;
+mod hints;
 mod image;
 mod import;
 mod lifecycle;
@@ -28,6 +29,7 @@ pub use deployment::{Activity, Deployment, MAX_CONFIG_DRIVE_BYTES, NewDeployment
 pub use error::Error;
 pub use folder::Claim;
 pub use gpt::BootError;
+pub use hints::DiskHints;
 pub use image::{Image, ImageName, ImageReader, NameError};
 pub use import::{
     Checksum, ChecksumError, ImportError, Imported, MAX_IMAGE_BYTES, Phase, Progress, Source, Url,

@@ -1,6 +1,6 @@
 //! A deployment's state machine. Every step may be repeated, and none goes back.
 
-use lostwax_wire::{Milestone, Orders, State};
+use lostwax_wire::{Milestone, Moderation, Orders, State};
 use serde::{Deserialize, Serialize};
 
 use crate::Binding;
@@ -75,6 +75,7 @@ impl Lifecycle {
             state: self.state,
             background_copy: self.background_copy,
             leave: self.released,
+            moderation: Moderation::default(),
         }
     }
 

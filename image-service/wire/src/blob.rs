@@ -21,6 +21,9 @@ pub enum Object {
     /// A page of the bitmap of chunks that are all zeros, and so need no fetch. Bit `n % 8` of byte
     /// `n / 8` stands for slot `page * SLOTS_PER_HOLE_PAGE + n`.
     Holes { page: u32 },
+    /// The image's boot profile, for [`decode_profile`](crate::decode_profile). It is empty if the
+    /// image has none, so asking for it is never refused.
+    Profile,
 }
 
 /// How an object's bytes travel.

@@ -21,23 +21,28 @@ mod blob;
 mod boot_config;
 mod client;
 mod congestion;
+mod disk;
 mod handshake;
+mod heartbeat;
 mod identity;
 mod message;
 mod packet;
+mod profile;
 mod session;
 mod view;
 
 pub use blob::{Blob, Encoding, Fetch, Fragment, Object};
 pub use boot_config::{Addressing, BootConfig, ConfigError, MAX_CONFIG_BYTES, Mode};
 pub use client::{Client, Event, Link};
+pub use disk::{Candidate, DiskIdentity, MAX_DISK_TEXT_BYTES, Transport};
 pub use handshake::{Hello, Nonce, Rejection, Welcome};
+pub use heartbeat::{Exits, Moderation, Orders, Stage, Stall, Status};
 pub use identity::{Credentials, DeploymentId, Key, MacAddress, ParseIdError};
 pub use message::{
-    Brief, DiskHints, DiskIdentity, MAX_TEXT_BYTES, Message, Milestone, Orders, Reply, Request,
-    Response, Stage, Stall, State, Status, Tag,
+    Brief, MAX_TEXT_BYTES, Message, Milestone, Reply, Request, Response, State, Tag,
 };
 pub use packet::{MAX_DATAGRAM_BYTES, MIN_DATAGRAM_BYTES, Packet, Sealed, SessionId, VERSION};
+pub use profile::{MAX_PROFILE_CHUNKS, MAX_TRACE_CHUNKS, Profile, decode_profile, encode_profile};
 pub use session::Session;
 pub use view::{
     CHUNK_BYTES, ChunkIndex, ChunkRange, Plan, SLOTS_PER_HOLE_PAGE, Slot, map_partition_bytes,

@@ -4,10 +4,11 @@
 //! variants at its end and nothing else may change.
 
 use alloc::string::String;
+use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Fetch, Fragment, MacAddress, Plan};
+use crate::{Candidate, DiskIdentity, Fetch, Fragment, MacAddress, Orders, Plan, Profile, Status};
 
 /// The longest log line, cause or reason, so that any message fits the smallest datagram.
 pub const MAX_TEXT_BYTES: usize = 1000;
@@ -48,10 +49,22 @@ pub enum Request {
     /// The hypervisor has stopped, and this is the deployment's error. Answered by [`Reply::Done`].
     /// A later `Bind` that succeeds clears it.
     Fail { cause: String },
-    /// The last report, at [`Stage::Left`]. Answered by [`Reply::Done`] once durable.
+    /// The last report, at the stage `Left` or `Stayed`. Answered by [`Reply::Done`] once durable.
     Farewell(Status),
     /// Answered by the wanted [`Response::Fragment`]s. Needs a binding.
     Fetch(Fetch),
+    /// Answered by [`Reply::Matches`].
+    Offer(Candidate),
+    /// Adds to the recording of a boot profile, which had `start` chunks before these. With `last`
+    /// it becomes the image's. Answered by [`Reply::Done`], also if it is of no use.
+    Trace {
+        start: u32,
+        /// At most [`MAX_TRACE_CHUNKS`](crate::MAX_TRACE_CHUNKS).
+        chunks: Vec<u32>,
+        last: bool,
+    },
+    /// Answered by the [`Reply::Plan`] of an earlier `Bind`, and changes nothing.
+    Locate,
 }
 
 /// From the service.
@@ -70,6 +83,8 @@ pub enum Reply {
     Brief(Brief),
     Plan(Plan),
     Orders(Orders),
+    /// Whether the disk matches all the deployment's root device hints.
+    Matches(bool),
 }
 
 /// Where a deployment stands. It only moves forwards.
@@ -88,7 +103,7 @@ pub enum Milestone {
     Complete,
 }
 
-/// What a node needs to pick its root disk.
+/// What a node needs to know before it touches a disk.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Brief {
     pub state: State,
@@ -96,74 +111,9 @@ pub struct Brief {
     pub required_bytes: u64,
     /// The image's sector size.
     pub sector_bytes: u32,
-    pub hints: DiskHints,
     /// The disk of an earlier `Bind`.
     pub bound: Option<DiskIdentity>,
-}
-
-/// The operator's root device hints, all of which must match. Each text is at most 128 bytes.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct DiskHints {
-    pub serial: Option<String>,
-    /// In hexadecimal, with or without `0x`.
-    pub wwn: Option<String>,
-    pub model: Option<String>,
-    /// The disk's size, rounded down.
-    pub size_gib: Option<u64>,
-}
-
-/// A disk, as it describes itself.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct DiskIdentity {
-    pub serial: String,
-    pub model: String,
-    pub wwn: Option<u64>,
-    pub bytes: u64,
-    pub sector_bytes: u32,
-}
-
-/// What the service wants of a running hypervisor.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Orders {
-    pub state: State,
-    pub background_copy: bool,
-    /// The deployment is complete and the disk is the boot device.
-    pub leave: bool,
-}
-
-/// How far a boot has come.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Stage {
-    #[default]
-    Preparing,
-    /// The disk's boot loader runs.
-    Loader,
-    /// The OS has taken the machine from the firmware.
-    Os,
-    Left,
-}
-
-/// What the copy has been waiting on for too long.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Stall {
-    Service,
-    Disk,
-}
-
-/// A hypervisor's own account of itself. Counts of traffic and exits restart with each boot.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Status {
-    pub stage: Stage,
-    pub stall: Option<Stall>,
-    pub filled_bytes: u64,
-    pub total_bytes: u64,
-    /// Uncompressed, and without holes.
-    pub fetched_bytes: u64,
-    pub guest_read_bytes: u64,
-    pub guest_written_bytes: u64,
-    /// How many CPUs run under the hypervisor.
-    pub cpus: u32,
-    /// Memory withheld from the guest.
-    pub reserved_bytes: u64,
-    pub exits: u64,
+    pub profile: Profile,
+    /// How long ago the last `Report` came, which tells a rescue whether a hypervisor still runs.
+    pub report_age_ms: Option<u64>,
 }

@@ -8,5 +8,6 @@ mod gate;
 mod pacing;
 mod power;
 mod resume;
+mod root_disk;
 mod sim;
 mod startup;

@@ -7,7 +7,7 @@ use alloc::string::ToString;
 use alloc::vec::Vec;
 
 use lostwax_hal::DiskInfo;
-use lostwax_stream::{Engine, Service, StartError, Startup};
+use lostwax_stream::{Engine, Found, Service, StartError, Startup};
 use lostwax_udp::Udp;
 use lostwax_wire::{BootConfig, Key, MAX_CONFIG_BYTES, MacAddress, State};
 use uefi::proto::media::file::{File, FileAttribute, FileMode};
@@ -95,9 +95,13 @@ fn decide<'a>(
     let survey = survey.transpose()?;
 
     let mut disks = devices::take_disks(functions)?;
-    let infos: Vec<DiskInfo> = disks.iter().map(|d| d.mediator.info().clone()).collect();
-    let binding = startup.bind(&brief, mac, &infos)?;
-    let DiskInfo { model, serial, .. } = &infos[binding.disk];
+    let describe = |disk: &FoundDisk<'_>| Found {
+        info: disk.mediator.info().clone(),
+        function: disk.function.address.0,
+    };
+    let found: Vec<Found> = disks.iter().map(describe).collect();
+    let binding = startup.bind(&brief, mac, &found)?;
+    let DiskInfo { model, serial, .. } = &found[binding.disk].info;
     log::info!("the root disk is {model}, serial {serial}");
     let mut disk = disks.swap_remove(binding.disk);
 

@@ -8,8 +8,7 @@ use axum::extract::{FromRequestParts, Path, Query, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use lostwax_store::{ImageName, Lifecycle, NewDeployment, Size};
-use lostwax_wire::DiskHints;
+use lostwax_store::{DiskHints, ImageName, Lifecycle, NewDeployment, Size};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

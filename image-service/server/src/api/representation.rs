@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use lostwax_store::{Deployment, ImageName, Traffic};
-use lostwax_wire::{DiskIdentity, Stage, Stall, State, Status};
+use lostwax_wire::{DiskIdentity, Exits, Stage, Stall, State, Status};
 use serde::Serialize;
 
 use crate::node_log::sanitize;
@@ -47,6 +47,10 @@ struct HypervisorJson {
     cpus: u32,
     reserved_bytes: u64,
     exits: u64,
+    exits_by_reason: Exits,
+    guest_commands: u64,
+    guest_reads: u64,
+    guest_reads_waited: u64,
 }
 
 impl DeploymentJson {
@@ -96,6 +100,7 @@ impl HypervisorJson {
                 Stage::Loader => "loader",
                 Stage::Os => "os",
                 Stage::Left => "left",
+                Stage::Stayed => "stayed",
             },
             seconds_since_heard: heard.elapsed().unwrap_or_default().as_millis() as f64 / 1e3,
             filled_bytes: status.filled_bytes,
@@ -107,10 +112,15 @@ impl HypervisorJson {
             stall: status.stall.map(|stall| match stall {
                 Stall::Service => "service",
                 Stall::Disk => "disk",
+                Stall::Controller => "controller",
             }),
             cpus: status.cpus,
             reserved_bytes: status.reserved_bytes,
             exits: status.exits,
+            exits_by_reason: status.exits_by_reason,
+            guest_commands: status.guest_commands,
+            guest_reads: status.guest_reads,
+            guest_reads_waited: status.guest_reads_waited,
         }
     }
 }

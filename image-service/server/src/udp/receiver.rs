@@ -105,6 +105,12 @@ impl<'a> Receiver<'a> {
                 let orders = member.read(|record| record.lifecycle.orders());
                 return Some(Reply::Orders(orders));
             }
+            Request::Offer(candidate) => {
+                let matches = member.read(|record| record.hints.matches(&candidate));
+                return Some(Reply::Matches(matches));
+            }
+            Request::Trace { .. } => return Some(Reply::Done),
+            Request::Locate => Write::Locate,
             Request::Log { boot, line, text } => {
                 member.log(boot, line, &text);
                 return Some(Reply::Done);
@@ -121,7 +127,10 @@ impl<'a> Receiver<'a> {
             Request::Fail { cause } => Write::Fail(sanitize(&cause)),
             Request::Farewell(status) => {
                 peer.is_latest_report(tag);
-                let stage = Stage::Left;
+                let stage = match status.stage {
+                    Stage::Stayed => Stage::Stayed,
+                    _ => Stage::Left,
+                };
                 Write::Farewell(Status { stage, ..status })
             }
         };

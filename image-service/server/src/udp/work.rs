@@ -27,6 +27,7 @@ pub struct WriteJob {
 
 pub enum Write {
     Bind(Binding),
+    Locate,
     Record(Milestone),
     Fail(String),
     Farewell(Status),
@@ -52,6 +53,7 @@ pub fn serve_writes(server: &Server) {
             Write::Bind(asked) => peer
                 .unless_overtaken(tag, || member.bind(asked).map(Reply::Plan))
                 .unwrap_or_else(|| Ok(Reply::Refused("a later request overtook it".into()))),
+            Write::Locate => member.view().map(|view| Reply::Plan(view.plan().clone())),
             Write::Record(milestone) => member.step(|it| it.reach(*milestone)).map(done),
             Write::Fail(cause) => peer
                 .unless_overtaken(tag, || member.step(|it| it.fail(cause)))

@@ -20,6 +20,8 @@ pub fn disk() -> DiskIdentity {
         wwn: Some(0x5000_C500_0000_0001),
         bytes: DISK_BYTES,
         sector_bytes: 512,
+        path: "pci-0000:00:1f.2-ata-1".into(),
+        ..DiskIdentity::default()
     }
 }
 

@@ -41,8 +41,7 @@ fn a_deployment_runs_from_new_to_revoked() {
         panic!("no brief")
     };
     assert_eq!((brief.state, brief.sector_bytes), (State::New, 512));
-    assert_eq!(brief.hints.serial.as_deref(), Some("s1"));
-    assert_eq!((brief.hints.size_gib, brief.bound), (Some(8), None));
+    assert_eq!(brief.bound, None);
 
     let plan = node.bind();
     node.tell(STREAMING);

@@ -5,8 +5,8 @@ mod layout;
 use std::collections::BTreeMap;
 
 use lostwax_wire::{
-    Blob, CHUNK_BYTES, ChunkIndex, DeploymentId, DiskIdentity, MacAddress, Object, Plan,
-    SLOTS_PER_HOLE_PAGE, Slot,
+    Blob, CHUNK_BYTES, ChunkIndex, DeploymentId, DiskIdentity, MAX_DISK_TEXT_BYTES, MacAddress,
+    Object, Plan, SLOTS_PER_HOLE_PAGE, Slot, encode_profile,
 };
 use serde::{Deserialize, Serialize};
 
@@ -17,9 +17,6 @@ use crate::document::as_text;
 use crate::gpt::Patch;
 use crate::image::read_chunks;
 use crate::{Deployment, Error, ImageReader, Size, Store};
-
-/// So that a disk's description fits a datagram, with the operator's hints.
-const MAX_DISK_TEXT_BYTES: usize = 128;
 
 /// The machine and the disk that a view was made for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -177,6 +174,7 @@ impl View {
     pub fn object(&self, object: Object) -> Result<Option<Blob>, Error> {
         let index = match object {
             Object::Holes { page } => return Ok(self.hole_pages.get(page as usize).cloned()),
+            Object::Profile => return Ok(Some(Blob::encode(&encode_profile(&[])))),
             Object::Chunk(index) if self.plan.slot_of(index).is_none() => return Ok(None),
             Object::Chunk(index) => index,
         };
@@ -257,8 +255,9 @@ impl Store {
     /// The deployment's view for this machine and disk. The first call that succeeds makes it,
     /// and later ones must name the same.
     pub fn bind(&self, deployment: &Deployment, asked: &Binding) -> Result<View, BindError> {
-        if asked.disk.serial.len().max(asked.disk.model.len()) > MAX_DISK_TEXT_BYTES {
-            return Err(BindError::Implausible("serial number or model"));
+        let texts = [&asked.disk.serial, &asked.disk.model, &asked.disk.path];
+        if texts.iter().any(|text| text.len() > MAX_DISK_TEXT_BYTES) {
+            return Err(BindError::Implausible("serial number, model or path"));
         }
         loop {
             if let Some(view) = self.view(deployment)? {

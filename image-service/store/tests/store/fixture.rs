@@ -4,9 +4,10 @@ use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
 use lostwax_store::{
-    Binding, Deployment, Error, ImageName, ImportError, Imported, NewDeployment, Source, Store,
+    Binding, Deployment, DiskHints, Error, ImageName, ImportError, Imported, NewDeployment, Source,
+    Store,
 };
-use lostwax_wire::{DiskHints, DiskIdentity, MacAddress};
+use lostwax_wire::{DiskIdentity, MacAddress};
 use tempfile::TempDir;
 
 pub struct Fixture {
@@ -28,9 +29,9 @@ pub fn binding(disk_bytes: u64) -> Binding {
         disk: DiskIdentity {
             serial: "S1".into(),
             model: "Disk".into(),
-            wwn: None,
             bytes: disk_bytes,
             sector_bytes: 512,
+            ..DiskIdentity::default()
         },
     }
 }

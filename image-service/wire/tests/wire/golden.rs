@@ -5,14 +5,15 @@
 use std::fmt::Debug;
 
 use lostwax_wire::{
-    Brief, ChunkIndex, ChunkRange, DiskHints, DiskIdentity, Encoding, Fetch, MacAddress, Milestone,
-    Object, Orders, Plan, Rejection, Reply, Request, Response, Stage, Stall, State, Status, Tag,
+    Brief, Candidate, ChunkIndex, ChunkRange, DiskIdentity, Encoding, Exits, Fetch, MacAddress,
+    Milestone, Moderation, Object, Orders, Plan, Profile, Rejection, Reply, Request, Response,
+    Stage, Stall, State, Status, Tag, Transport, decode_profile, encode_profile,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::sim::{handshake, seal, sessions};
 
-const DISK: &str = "0153 014d 0109 808004 8004";
+const DISK: &str = "0153 014d 0109 0102 808004 8004 0170 01";
 
 const FETCH: Fetch = Fetch {
     object: Object::Chunk(ChunkIndex(300)),
@@ -26,8 +27,11 @@ fn disk() -> DiskIdentity {
         serial: "S".into(),
         model: "M".into(),
         wwn: Some(9),
+        namespace: Some(2),
         bytes: 1 << 16,
         sector_bytes: 512,
+        path: "p".into(),
+        anonymous: true,
     }
 }
 
@@ -95,7 +99,27 @@ fn requests() {
         cpus: 8,
         reserved_bytes: 9,
         exits: 10,
+        guest_commands: 11,
+        guest_reads: 12,
+        guest_reads_waited: 13,
+        exits_by_reason: Exits {
+            doorbell: 14,
+            disk_register: 15,
+            apic: 16,
+            sleep: 17,
+            cpuid: 18,
+            msr: 19,
+            pci: 20,
+            other: 21,
+        },
     };
+    let counts = "030405060708090a 0b0c0d 0e0f101112131415";
+    let candidate = Candidate {
+        disk: disk.clone(),
+        rotational: true,
+        transport: Transport::Nvme,
+    };
+    let (start, chunks, last) = (5, vec![1, 300], true);
     pin(Request::Describe, "00");
     pin(
         Request::Bind { machine, disk },
@@ -103,11 +127,21 @@ fn requests() {
     );
     pin(Request::Record(Milestone::Streaming), "02 00");
     pin(Request::Record(Milestone::Complete), "02 01");
-    pin(Request::Report(status), "03 02 0101 030405060708090a");
+    pin(Request::Report(status), &format!("03 02 0101 {counts}"));
     pin(Request::Log { boot, line, text }, "04 01 02 026869");
     pin(Request::Fail { cause: "no".into() }, "05 026e6f");
-    pin(Request::Farewell(status), "06 02 0101 030405060708090a");
+    pin(Request::Farewell(status), &format!("06 02 0101 {counts}"));
     pin(Request::Fetch(FETCH), "07 00ac02 02 8008 01");
+    pin(Request::Offer(candidate), &format!("08 {DISK} 01 02"));
+    pin(
+        Request::Trace {
+            start,
+            chunks,
+            last,
+        },
+        "09 05 0201ac02 01",
+    );
+    pin(Request::Locate, "0a");
 }
 
 #[test]
@@ -121,13 +155,9 @@ fn responses() {
         state: State::Streaming,
         required_bytes: 3,
         sector_bytes: 4096,
-        hints: DiskHints {
-            serial: Some("s".into()),
-            wwn: Some("9".into()),
-            model: Some("m".into()),
-            size_gib: Some(5),
-        },
         bound: Some(disk()),
+        profile: Profile::Fetch,
+        report_age_ms: Some(7),
     };
     let range = |first, count| ChunkRange {
         first: ChunkIndex(first),
@@ -142,17 +172,23 @@ fn responses() {
         state: State::Complete,
         background_copy: true,
         leave: false,
+        moderation: Moderation {
+            guest_io_threshold: 1,
+            write_interval_ms: 2,
+            suspend_interval_ms: 300,
+            busy_share_percent: 200,
+        },
     };
-    let hints = "010173 010139 01016d 0105";
     for (reply, golden) in [
         (Reply::Done, "00"),
         (Reply::Refused("no".into()), "01 026e6f"),
         (
             Reply::Brief(brief),
-            &format!("02 01 03 8020 {hints} 01 {DISK}"),
+            &format!("02 01 03 8020 01 {DISK} 02 0107"),
         ),
         (Reply::Plan(plan), "03 02 0003 1401 02 00 14 0410"),
-        (Reply::Orders(orders), "04 02 01 00"),
+        (Reply::Orders(orders), "04 02 01 00 01 02 ac02 c8"),
+        (Reply::Matches(true), "05 01"),
     ] {
         pin(Response::Reply(reply), &format!("01 {golden}"));
     }
@@ -162,8 +198,25 @@ fn responses() {
 fn the_other_variants() {
     use {Stage::*, State::*};
     pin([New, Streaming, Complete, Revoked], "00 01 02 03");
-    pin([Preparing, Loader, Os, Left], "00 01 02 03");
-    pin([Stall::Service, Stall::Disk], "00 01");
+    pin([Preparing, Loader, Os, Left, Stayed], "00 01 02 03 04");
+    pin([Stall::Service, Stall::Disk, Stall::Controller], "00 01 02");
+    pin([Profile::None, Profile::Record, Profile::Fetch], "00 01 02");
+    pin(
+        [Transport::Sata, Transport::Ide, Transport::Nvme],
+        "00 01 02",
+    );
     pin([Encoding::Raw, Encoding::Lz4], "00 01");
     pin(Object::Holes { page: 2 }, "01 02");
+    pin(Object::Profile, "02");
+}
+
+#[test]
+fn a_profile() {
+    let object = encode_profile(&[300, 0]);
+    assert_bytes(&object[..12], "2c010000 00000000 ffffffff");
+    assert!(object[12..].iter().all(|&byte| byte == 0xFF));
+    assert!(decode_profile(&object).eq([300, 0].map(ChunkIndex)));
+
+    let too_many: Vec<u32> = (0..20_000).collect();
+    assert!(decode_profile(&encode_profile(&too_many)).eq((0..16_384).map(ChunkIndex)));
 }

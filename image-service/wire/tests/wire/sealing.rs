@@ -1,6 +1,6 @@
 use lostwax_wire::{
-    Brief, ChunkIndex, DiskHints, DiskIdentity, Error, MAX_TEXT_BYTES, MIN_DATAGRAM_BYTES, Message,
-    Object, Reply, Request, Response, Session, State, Tag,
+    Brief, ChunkIndex, DiskIdentity, Error, MAX_DISK_TEXT_BYTES, MAX_TEXT_BYTES, MAX_TRACE_CHUNKS,
+    MIN_DATAGRAM_BYTES, Message, Object, Profile, Reply, Request, Response, Session, State, Tag,
 };
 
 use crate::sim::{HEADER_BYTES, handshake, key, mutilations, open, seal, sessions};
@@ -91,28 +91,34 @@ fn a_message_is_sealed_only_into_a_buffer_that_holds_it() {
 #[test]
 fn the_longest_messages_fit_the_smallest_datagram() {
     let (mut node, mut service) = sessions();
-    let (text, name) = ("x".repeat(MAX_TEXT_BYTES), "x".repeat(128));
+    let (text, name) = ("x".repeat(MAX_TEXT_BYTES), "x".repeat(MAX_DISK_TEXT_BYTES));
     let log = Request::Log {
         boot: u64::MAX,
         line: u64::MAX,
         text: text.clone(),
     };
-    assert!(seal(&mut node, Tag(u64::MAX), log).len() <= MIN_DATAGRAM_BYTES);
+    let trace = Request::Trace {
+        start: u32::MAX,
+        chunks: vec![u32::MAX; MAX_TRACE_CHUNKS],
+        last: true,
+    };
+    for request in [log, trace] {
+        assert!(seal(&mut node, Tag(u64::MAX), request).len() <= MIN_DATAGRAM_BYTES);
+    }
 
     let brief = Brief {
         state: State::Revoked,
         required_bytes: u64::MAX,
         sector_bytes: u32::MAX,
-        hints: DiskHints {
-            serial: Some(name.clone()),
-            wwn: Some(name.clone()),
-            model: Some(name.clone()),
-            size_gib: Some(u64::MAX),
-        },
+        profile: Profile::Fetch,
+        report_age_ms: Some(u64::MAX),
         bound: Some(DiskIdentity {
             serial: name.clone(),
-            model: name,
-            wwn: Some(u64::MAX),
+            model: name.clone(),
+            path: name,
+            anonymous: true,
+            wwn: Some(u128::MAX),
+            namespace: Some(u32::MAX),
             bytes: u64::MAX,
             sector_bytes: u32::MAX,
         }),

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use lostwax_hal::{Access, Clock, DiskInfo, Gate, Span, Ticket, Verdict};
-use lostwax_stream::{Activity, Binding, Engine, Service, StartError, Startup, Turn};
+use lostwax_stream::{Activity, Binding, Engine, Found, Service, StartError, Startup, Turn};
 use lostwax_wire::{Credentials, Key, MacAddress, State};
 
 use super::disk::SimDisk;
@@ -92,7 +92,12 @@ impl Machine {
 
     pub fn bind(&mut self, disks: &[DiskInfo]) -> Result<Binding, StartError> {
         let brief = self.startup().describe()?;
-        self.startup().bind(&brief, MacAddress([2; 6]), disks)
+        let on_one_controller = |info: &DiskInfo| Found {
+            info: info.clone(),
+            function: 0x03FA,
+        };
+        let disks: Vec<_> = disks.iter().map(on_one_controller).collect();
+        self.startup().bind(&brief, MacAddress([2; 6]), &disks)
     }
 
     pub fn boot(&mut self) -> Result<(), StartError> {

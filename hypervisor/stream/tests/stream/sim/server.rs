@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use lostwax_hal::Datagrams;
 use lostwax_wire::{
-    Blob, Brief, ChunkIndex, DeploymentId, DiskHints, DiskIdentity, Fetch, Key, Message, Milestone,
-    Object, Orders, Packet, Plan, Rejection, Reply, Request, Response, Session, SessionId, State,
-    Status,
+    Blob, Brief, Candidate, ChunkIndex, DeploymentId, DiskIdentity, Fetch, Key, Message, Milestone,
+    Moderation, Object, Orders, Packet, Plan, Profile, Rejection, Reply, Request, Response,
+    Session, SessionId, State, Status,
 };
 
 use super::{Act, SECTOR, Trace, View};
@@ -24,7 +24,7 @@ const DATAGRAM_BYTES: usize = 1472;
 pub struct Server {
     pub state: State,
     pub plan: Plan,
-    pub hints: DiskHints,
+    pub hints: fn(&Candidate) -> bool,
     pub bound: Option<DiskIdentity>,
     pub background_copy: bool,
     pub released: bool,
@@ -48,7 +48,7 @@ impl Server {
         Self {
             state: State::New,
             plan: view.plan.clone(),
-            hints: DiskHints::default(),
+            hints: |_| true,
             bound: None,
             background_copy: false,
             released: false,
@@ -67,6 +67,7 @@ impl Server {
     fn fetch(&mut self, fetch: Fetch) -> Vec<Response<'_>> {
         let blob = match fetch.object {
             Object::Holes { page } => self.view.hole_pages.get(page as usize),
+            Object::Profile => None,
             Object::Chunk(ChunkIndex(chunk)) => {
                 assert!(self.view.data.contains_key(&chunk), "{chunk} is no data");
                 self.fetched.push(chunk);
@@ -90,7 +91,8 @@ impl Server {
                     state: self.state,
                     required_bytes: self.view.disk_bytes,
                     sector_bytes: SECTOR as u32,
-                    hints: self.hints.clone(),
+                    profile: Profile::None,
+                    report_age_ms: None,
                     bound: self.bound.clone(),
                 });
             }
@@ -117,8 +119,12 @@ impl Server {
                     state: self.state,
                     background_copy: self.background_copy,
                     leave: self.released && self.state == State::Complete,
+                    moderation: Moderation::default(),
                 });
             }
+            Request::Offer(candidate) => reply = Reply::Matches((self.hints)(&candidate)),
+            Request::Locate => reply = Reply::Plan(self.plan.clone()),
+            Request::Trace { .. } => {}
             Request::Farewell(status) => self.status = status,
             Request::Log { text, .. } => self.log.push(text),
             Request::Fail { cause } => self.error = Some(cause),
