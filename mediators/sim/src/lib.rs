@@ -5,6 +5,7 @@
 
 pub mod ahci;
 pub mod clock;
+pub mod contents;
 pub mod dma;
 pub mod function;
 pub mod gate;
