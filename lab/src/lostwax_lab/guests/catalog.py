@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lostwax_lab import paths
-from lostwax_lab.guests import debian, disk, small
+from lostwax_lab.guests import debian, disk, small, variants
 from lostwax_lab.guests.commands import GuestBuildError, run
 
 _HERE = Path(__file__).parent
@@ -37,15 +37,24 @@ class Recipe:
 
 
 _SHARED = (_HERE / "bootstrap.py", _HERE / "disk.py")
+_SMALL = (*_SHARED, *(_HERE / name for name in ("modules.py", "programs.py", "small.py")))
+
+
+def _variant(build: Callable[[Path, Path], None]) -> Recipe:
+    files = (disk.FILES / "small", disk.FILES / build.__name__)
+    return Recipe(build, (*_SMALL, _HERE / "variants.py", *files), ("raw",))
+
+
 RECIPES = {
-    "small": Recipe(
-        small.build,
-        (*_SHARED, _HERE / "modules.py", _HERE / "small.py", disk.FILES / "small"),
-        ("raw",),
-    ),
+    "small": Recipe(small.build, (*_SMALL, disk.FILES / "small"), ("raw",)),
     "debian": Recipe(
         debian.build, (*_SHARED, _HERE / "debian.py", disk.FILES / "debian"), ("qcow2", "raw")
     ),
+    "small-4kn": _variant(variants.small_4kn),
+    "bulk": _variant(variants.bulk),
+    "toolbox": _variant(variants.toolbox),
+    "xen": _variant(variants.xen),
+    "memtest": _variant(variants.memtest),
 }
 NAMES = tuple(RECIPES)
 

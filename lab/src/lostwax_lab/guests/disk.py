@@ -13,6 +13,10 @@ ESP_BYTES = 32 * MIB
 ROOT_START = ESP_START + ESP_BYTES
 FILES = Path(__file__).parent / "files"
 
+_CLUSTER = 4096
+# "Linux root (x86-64)" in the Discoverable Partitions Specification.
+_ROOT_TYPE = "4F68BCE3-E8CD-4DB1-96E7-FBCAF984B709"
+
 # Unpacking and mke2fs share one fakeroot session, which remembers owners and device nodes.
 _MAKE_ROOT = """
 image=$1 options=$2 size=$3 tree=$4
@@ -37,7 +41,9 @@ def pack(tree: Path, archive: Path) -> Path:
     return archive
 
 
-def assemble(image: Path, size: int, esp: Path, layers: Sequence[Path], work: Path) -> None:
+def assemble(
+    image: Path, size: int, esp: Path, layers: Sequence[Path], work: Path, sector: int = SECTOR
+) -> None:
     """Write a disk of `size` bytes. The root is `layers`, tar files unpacked over each other.
 
     The root comes last, so that it can grow on a larger disk.
@@ -45,29 +51,26 @@ def assemble(image: Path, size: int, esp: Path, layers: Sequence[Path], work: Pa
     root_bytes = size - ROOT_START - MIB
     with image.open("wb") as file:
         file.truncate(size)
-    run(
-        "sgdisk",
-        *_partition(1, "esp", "ef00", ESP_START, ESP_BYTES),
-        *_partition(2, "root", "8304", ROOT_START, root_bytes),
-        image,
-    )
-    _write_esp(image, esp, work)
+    _write_table(image, root_bytes, sector, work)
+    _write_esp(image, esp, sector, work)
     _write_root(image, root_bytes, layers, work)
     run("fallocate", "--dig-holes", image)
 
 
-def _partition(number: int, name: str, kind: str, start: int, length: int) -> list[str]:
-    first, last = start // SECTOR, (start + length) // SECTOR - 1
-    return [
-        f"--new={number}:{first}:{last}",
-        f"--typecode={number}:{kind}",
-        f"--change-name={number}:{name}",
-    ]
+def _write_table(image: Path, root_bytes: int, sector: int, work: Path) -> None:
+    (work / "table").write_text(
+        "label: gpt\n"
+        f"name=esp, type=uefi, start={ESP_START // sector}, size={ESP_BYTES // sector}\n"
+        f"name=root, type={_ROOT_TYPE}, start={ROOT_START // sector}, size={root_bytes // sector}\n"
+    )
+    # Only fdisk can be told the sector size of a file. Its command I loads a script.
+    run("fdisk", "--sector-size", str(sector), image, cwd=work, stdin=b"I\ntable\nw\n")
 
 
-def _write_esp(image: Path, tree: Path, work: Path) -> None:
+def _write_esp(image: Path, tree: Path, sector: int, work: Path) -> None:
     volume = work / "esp.img"
-    run("mkfs.fat", "-C", "-F", "16", "-n", "ESP", volume, str(ESP_BYTES // 1024))
+    geometry = ("-F", "16", "-S", str(sector), "-s", str(_CLUSTER // sector))
+    run("mkfs.fat", "-C", *geometry, "-n", "ESP", volume, str(ESP_BYTES // 1024))
     run("mcopy", "-s", "-i", volume, *sorted(tree.iterdir()), "::")
     with image.open("r+b") as file:
         file.seek(ESP_START)

@@ -4,9 +4,11 @@ import hashlib
 import random
 import shutil
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
-from lostwax_lab.guests import bootstrap, disk, modules
+from lostwax_lab.guests import bootstrap, disk, modules, programs
 from lostwax_lab.guests.commands import run
 
 DISK_BYTES = 256 * disk.MIB
@@ -20,29 +22,66 @@ _PACKAGES = (
     "dropbear-bin",
     "e2fsprogs",
     "fdisk",
+    "fio",
     "jq",
     # Packed with zstd. The suite's default kernel uses XZ, which is slow to unpack when emulated.
     "linux-image-6.12-amd64",
     "systemd-boot-efi",
     "util-linux",
 )
-_PROGRAMS = ("blkid", "dropbear", "e2fsck", "jq", "lsblk", "partx", "resize2fs", "sfdisk")
-_BOOT_MODULES = ("ahci", "ata_piix", "nvme", "virtio_blk", "sd_mod", "crc32c_generic", "ext4")
+_PROGRAMS = (
+    *("blkdiscard", "blkid", "dropbear", "e2fsck", "fio", "fstrim"),
+    *("jq", "lsblk", "partx", "resize2fs", "sfdisk"),
+)
+# fio's engines for network storage and persistent memory, which would double the image.
+_UNUSED_BY_FIO = (
+    *("libgfapi.so.0", "libnbd.so.0", "librados.so.2", "librbd.so.1"),
+    *("libibverbs.so.1", "librdmacm.so.1", "libpmem.so.1", "libpmemblk.so.1"),
+)
+# The C library opens this one by name, when a thread exits.
+_UNWINDER = "libgcc_s.so.1"
+
+_DISK_MODULES = ("ahci", "ata_piix", "nvme", "sd_mod")
+_BOOT_MODULES = (*_DISK_MODULES, "virtio_blk", "crc32c_generic", "ext4")
 _ROOT_MODULES = (
+    *_DISK_MODULES,
     *("e1000", "e1000e", "virtio_net", "virtio_pci"),
     *("cpuid", "msr", "button", "evdev"),
     *("isofs", "vfat", "nls_ascii", "nls_cp437", "nls_utf8"),
 )
-_LIBRARIES = "x86_64-linux-gnu"
 
 
 def build(image: Path, work: Path) -> None:
     """Write the raw disk to `image`, using the empty folder `work`."""
-    packages = work / "packages"
-    bootstrap.extract(_PACKAGES, packages)
-    esp = _esp(packages, work)
-    root = disk.pack(_root(packages, work), work / "root.tar")
-    disk.assemble(image, DISK_BYTES, esp, [root], work)
+    Trees.make(work).write(image)
+
+
+@dataclass(frozen=True)
+class Trees:
+    """The small guest's files. A variant changes them before they go on a disk."""
+
+    work: Path
+    packages: Path
+    esp: Path
+    root: Path
+
+    @classmethod
+    def make(
+        cls,
+        work: Path,
+        more_packages: Iterable[str] = (),
+        more_modules: Iterable[str] = (),
+        payload_bytes: int = PAYLOAD_BYTES,
+    ) -> Self:
+        packages = work / "packages"
+        bootstrap.extract([*_PACKAGES, *more_packages], packages)
+        root = _root(packages, work, [*_ROOT_MODULES, *more_modules])
+        _write_payload(root / PAYLOAD.lstrip("/"), payload_bytes)
+        return cls(work, packages, _esp(packages, work), root)
+
+    def write(self, image: Path, size: int = DISK_BYTES, sector: int = disk.SECTOR) -> None:
+        root = disk.pack(self.root, self.work / "root.tar")
+        disk.assemble(image, size, self.esp, [root], self.work, sector)
 
 
 def _esp(packages: Path, work: Path) -> Path:
@@ -54,28 +93,32 @@ def _esp(packages: Path, work: Path) -> Path:
 
     tree = _busybox_system(packages, work, "initramfs", _BOOT_MODULES)
     names = "\n".join(str(path.relative_to(tree)) for path in sorted(tree.rglob("*")))
-    cpio = (_program(packages, "busybox"), "cpio", "-o", "-H", "newc", "-R", "0:0")
+    cpio = (programs.find(packages, "busybox"), "cpio", "-o", "-H", "newc", "-R", "0:0")
     (esp / "initrd").write_bytes(run(*cpio, cwd=tree, stdin=names.encode()))
     return esp
 
 
-def _root(packages: Path, work: Path) -> Path:
-    tree = _busybox_system(packages, work, "root", _ROOT_MODULES)
-    for name in _PROGRAMS:
-        shutil.copy(_program(packages, name), tree / "usr/bin")
-    libraries = tree / "usr/lib" / _LIBRARIES
+def _root(packages: Path, work: Path, wanted: Iterable[str]) -> Path:
+    tree = _busybox_system(packages, work, "root", wanted)
+    libraries = tree / "usr/lib" / programs.LIBRARIES
     libraries.mkdir()
-    for folder in ("lib", "usr/lib"):
-        for library in (packages / folder / _LIBRARIES).glob("*.so*"):
-            shutil.copy(library, libraries, follow_symlinks=False)
     (tree / "lib64").symlink_to(libraries.relative_to(tree))
-
-    payload = tree / PAYLOAD.lstrip("/")
-    payload.parent.mkdir()
-    content = random.Random(0).randbytes(PAYLOAD_BYTES)
-    payload.write_bytes(content)
-    payload.with_suffix(".sha256").write_text(f"{hashlib.sha256(content).hexdigest()}  {PAYLOAD}\n")
+    programs.leave_out(packages, tree, "fio", _UNUSED_BY_FIO)
+    programs.copy_libraries(packages, tree, [_UNWINDER])
+    for name in _PROGRAMS:
+        programs.copy(packages, tree, name)
     return tree
+
+
+def _write_payload(path: Path, size: int) -> None:
+    path.parent.mkdir()
+    source, digest = random.Random(0), hashlib.sha256()
+    with path.open("wb") as file:
+        for _ in range(size // disk.MIB):
+            piece = source.randbytes(disk.MIB)
+            digest.update(piece)
+            file.write(piece)
+    path.with_suffix(".sha256").write_text(f"{digest.hexdigest()}  {PAYLOAD}\n")
 
 
 def _busybox_system(packages: Path, work: Path, name: str, wanted: Iterable[str]) -> Path:
@@ -86,16 +129,12 @@ def _busybox_system(packages: Path, work: Path, name: str, wanted: Iterable[str]
     for link, target in (("bin", "usr/bin"), ("sbin", "usr/bin"), ("lib", "usr/lib")):
         (tree / link).symlink_to(target)
 
-    busybox = _program(packages, "busybox")
+    busybox = programs.find(packages, "busybox")
     shutil.copy(busybox, tree / "usr/bin")
-    for applet in set(run(busybox, "--list").decode().split()) - {"busybox", *_PROGRAMS}:
+    for applet in set(run(busybox, "--list").decode().split()) - {"busybox"}:
         (tree / "usr/bin" / applet).symlink_to("busybox")
 
     kernel = next(packages.glob("**/lib/modules/*/kernel")).parent
     modules.copy(kernel, tree / "usr/lib/modules" / kernel.name, wanted)
     run(busybox, "depmod", "-b", tree, kernel.name)
     return tree
-
-
-def _program(packages: Path, name: str) -> Path:
-    return next(packages.glob(f"**/*bin/{name}"))

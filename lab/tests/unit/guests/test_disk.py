@@ -66,3 +66,15 @@ def test_a_packed_layer_replaces_files_but_not_folders(image):
 def test_unused_space_is_holes(image):
     assert image.stat().st_size == SIZE
     assert image.stat().st_blocks * 512 < SIZE // 16
+
+
+def test_a_disk_can_have_4096_byte_sectors(image, tmp_path):
+    native = tmp_path / "4kn.raw"
+    disk.assemble(native, SIZE, image.parent / "esp", [], tmp_path, sector=4096)
+    listing = run("fdisk", "--sector-size=4096", "--list", "--output=Start", native)
+    assert b"Disklabel type: gpt" in listing
+    assert [int(start) * 4096 for start in listing.split()[-2:]] == [
+        disk.ESP_START,
+        disk.ROOT_START,
+    ]
+    assert b"sector size: 4096" in run("minfo", "-i", f"{native}@@{disk.ESP_START}")

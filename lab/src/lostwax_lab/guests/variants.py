@@ -1,0 +1,54 @@
+"""Guests that are the small one with something added, for the slow tests and the benchmarks."""
+
+import shutil
+from pathlib import Path
+
+from lostwax_lab.guests import disk, programs, small
+from lostwax_lab.guests.commands import run
+from lostwax_lab.guests.small import Trees
+
+BULK_PAYLOAD_BYTES = 1024 * disk.MIB
+
+
+def small_4kn(image: Path, work: Path) -> None:
+    """For a disk with 4096-byte sectors."""
+    Trees.make(work).write(image, sector=4096)
+
+
+def bulk(image: Path, work: Path) -> None:
+    """With a payload so large that its copy outlasts a benchmark's measurements."""
+    trees = Trees.make(work, payload_bytes=BULK_PAYLOAD_BYTES)
+    trees.write(image, small.DISK_BYTES + BULK_PAYLOAD_BYTES)
+
+
+def toolbox(image: Path, work: Path) -> None:
+    """With kexec, nvme-cli, KVM, and `kvm-sum`, which adds numbers in a virtual machine."""
+    trees = Trees.make(work, ["kexec-tools", "nvme-cli"], ["kvm_amd"])
+    for name in ("kexec", "nvme"):
+        programs.copy(trees.packages, trees.root, name)
+    source = disk.FILES / "toolbox/kvm-sum.c"
+    run("gcc", "-static", "-s", "-O2", "-o", trees.root / "usr/bin/kvm-sum", source)
+    trees.write(image)
+
+
+def xen(image: Path, work: Path) -> None:
+    """As the paravirtualized dom0 of Xen, which the firmware starts."""
+    trees = Trees.make(work, ["xen-hypervisor-4.17-amd64"])
+    shutil.copy(next(trees.packages.glob("boot/xen-*.efi")), trees.esp / "xen.efi")
+    _overlay(trees, "xen")
+    # The serial port is Xen's.
+    inittab = trees.root / "etc/inittab"
+    inittab.write_text(inittab.read_text().replace("ttyS0", "hvc0"))
+    trees.write(image)
+
+
+def memtest(image: Path, work: Path) -> None:
+    """Boots memtest86+, which has no disk driver and takes no interrupt."""
+    trees = Trees.make(work, ["memtest86+"])
+    shutil.copy(trees.packages / "boot/memtest86+x64.efi", trees.esp / "memtest.efi")
+    _overlay(trees, "memtest")
+    trees.write(image)
+
+
+def _overlay(trees: Trees, name: str) -> None:
+    shutil.copytree(disk.FILES / name / "esp", trees.esp, dirs_exist_ok=True)
