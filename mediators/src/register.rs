@@ -3,7 +3,28 @@
 use core::marker::PhantomData;
 
 use bitflags::Flags;
-use lostwax_hal::Registers;
+use lostwax_hal::{Registers, Width};
+
+/// What one access moves.
+pub(crate) trait Word: Into<u32> {
+    const WIDTH: Width;
+
+    fn truncate(value: u32) -> Self;
+}
+
+macro_rules! words {
+    ($($word:ty: $width:ident),*) => {$(
+        impl Word for $word {
+            const WIDTH: Width = Width::$width;
+
+            fn truncate(value: u32) -> Self {
+                value as Self
+            }
+        }
+    )*};
+}
+
+words!(u8: Byte, u16: Word, u32: Dword);
 
 /// The register at `offset` in its block, which holds a `T`.
 #[derive(PartialEq, Eq)]
@@ -20,6 +41,7 @@ impl<T> Register<T> {
 }
 
 /// A device's registers from `base` on.
+#[derive(Clone)]
 pub(crate) struct Block<R> {
     pub registers: R,
     pub base: usize,
@@ -34,13 +56,23 @@ impl<R: Registers> Block<R> {
         self.registers.write(self.base + register.offset, value);
     }
 
-    /// Bits without a name are kept, so that the value can be changed and written back.
-    pub fn get<T: Flags<Bits = u32>>(&self, register: Register<T>) -> T {
-        T::from_bits_retain(self.read(register))
+    /// Reads a register that is as wide as its type.
+    pub fn load<T: Word>(&self, register: Register<T>) -> T {
+        T::truncate(self.registers.load(self.base + register.offset, T::WIDTH))
     }
 
-    pub fn set<T: Flags<Bits = u32>>(&self, register: Register<T>, value: T) {
-        self.write(register, value.bits());
+    pub fn store<T: Word>(&self, register: Register<T>, value: T) {
+        let offset = self.base + register.offset;
+        self.registers.store(offset, T::WIDTH, value.into());
+    }
+
+    /// Bits without a name are kept, so that the value can be changed and written back.
+    pub fn get<T: Flags<Bits: Word>>(&self, register: Register<T>) -> T {
+        T::from_bits_retain(self.load(Register::at(register.offset)))
+    }
+
+    pub fn set<T: Flags<Bits: Word>>(&self, register: Register<T>, value: T) {
+        self.store(Register::at(register.offset), value.bits());
     }
 
     /// Reads an address that takes two registers, the low half first.

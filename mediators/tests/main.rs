@@ -1,4 +1,4 @@
 //! The mediators and drivers, against simulated devices.
 
 mod ahci;
-mod e1000;
+mod net;

@@ -1,6 +1,5 @@
-//! The registers and legacy descriptors that the 82540EM and 82574L have in common.
-//!
-//! Section numbers are those of Intel's 8254x Software Developer's Manual.
+//! Section numbers are those of Intel's 8254x Software Developer's Manual. What only the 82576 has
+//! goes by its name in that chip's datasheet.
 
 use bitflags::bitflags;
 use zerocopy::{FromBytes, IntoBytes};
@@ -24,6 +23,22 @@ pub const RING_BYTES: Register = Register::at(0x08);
 pub const RING_HEAD: Register = Register::at(0x10);
 pub const RING_TAIL: Register = Register::at(0x18);
 
+/// EIMC.
+pub const EXTENDED_INTERRUPT_MASK_CLEAR: Register = Register::at(0x1528);
+/// RLPML, which counts the check sequence.
+pub const LONGEST_PACKET: Register = Register::at(0x5004);
+/// SRRCTL, among the receive ring's registers. Its low bits are the buffers' size in KiB.
+pub const RECEIVE_LAYOUT: Register = Register::at(0x0C);
+/// RXDCTL or TXDCTL, among either ring's registers.
+pub const QUEUE_CONTROL: Register<QueueControl> = Register::at(0x28);
+
+/// In [`RECEIVE_LAYOUT`]: the type of descriptor.
+pub const ADVANCED_ONE_BUFFER: u32 = 1 << 25;
+
+// An advanced receive descriptor is given like a legacy one, and comes back with these fields.
+pub const ADVANCED_STATUS: usize = 8;
+pub const ADVANCED_LENGTH: usize = 12;
+
 /// In [`RECEIVE_ADDRESS`].
 pub const ADDRESS_VALID: u64 = 1 << 63;
 
@@ -35,21 +50,35 @@ bitflags! {
     pub struct Control: u32 {
         const SET_LINK_UP = 1 << 6;
         const RESET = 1 << 26;
+        const STRIP_VLAN_TAGS = 1 << 30;
     }
 
     #[derive(Clone, Copy)]
     pub struct ReceiveControl: u32 {
         const ENABLE = 1 << 1;
+        const LONG_PACKETS = 1 << 5;
         const ACCEPT_BROADCAST = 1 << 15;
+        const BUFFERS_OF_4096 = 1 << 25 | 3 << 16;
+        const BUFFERS_OF_8192 = 1 << 25 | 2 << 16;
+        const BUFFERS_OF_16384 = 1 << 25 | 1 << 16;
         const STRIP_CRC = 1 << 26;
     }
 
     #[derive(Clone, Copy)]
     pub struct TransmitControl: u32 {
         const ENABLE = 1 << 1;
-        const PAD_SHORT_PACKETS = 1 << 3;
         const COLLISION_THRESHOLD = 0x0F << 4;
         const COLLISION_DISTANCE = 0x3F << 12;
+    }
+
+    #[derive(Clone, Copy)]
+    pub struct QueueControl: u32 {
+        const ENABLE = 1 << 25;
+    }
+
+    /// Its low byte is a [`Status`].
+    pub struct AdvancedStatus: u32 {
+        const DATA_ERROR = 1 << 31;
     }
 
     pub struct TransmitCommand: u8 {
@@ -59,14 +88,14 @@ bitflags! {
     }
 
     #[derive(Clone, Copy)]
-    pub struct DescriptorStatus: u8 {
+    pub struct Status: u8 {
         const DONE = 1 << 0;
         /// On receive only.
         const END_OF_PACKET = 1 << 1;
     }
 }
 
-/// A receive (3.2.3) or transmit (3.3.3) descriptor. They differ only in fields that we leave 0.
+/// A legacy receive (3.2.3) or transmit (3.3.3) descriptor. They differ only in fields that we leave 0.
 #[derive(Default, FromBytes, IntoBytes)]
 #[repr(C)]
 pub struct Descriptor {

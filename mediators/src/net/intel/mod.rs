@@ -1,0 +1,71 @@
+//! Intel's gigabit cards, which differ in how their rings are turned on and little else.
+
+mod descriptors;
+pub mod e1000;
+pub mod igb;
+mod regs;
+
+use core::time::Duration;
+
+use lostwax_hal::{Clock, PciFunction, Registers, Window};
+
+use super::{NicError, mac_in, wait};
+use crate::register::Block;
+use regs::{Control, ReceiveControl, TransmitControl};
+
+/// For DMA under way to end before a reset, and for the address to load from the EEPROM after it.
+const SETTLE: Duration = Duration::from_millis(10);
+
+fn registers<F: PciFunction>(function: &F) -> Result<Block<F::Registers>, NicError> {
+    let registers = function.window(Window::Bar(0)).ok_or(NicError::Unmapped)?;
+    Ok(Block { registers, base: 0 })
+}
+
+fn mac<F: PciFunction>(function: &F) -> Result<[u8; 6], NicError> {
+    let card = registers(function)?;
+    Ok(mac_in(card.read_address(regs::RECEIVE_ADDRESS)))
+}
+
+/// Both units are off even if the reset never ends.
+fn reset(card: &Block<impl Registers>, clock: &impl Clock) -> Result<(), NicError> {
+    card.write(regs::INTERRUPT_MASK_CLEAR, u32::MAX);
+    card.set(regs::RECEIVE_CONTROL, ReceiveControl::empty());
+    card.set(regs::TRANSMIT_CONTROL, TransmitControl::empty());
+    settle(clock);
+    card.set(regs::CONTROL, card.get(regs::CONTROL) | Control::RESET);
+    settle(clock);
+    wait(clock, "come out of reset", || {
+        !card.get(regs::CONTROL).contains(Control::RESET)
+    })?;
+    card.write(regs::INTERRUPT_MASK_CLEAR, u32::MAX);
+    Ok(())
+}
+
+fn settle(clock: &impl Clock) {
+    let until = clock.now() + SETTLE;
+    while clock.now() < until {
+        core::hint::spin_loop();
+    }
+}
+
+/// Brings the link up, and turns both units on with these settings beside the usual ones.
+fn enable(
+    card: &Block<impl Registers>,
+    mac: [u8; 6],
+    receive: ReceiveControl,
+    transmit: TransmitControl,
+) {
+    // The firmware may have set another address than the one that the reset loaded.
+    let mut address = [0; 8];
+    address[..6].copy_from_slice(&mac);
+    let address = u64::from_le_bytes(address) | regs::ADDRESS_VALID;
+    card.write_address(regs::RECEIVE_ADDRESS, address);
+    let control = card.get(regs::CONTROL) | Control::SET_LINK_UP;
+    card.set(regs::CONTROL, control - Control::STRIP_VLAN_TAGS);
+    card.set(regs::TRANSMIT_CONTROL, transmit | TransmitControl::ENABLE);
+    let usual = ReceiveControl::ACCEPT_BROADCAST | ReceiveControl::STRIP_CRC;
+    card.set(
+        regs::RECEIVE_CONTROL,
+        receive | usual | ReceiveControl::ENABLE,
+    );
+}
