@@ -2,6 +2,8 @@
 
 use alloc::vec;
 use alloc::vec::Vec;
+use core::iter;
+use core::ops::Range;
 
 use lostwax_wire::Slot;
 
@@ -32,16 +34,20 @@ impl Bitmap {
     }
 }
 
-/// The first set bit in `from..end` of the bitmap whose nth word is `word(n)`.
-pub(crate) fn first_set(from: Slot, end: Slot, word: impl Fn(usize) -> u64) -> Option<Slot> {
-    let mut mask = u64::MAX << (from.0 % WORD_BITS);
-    for index in from.0 / WORD_BITS..end.0.div_ceil(WORD_BITS) {
-        let bits = word(index as usize) & mask;
-        if bits != 0 {
-            let found = Slot(index * WORD_BITS + u64::from(bits.trailing_zeros()));
-            return (found < end).then_some(found);
+/// The set bits in `range` of the bitmap whose nth word is `word(n)`.
+pub(crate) fn set_bits(
+    mut range: Range<u64>,
+    word: impl Fn(usize) -> u64,
+) -> impl Iterator<Item = Slot> {
+    iter::from_fn(move || {
+        while !range.is_empty() {
+            let bits = word((range.start / WORD_BITS) as usize) >> (range.start % WORD_BITS);
+            if bits != 0 {
+                range.start += u64::from(bits.trailing_zeros());
+                return range.next().map(Slot);
+            }
+            range.start = (range.start + 1).next_multiple_of(WORD_BITS);
         }
-        mask = u64::MAX;
-    }
-    None
+        None
+    })
 }

@@ -69,9 +69,25 @@ impl Committer {
         })
     }
 
-    pub fn done(&mut self, map: &mut FillMap) {
+    /// Nothing that was written since the last good flush can be trusted to be on the disk.
+    pub fn flush_failed(&mut self, map: &mut FillMap) {
+        self.running
+            .take_if(|(step, _)| matches!(step, Step::FlushData));
+        match &mut self.running {
+            Some((step, pages)) => {
+                map.forget_unflushed(pages);
+                if let Step::Write(copy, _) | Step::Flush(copy) = *step {
+                    *step = Step::Write(copy, 0);
+                }
+            }
+            None => map.forget_unflushed(&[]),
+        }
+    }
+
+    /// Says whether that was the commit's last operation.
+    pub fn done(&mut self, map: &mut FillMap) -> bool {
         let Some((step, pages)) = &mut self.running else {
-            return;
+            return false;
         };
         *step = match *step {
             Step::FlushData => Step::Write(MapCopy::First, 0),
@@ -82,8 +98,9 @@ impl Committer {
                 pages.iter().for_each(|page| map.stored(page));
                 self.finished.0 += 1;
                 self.running = None;
-                return;
+                return true;
             }
         };
+        false
     }
 }

@@ -1,81 +1,64 @@
 //! Sharing one disk and one connection among the guest's needs and the background copy.
 
-use alloc::vec::Vec;
 use core::mem;
-use core::ops::Range;
-use core::task::Poll;
 use core::time::Duration;
 
-use lostwax_hal::{Clock, Datagrams, Disk, DiskError, DiskOp};
-use lostwax_wire::{Stage, Stall, Status};
+use lostwax_hal::{Clock, Datagrams, Disk, Ticket};
+use lostwax_wire::{Stage, Stall, State, Status};
 
-use crate::commit::{CommitNumber, Committer};
-use crate::fill::{Fill, Filler};
+use crate::commit::Committer;
+use crate::fill::Filler;
 use crate::finish::Phase;
-use crate::gate::{Waiter, wanted};
+use crate::job::{Job, Retries};
 use crate::layout::{CHUNK, Layout};
 use crate::map::FillMap;
 use crate::pace::Pace;
+use crate::prefetch::Prefetch;
+use crate::record::Recorder;
+use crate::schedule::Scope;
 use crate::serve::Serving;
-use crate::{Service, Turn};
-
-/// At most this much background work is done again after a power cut.
-const COMMIT_INTERVAL: Duration = Duration::from_secs(10);
-
-const DISK_RETRY: Duration = Duration::from_millis(500);
+use crate::waiters::Waiters;
+use crate::writes::GuestWrites;
+use crate::{Activity, Service, Turn};
 
 /// The service has stalled once it has been silent for this long.
 const STALL: Duration = Duration::from_secs(3);
 
-/// Whether the engine wants to be polled again at once.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Activity {
-    /// The guest is waiting, and the next poll can do more for it.
-    Urgent,
-    /// There is work, but it may wait for a device or for idle time.
-    Busy,
-    /// The CPU may sleep until its next interrupt.
-    Resting,
-}
-
-/// Whose operation the disk is carrying out.
-enum Owner {
-    Filler(Range<u64>),
-    Committer,
-    Serving,
-    Phase,
-}
-
-struct Job {
-    owner: Owner,
-    /// On whose time and when it began, if it is background work that is not free.
-    charged: Option<(Turn, Duration)>,
-}
+/// A controller that is unavailable for longer is not just being reset.
+const CONTROLLER_OFF: Duration = Duration::from_secs(5);
 
 /// Streams one deployment to one disk.
 pub struct Engine {
     pub(crate) layout: Layout,
     pub(crate) map: FillMap,
-    pub(crate) committer: Committer,
     pub(crate) phase: Phase,
-    pub(crate) waiters: Vec<Waiter>,
-    pub(crate) serving: Option<Serving>,
-    /// The commit that covers every chunk that the guest has written.
-    pub(crate) owed: CommitNumber,
-    pub(crate) guest_used_disk: bool,
     pub(crate) status: Status,
-    filler: Filler,
-    pace: Pace,
-    job: Option<Job>,
-    jobs_done: u64,
-    /// Set from a failed disk operation until one succeeds.
-    retry_at: Option<Duration>,
-    commit_due: Duration,
     reported_stage: Stage,
+    /// When the latest poll began.
+    pub(crate) now: Duration,
+
+    pub(crate) waiters: Waiters,
+    pub(crate) writes: GuestWrites,
+    pub(crate) serving: Option<Serving>,
+    /// The command that has just had a range cleared, and may come again with its next.
+    pub(crate) clearing: Option<Ticket>,
+
+    pub(crate) filler: Filler,
+    pub(crate) committer: Committer,
+    pub(crate) commit_due: Duration,
+    pub(crate) prefetch: Prefetch,
+    pub(crate) recorder: Option<Recorder>,
+    pub(crate) pace: Pace,
+    pub(crate) rushing: bool,
+
+    pub(crate) job: Option<Job>,
+    pub(crate) retries: Retries,
+    pub(crate) served_last: bool,
+    unavailable_since: Option<Duration>,
 }
 
 impl Engine {
-    pub(crate) fn new(layout: Layout, map: FillMap, filler: Filler) -> Self {
+    pub(crate) fn new(layout: Layout, map: FillMap) -> Self {
         Self {
             status: Status {
                 filled_bytes: map.filled_slots() * CHUNK,
@@ -84,19 +67,24 @@ impl Engine {
             },
             layout,
             map,
-            committer: Committer::default(),
             phase: Phase::Filling,
-            waiters: Vec::new(),
-            serving: None,
-            owed: CommitNumber::default(),
-            guest_used_disk: false,
-            filler,
-            pace: Pace::default(),
-            job: None,
-            jobs_done: 0,
-            retry_at: None,
-            commit_due: Duration::ZERO,
             reported_stage: Stage::Preparing,
+            now: Duration::ZERO,
+            waiters: Waiters::default(),
+            writes: GuestWrites::default(),
+            serving: None,
+            clearing: None,
+            filler: Filler::default(),
+            committer: Committer::default(),
+            commit_due: Duration::ZERO,
+            prefetch: Prefetch::default(),
+            recorder: None,
+            pace: Pace::default(),
+            rushing: false,
+            job: None,
+            retries: Retries::default(),
+            served_last: false,
+            unavailable_since: None,
         }
     }
 
@@ -105,7 +93,31 @@ impl Engine {
         &mut self.status
     }
 
-    /// Whether the disk is whole and the service has been told that we are leaving.
+    /// For a disk with no guest: copies at full speed, whatever the orders say.
+    pub fn rush(&mut self) {
+        self.rushing = true;
+        (self.prefetch, self.recorder) = Default::default();
+    }
+
+    /// Whether the disk is whole, and the service has recorded that.
+    pub fn is_complete(&self) -> bool {
+        self.phase.is_map_released()
+    }
+
+    /// Whether we were also told to leave. No disk operation is running, or will be again.
+    pub fn is_released(&self) -> bool {
+        self.phase.is_released()
+    }
+
+    /// Has the next polls tell the service that we have [`Stage::Left`] or [`Stage::Stayed`]. Only
+    /// the first call after [`is_released`](Self::is_released) counts.
+    pub fn bid_farewell(&mut self, stage: Stage) {
+        if let Phase::Released = self.phase {
+            self.phase = Phase::Parting(stage);
+        }
+    }
+
+    /// Whether the service has heard the farewell.
     pub fn is_dismissed(&self) -> bool {
         matches!(self.phase, Phase::Dismissed)
     }
@@ -122,198 +134,89 @@ impl Engine {
         turn: Turn,
     ) -> Activity {
         let now = clock.now();
-        if mem::take(&mut self.guest_used_disk) {
-            self.pace.guest_used_disk(now);
-        }
-        let demanded = !self.waiters.is_empty();
-        let free = self.pace.is_free(turn, now);
-        // Even a guest that always has a command waiting must let the copy end.
-        let fetching_for_guest = wanted(&self.waiters, &self.layout, &self.map)
-            .next()
-            .is_some();
-        let background = !fetching_for_guest && (free || self.pace.has_credit(now));
-        let charged = (background && !free).then_some(turn);
-        let news = self.status.stage != self.reported_stage;
+        (self.now, self.clearing) = (now, None);
+        let orders = service.orders();
+        let moderation = orders.map(|orders| orders.moderation).unwrap_or_default();
+        self.pace
+            .advance(now, self.status.guest_commands, moderation);
+        self.writes.tick(now);
+        self.prefetch.advance(&self.map);
+        let available = self.is_released() || disk.is_available();
+        self.unavailable_since = (!available).then(|| self.unavailable_since.unwrap_or(now));
+        let ordered = orders.is_some_and(|orders| orders.background_copy);
+        let scope = self.scope(turn, available, ordered);
 
-        let received = (demanded || background || news)
-            && self.talk(now, service, background && disk.is_available());
-        let jobs_before = self.jobs_done;
-        if self.job.is_some() {
-            self.await_job(disk, now);
-        } else if demanded || (background && disk.is_available()) {
-            let copying = background && is_copying(service);
-            self.start_job(disk, now, copying, charged);
+        let received = self.talk(scope, service);
+        let used_disk = self.use_disk(scope, disk);
+        // Fetching on demand counts towards the background's share, which keeps that quiet during
+        // a boot. Serving does not, since it could go on for ever and fill nothing.
+        let copied = received || (used_disk && !self.served_last);
+        if scope.starved || (copied && !scope.free) {
+            self.pace.cpu.charge(clock.now().saturating_sub(now));
         }
-        if let Some(turn) = charged {
-            self.pace.charge(turn, now, clock.now());
-        }
-
-        let productive = background
-            && turn != Turn::Borrowed
-            && self.status.stall.is_none()
-            && disk.is_available()
-            && (self.filler.is_busy()
-                || self.committer.has_work()
-                || self.phase.is_busy()
-                || (is_copying(service) && !self.map.is_full()));
-        if demanded && (received || self.jobs_done != jobs_before) {
-            Activity::Urgent
-        } else if demanded || productive || self.job.is_some() {
-            Activity::Busy
-        } else {
-            Activity::Resting
-        }
+        self.activity(scope, received || used_disk, service.silence())
     }
 
-    /// Says whether anything was received.
-    fn talk(
-        &mut self,
-        now: Duration,
-        service: &mut Service<impl Datagrams>,
-        background: bool,
-    ) -> bool {
-        let (layout, map) = (&self.layout, &self.map);
-        let wanted = wanted(&self.waiters, layout, map);
-        self.filler.fetch_wanted(wanted, layout, service);
-        if background && is_copying(service) {
-            self.filler.fetch_background(map, layout, service);
-        }
-        self.update_status(now, service);
+    pub(crate) fn is_controller_off(&self) -> bool {
+        let since = self.unavailable_since.filter(|_| !self.is_complete());
+        since.is_some_and(|since| self.now >= since + CONTROLLER_OFF)
+    }
+
+    /// Says whether anything was received. The pace decides what is asked for, but an answer is
+    /// taken as soon as it can be: left waiting, it would look like a slow network.
+    fn talk(&mut self, scope: Scope, service: &mut Service<impl Datagrams>) -> bool {
+        let now = self.now;
         if mem::replace(&mut self.reported_stage, self.status.stage) != self.status.stage {
             service.hasten_report();
         }
-        self.phase.advance_with_service(now, service, self.status);
-        let departing = matches!(self.phase, Phase::SayingFarewell(_) | Phase::Dismissed);
-        if !departing && service.report(now, self.status) {
-            self.filler.wake();
+        let received = service.has_business(now) && service.receive(now);
+        self.filler
+            .fetcher
+            .collect(&self.map, &self.layout, service);
+        self.fetch(scope, service);
+        self.update_status(service);
+
+        let leaving = self.is_complete()
+            && matches!(service.orders(), Some(o) if o.leave || o.state == State::Revoked);
+        if let Some(recorder) = &mut self.recorder {
+            recorder.watch(now, self.status.stage, scope.starved);
+            if leaving {
+                recorder.end();
+            }
         }
-        let received = service.poll(now);
-        self.filler.collect(&self.layout, service);
+        self.recorder.take_if(|recorder| recorder.send(service));
+        if leaving && matches!(self.phase, Phase::Complete) && self.is_at_rest() {
+            self.phase = Phase::Released;
+        }
+        self.phase.advance_with_service(now, service, self.status);
+        if !self.phase.is_farewell_sent() {
+            service.report(now, self.status);
+        }
+        service.transmit(now);
         received
     }
 
-    fn update_status(&mut self, now: Duration, service: &Service<impl Datagrams>) {
+    fn is_at_rest(&self) -> bool {
+        self.job.is_none()
+            && self.serving.is_none()
+            && self.recorder.is_none()
+            && !self.committer.has_work()
+    }
+
+    fn update_status(&mut self, service: &Service<impl Datagrams>) {
         self.status.filled_bytes = self.map.filled_slots() * CHUNK;
-        self.status.fetched_bytes = self.filler.fetched_bytes;
-        let stall = if self.retry_at.is_some() {
+        self.status.fetched_bytes = self.filler.fetcher.fetched_bytes;
+        self.status.stall = if self.is_controller_off() {
+            Some(Stall::Controller)
+        } else if self.is_disk_failing() || self.is_disk_hung() {
             Some(Stall::Disk)
-        } else if service.is_refusing() || self.filler.is_stalled() || service.silence(now) >= STALL
+        } else if service.is_refusing()
+            || self.filler.setbacks.has(Stall::Service)
+            || service.silence() >= STALL
         {
             Some(Stall::Service)
         } else {
             None
         };
-        self.status.stall = stall;
     }
-
-    fn start_job(
-        &mut self,
-        disk: &mut dyn Disk,
-        now: Duration,
-        copying: bool,
-        charged: Option<Turn>,
-    ) {
-        if self.retry_at.is_some_and(|at| now < at) {
-            return;
-        }
-        if now >= self.commit_due && copying && self.map.is_dirty() {
-            self.commit_due = now + COMMIT_INTERVAL;
-            self.committer.require(self.committer.upcoming());
-        }
-        let serving = self.serving.is_some();
-        self.phase
-            .advance_on_disk(&mut self.map, &mut self.committer, &self.layout, serving);
-        let chosen = self.choose(disk.buffer(), copying, charged.is_some());
-        let Some((owner, op)) = chosen else {
-            // Whatever failed is not wanted any more.
-            self.retry_at = None;
-            return;
-        };
-        disk.start(op);
-        self.job = Some(Job {
-            owner,
-            charged: charged.zip(Some(now)),
-        });
-        self.await_job(disk, now);
-    }
-
-    fn choose(
-        &mut self,
-        buffer: &mut [u8],
-        copying: bool,
-        charged: bool,
-    ) -> Option<(Owner, DiskOp)> {
-        let layout = &self.layout;
-        if let Some(op) = self.committer.next(&mut self.map, layout, buffer) {
-            return Some((Owner::Committer, op));
-        }
-        if let Some(op) = self.phase.next(layout, buffer) {
-            return Some((Owner::Phase, op));
-        }
-        // On the turns that the background has earned it goes first, or it might never go. They are
-        // few, so they go to data, which the guest may soon want, before holes.
-        if copying
-            && charged
-            && let Some(fill) = self.choose_fill(buffer, self.filler.has_asked_for_all(layout))
-        {
-            return Some(fill);
-        }
-        match self.serving.as_mut().and_then(|s| s.next(buffer)) {
-            Some(op) => Some((Owner::Serving, op)),
-            None => self.choose_fill(buffer, copying && !charged),
-        }
-    }
-
-    fn choose_fill(&mut self, buffer: &mut [u8], zeroing: bool) -> Option<(Owner, DiskOp)> {
-        let layout = &self.layout;
-        let wanted = || wanted(&self.waiters, layout, &self.map);
-        let mut fill = self.filler.zero_wanted(wanted(), layout);
-        fill = fill.or_else(|| self.filler.write_arrived(wanted(), layout, buffer));
-        if zeroing {
-            fill = fill.or_else(|| self.filler.zero_background(&self.map, layout));
-        }
-        fill.map(|Fill { op, slots }| (Owner::Filler(slots), op))
-    }
-
-    fn await_job(&mut self, disk: &mut dyn Disk, now: Duration) {
-        let Poll::Ready(result) = disk.poll() else {
-            return;
-        };
-        let Some(job) = self.job.take() else {
-            return;
-        };
-        if let Some((turn, start)) = job.charged {
-            self.pace.charge(turn, start, now);
-        }
-        match result {
-            Ok(()) => self.job_succeeded(job.owner, disk.buffer()),
-            Err(error) => self.job_failed(error, now),
-        }
-    }
-
-    fn job_succeeded(&mut self, owner: Owner, buffer: &[u8]) {
-        self.jobs_done += 1;
-        if self.retry_at.take().is_some() {
-            log::info!("the disk works again");
-        }
-        match owner {
-            Owner::Filler(slots) => self.filler.done(slots, &mut self.map),
-            Owner::Committer => self.committer.done(&mut self.map),
-            Owner::Phase => self.phase.done(&self.layout, buffer),
-            Owner::Serving => self.serving.iter_mut().for_each(|s| s.done(buffer)),
-        }
-    }
-
-    /// The owner has not moved on, so it will offer the same operation again.
-    fn job_failed(&mut self, error: DiskError, now: Duration) {
-        if self.retry_at.replace(now + DISK_RETRY).is_none() {
-            log::warn!("{error}; trying again until it works");
-        }
-    }
-}
-
-fn is_copying(service: &Service<impl Datagrams>) -> bool {
-    service
-        .orders()
-        .is_some_and(|orders| orders.background_copy)
 }

@@ -1,222 +1,218 @@
-//! Bringing chunks from the service to the disk.
+//! Putting chunks on the disk.
 
-use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::collections::BTreeMap;
 use core::ops::Range;
+use core::time::Duration;
 
-use lostwax_hal::{Datagrams, DiskOp, MAX_ZERO_BYTES, Span};
-use lostwax_wire::{Blob, CHUNK_BYTES, Object, Slot};
+use lostwax_hal::{DiskOp, MAX_ZERO_BYTES, Span};
+use lostwax_wire::{CHUNK_BYTES, Slot, Stall};
 
-use crate::Service;
-use crate::bitmap::{Bitmap, first_set};
+use crate::fetch::Fetcher;
 use crate::layout::{CHUNK, Layout};
-use crate::map::FillMap;
-
-/// Chunks on their way or waiting for the disk. This bounds the memory that they take.
-const MAX_CHUNKS: usize = 24;
-
-/// The background's part of those, which is all that a guest's request can find ahead of it.
-const MAX_BACKGROUND_CHUNKS: usize = 8;
+use crate::map::{FillMap, Kind};
+use crate::setback::{RETRY, Setbacks};
+use crate::writes::Sectors;
 
 /// Bounds the time that one poll spends decompressing.
-const MAX_CHUNKS_PER_WRITE: usize = 4;
+const MAX_CHUNKS_PER_WRITE: u64 = 8;
 
-/// A disk operation, and the slots that are filled once it succeeds.
-pub(crate) struct Fill {
-    pub op: DiskOp,
-    pub slots: Range<u64>,
+const MAX_CHUNKS_PER_ZERO: u64 = MAX_ZERO_BYTES / CHUNK;
+
+/// Where a chunk's bytes come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Source {
+    Service,
+    Hole,
+    /// It has data in the view, all of which the guest is clearing.
+    Erased,
 }
 
+/// A chunk that is wanted on the disk.
+#[derive(Clone, Copy)]
+pub(crate) struct Need {
+    pub slot: Slot,
+    pub source: Source,
+}
+
+impl Need {
+    pub fn of(slot: Slot, map: &FillMap) -> Self {
+        let source = match map.is_hole(slot) {
+            true => Source::Hole,
+            false => Source::Service,
+        };
+        Self { slot, source }
+    }
+}
+
+/// A disk operation, and the slots that it fills.
+pub(crate) struct Fill {
+    pub source: Source,
+    span: Span,
+    slots: Range<u64>,
+}
+
+impl Fill {
+    pub fn op(&self) -> DiskOp {
+        match self.source {
+            Source::Service => DiskOp::Write(self.span),
+            Source::Hole | Source::Erased => DiskOp::Zero(self.span),
+        }
+    }
+}
+
+#[derive(Default)]
 pub(crate) struct Filler {
-    holes: Bitmap,
-    fetching: BTreeSet<Slot>,
-    arrived: BTreeMap<Slot, Blob>,
-    /// The background has asked for all data before this slot.
-    next_data: Slot,
-    /// All holes before this slot are filled.
-    next_hole: Slot,
-    /// The latest chunk that did not decode, until it does.
-    undecodable: Option<Slot>,
-    /// After such a chunk, nothing is asked for until [`Self::wake`].
-    resting: bool,
-    pub fetched_bytes: u64,
+    pub fetcher: Fetcher,
+    pub setbacks: Setbacks,
+    /// Chunks that must be filled again around the guest's writes, and their missing sectors.
+    patches: BTreeMap<Slot, Sectors>,
+    /// All holes before this slot are filled, or among the setbacks.
+    next_hole: u64,
 }
 
 impl Filler {
-    pub fn new(holes: Bitmap) -> Self {
-        Self {
-            holes,
-            fetching: BTreeSet::new(),
-            arrived: BTreeMap::new(),
-            next_data: Slot(0),
-            next_hole: Slot(0),
-            undecodable: None,
-            resting: false,
-            fetched_bytes: 0,
-        }
+    pub fn is_patching(&self) -> bool {
+        !self.patches.is_empty()
     }
 
-    /// Whether anything is on its way or waiting for the disk.
-    pub fn is_busy(&self) -> bool {
-        self.chunks() > 0
+    pub fn patches(&self) -> impl Iterator<Item = Slot> {
+        self.patches.keys().copied()
     }
 
-    pub fn has_asked_for_all(&self, layout: &Layout) -> bool {
-        self.next_data.0 == layout.slots()
+    /// The fetcher, beside the setbacks and the patches that tell it what to fetch.
+    pub fn parts(&mut self) -> (&mut Fetcher, &Setbacks, impl Iterator<Item = Slot>) {
+        let patches = self.patches.keys().copied();
+        (&mut self.fetcher, &self.setbacks, patches)
     }
 
-    pub fn is_stalled(&self) -> bool {
-        self.undecodable.is_some()
+    /// The background's next holes.
+    pub fn next_holes(&mut self, map: &FillMap, layout: &Layout) -> Range<u64> {
+        let end = layout.slots();
+        let mut holes = map.unfilled(self.next_hole..end, Kind::Holes);
+        let first = holes.find(|&slot| !self.setbacks.contains(slot));
+        self.next_hole = first.map_or(end, |slot| slot.0);
+        self.next_hole..end.min(self.next_hole + MAX_CHUNKS_PER_ZERO)
     }
 
-    pub fn wake(&mut self) {
-        self.resting = false;
-    }
-
-    pub fn collect(&mut self, layout: &Layout, service: &mut Service<impl Datagrams>) {
-        while let Some((object, blob)) = service.take_fetched() {
-            if let Object::Chunk(chunk) = object
-                && let Some(slot) = layout.slot_of(chunk)
-                && self.fetching.remove(&slot)
-            {
-                self.fetched_bytes += CHUNK;
-                self.arrived.insert(slot, blob);
-            }
-        }
-    }
-
-    /// Fetches slots that the guest waits for, as far as there is room.
-    pub fn fetch_wanted(
-        &mut self,
-        wanted: impl Iterator<Item = Slot>,
+    /// One operation for the first need that can be met now, and for those that follow it on the
+    /// disk.
+    pub fn plan(
+        &self,
+        mut needs: impl Iterator<Item = Need>,
         layout: &Layout,
-        service: &mut Service<impl Datagrams>,
-    ) {
-        for slot in wanted {
-            if !self.has_room(MAX_CHUNKS, service) {
-                return;
-            }
-            if !self.holes.get(slot) {
-                self.fetch(slot, true, layout, service);
-            }
-        }
-    }
-
-    pub fn fetch_background(
-        &mut self,
-        map: &FillMap,
-        layout: &Layout,
-        service: &mut Service<impl Datagrams>,
-    ) {
-        let end = Slot(layout.slots());
-        while self.has_room(MAX_BACKGROUND_CHUNKS, service) {
-            let missing = |n: usize| !map.filled().words[n] & !self.holes.words[n];
-            let Some(slot) = first_set(self.next_data, end, missing) else {
-                self.next_data = end;
-                return;
-            };
-            self.next_data = Slot(slot.0 + 1);
-            self.fetch(slot, false, layout, service);
-        }
-    }
-
-    /// Zeros the first run of holes among slots that the guest waits for.
-    pub fn zero_wanted(&self, wanted: impl Iterator<Item = Slot>, layout: &Layout) -> Option<Fill> {
-        let holes = wanted.filter(|&slot| self.holes.get(slot));
-        run(
-            holes.take((MAX_ZERO_BYTES / CHUNK) as usize),
-            layout,
-            DiskOp::Zero,
-        )
-    }
-
-    pub fn zero_background(&mut self, map: &FillMap, layout: &Layout) -> Option<Fill> {
-        let end = Slot(layout.slots());
-        let missing = |n: usize| !map.filled().words[n] & self.holes.words[n];
-        self.next_hole = first_set(self.next_hole, end, missing).unwrap_or(end);
-        let holes = (self.next_hole.0..end.0).map(Slot);
-        let holes = holes.take_while(|&slot| self.holes.get(slot) && !map.is_filled(slot));
-        self.zero_wanted(holes, layout)
-    }
-
-    /// Decodes a run of arrived chunks into `buffer`, from the first that the guest waits for, or
-    /// else from the lowest.
-    pub fn write_arrived(
-        &mut self,
-        mut wanted: impl Iterator<Item = Slot>,
-        layout: &Layout,
-        buffer: &mut [u8],
+        now: Duration,
     ) -> Option<Fill> {
-        let lowest = *self.arrived.keys().next()?;
-        let first = wanted.find(|slot| self.arrived.contains_key(slot));
-        let blobs = self.arrived.range(first.unwrap_or(lowest)..);
-        let slots = blobs.clone().map(|(&slot, _)| slot);
-        let fill = run(slots.take(MAX_CHUNKS_PER_WRITE), layout, DiskOp::Write)?;
-
-        let (rooms, _) = buffer.as_chunks_mut::<CHUNK_BYTES>();
-        let undecodable = blobs
-            .zip(rooms)
-            .take(fill.slots.clone().count())
-            .find_map(|((&slot, blob), room)| blob.decode(room).is_err().then_some(slot));
-        if let Some(slot) = undecodable {
-            if self.undecodable.replace(slot).is_none() {
-                log::warn!("the image service sent a chunk that does not decode; asking again");
-            }
-            self.arrived.remove(&slot);
-            self.next_data = self.next_data.min(slot);
-            self.resting = true;
-            return None;
+        let has_arrived = |slot| self.fetcher.arrived.contains_key(&slot);
+        let Need { slot, source } = needs.find(|need| {
+            (need.source != Source::Service || has_arrived(need.slot))
+                && self.setbacks.allow(need.slot, now)
+        })?;
+        let (mut span, mut slots) = (place(slot, layout), slot.0..slot.0 + 1);
+        if let Some(missing) = self.patches.get(&slot) {
+            span = missing.first_run(span);
         }
-        Some(fill)
+        let mut continues = |next: Slot| match source {
+            Source::Service => next.0 - slot.0 < MAX_CHUNKS_PER_WRITE && has_arrived(next),
+            Source::Hole | Source::Erased => {
+                next.0 - slot.0 < MAX_CHUNKS_PER_ZERO
+                    && needs
+                        .next()
+                        .is_some_and(|n| (n.slot, n.source) == (next, source))
+            }
+        };
+        while !self.goes_alone(slot)
+            && continues(Slot(slots.end))
+            && !self.goes_alone(Slot(slots.end))
+            && let next = place(Slot(slots.end), layout)
+            && next.offset == span.end()
+        {
+            slots.end += 1;
+            span.length += next.length;
+        }
+        Some(Fill {
+            source,
+            span,
+            slots,
+        })
     }
 
-    pub fn done(&mut self, slots: Range<u64>, map: &mut FillMap) {
-        for slot in slots.map(Slot) {
-            self.arrived.remove(&slot);
-            self.undecodable.take_if(|bad| *bad == slot);
+    /// Puts a fill's data in `buffer`, and says whether it could.
+    pub fn load(&mut self, fill: &Fill, buffer: &mut [u8], now: Duration) -> bool {
+        if fill.source != Source::Service {
+            return true;
+        }
+        let (rooms, _) = buffer.as_chunks_mut::<CHUNK_BYTES>();
+        for (slot, room) in fill.slots.clone().map(Slot).zip(rooms) {
+            if self.fetcher.arrived[&slot].decode(room).is_err() {
+                if !self.setbacks.has(Stall::Service) {
+                    log::warn!("the image service sent a chunk that does not decode; asking again");
+                }
+                self.fetcher.arrived.remove(&slot);
+                self.setbacks.add(slot, Stall::Service, now + RETRY);
+                return false;
+            }
+        }
+        let skipped = (fill.span.offset % CHUNK) as usize;
+        if skipped > 0 {
+            buffer.copy_within(skipped..CHUNK_BYTES, 0);
+        }
+        true
+    }
+
+    /// Says whether the fill was part of what the guest has written, and so belongs to its flush.
+    pub fn done(&mut self, fill: Fill, map: &mut FillMap, layout: &Layout) -> bool {
+        let first = Slot(fill.slots.start);
+        if let Some(missing) = self.patches.get_mut(&first) {
+            *missing = missing.without(Sectors::touched(place(first, layout), fill.span));
+            if !missing.is_empty() {
+                return true;
+            }
+        }
+        for slot in fill.slots.map(Slot) {
+            self.fetcher.arrived.remove(&slot);
+            self.setbacks.remove(slot);
             map.mark_filled(slot);
         }
+        self.patches.remove(&first).is_some() || fill.source == Source::Erased
     }
 
-    fn has_room(&self, limit: usize, service: &Service<impl Datagrams>) -> bool {
-        !self.resting && self.chunks() < limit && service.can_fetch()
-    }
-
-    fn chunks(&self) -> usize {
-        self.fetching.len() + self.arrived.len()
-    }
-
-    fn fetch(
-        &mut self,
-        slot: Slot,
-        urgent: bool,
-        layout: &Layout,
-        service: &mut Service<impl Datagrams>,
-    ) {
-        if !self.arrived.contains_key(&slot) && self.fetching.insert(slot) {
-            service.fetch(Object::Chunk(layout.chunk_of(slot)), urgent);
+    pub fn failed(&mut self, fill: Fill, retry_at: Duration) {
+        // Which of several chunks is bad remains to be found out, at once.
+        let alone = fill.slots.clone().count() == 1;
+        let due = if alone { retry_at } else { Duration::ZERO };
+        for slot in fill.slots.map(Slot) {
+            self.setbacks.add(slot, Stall::Disk, due);
+            if alone {
+                self.fetcher.arrived.remove(&slot);
+            }
         }
+    }
+
+    /// The map has taken back the chunks that were not flushed. The guest had `written` to some.
+    pub fn start_over(
+        &mut self,
+        written: impl Iterator<Item = (Slot, Sectors)>,
+        map: &mut FillMap,
+        layout: &Layout,
+    ) {
+        self.fetcher.start_over();
+        self.next_hole = 0;
+        for (slot, sectors) in written {
+            let place = place(slot, layout);
+            let missing = Sectors::touched(place, place).without(sectors);
+            if missing.is_empty() {
+                map.mark_filled(slot);
+            } else if !map.is_filled(slot) {
+                self.patches.insert(slot, missing);
+            }
+        }
+    }
+
+    fn goes_alone(&self, slot: Slot) -> bool {
+        self.setbacks.contains(slot) || self.patches.contains_key(&slot)
     }
 }
 
-/// One operation on as many of the leading `slots` as follow each other on the disk.
-fn run(
-    mut slots: impl Iterator<Item = Slot>,
-    layout: &Layout,
-    op: fn(Span) -> DiskOp,
-) -> Option<Fill> {
-    let first = slots.next()?;
-    let mut covered = first.0..first.0 + 1;
-    let mut span = layout.lodging(layout.chunk_of(first));
-    for slot in slots {
-        let next = layout.lodging(layout.chunk_of(slot));
-        if slot.0 != covered.end || next.offset != span.end() {
-            break;
-        }
-        covered.end += 1;
-        span.length += next.length;
-    }
-    Some(Fill {
-        op: op(span),
-        slots: covered,
-    })
+fn place(slot: Slot, layout: &Layout) -> Span {
+    layout.lodging(layout.chunk_of(slot))
 }

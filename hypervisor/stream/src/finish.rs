@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use lostwax_hal::{Datagrams, DiskOp, MAX_ZERO_BYTES, Span};
-use lostwax_wire::{Milestone, Reply, Request, Stage, State, Status, Tag};
+use lostwax_wire::{Milestone, Reply, Request, Stage, Status, Tag};
 
 use crate::Service;
 use crate::commit::{CommitNumber, Committer};
@@ -30,6 +30,10 @@ pub(crate) enum Phase {
     FlushingRelease,
     /// The disk needs us no more, but may not be the boot device yet.
     Complete,
+    /// We may leave, and the host is finding out whether we can.
+    Released,
+    /// The farewell follows the last line of the log.
+    Parting(Stage),
     SayingFarewell(Tag),
     Dismissed,
 }
@@ -47,17 +51,22 @@ impl Phase {
     }
 
     pub fn is_map_released(&self) -> bool {
-        matches!(
-            self,
-            Self::Complete | Self::SayingFarewell(_) | Self::Dismissed
-        )
+        matches!(self, Self::Complete) || self.is_released()
+    }
+
+    pub fn is_released(&self) -> bool {
+        matches!(self, Self::Released | Self::Parting(_)) || self.is_farewell_sent()
+    }
+
+    pub fn is_farewell_sent(&self) -> bool {
+        matches!(self, Self::SayingFarewell(_) | Self::Dismissed)
     }
 
     /// Whether polling without pause brings the next step nearer.
     pub fn is_busy(&self) -> bool {
         !matches!(
             self,
-            Self::Filling | Self::Published(_) | Self::Complete | Self::Dismissed
+            Self::Filling | Self::Published(_) | Self::Complete | Self::Released | Self::Dismissed
         )
     }
 
@@ -95,9 +104,6 @@ impl Phase {
         service: &mut Service<impl Datagrams>,
         status: Status,
     ) {
-        let dismissed = service
-            .orders()
-            .is_some_and(|orders| orders.leave || orders.state == State::Revoked);
         *self = match *self {
             Self::Published(due) if now >= due => {
                 Self::Recording(service.call(Request::Record(Milestone::Complete)))
@@ -110,8 +116,7 @@ impl Phase {
                     Self::Published(now + RETRY_REFUSED)
                 }
             },
-            Self::Complete if dismissed && service.is_log_sent() => {
-                let stage = Stage::Left;
+            Self::Parting(stage) if service.is_log_sent() => {
                 Self::SayingFarewell(service.call(Request::Farewell(Status { stage, ..status })))
             }
             Self::SayingFarewell(tag) if service.take_reply(tag).is_some() => Self::Dismissed,
@@ -135,6 +140,15 @@ impl Phase {
             Self::FlushingRelease => Some(DiskOp::Flush),
             _ => None,
         }
+    }
+
+    /// Goes back to the first write that may have been lost. The map has already done so.
+    pub fn flush_failed(&mut self, map: &FillMap) {
+        *self = match self {
+            _ if self.is_moving_tables() && !map.is_marked_published() => Self::Filling,
+            Self::Releasing(_) | Self::FlushingRelease => Self::Releasing(0),
+            _ => return,
+        };
     }
 
     pub fn done(&mut self, layout: &Layout, buffer: &[u8]) {

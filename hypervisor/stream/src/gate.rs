@@ -1,114 +1,111 @@
 //! Deciding when a guest command may go ahead.
 
-use lostwax_hal::{Access, Gate, Payload, Span, Ticket, Verdict};
-use lostwax_wire::Slot;
+use lostwax_hal::{Access, DiskOp, Gate, Payload, Span, Ticket, Verdict};
 
 use crate::Engine;
 use crate::commit::CommitNumber;
-use crate::layout::Layout;
-use crate::map::FillMap;
+use crate::layout::overlap;
 use crate::serve::{Direction, Serving};
-
-/// A guest command that is being held.
-pub(crate) struct Waiter {
-    ticket: Ticket,
-    /// What it reads or writes. A flush has none.
-    span: Option<Span>,
-    /// The commit that it waits for, once that is known.
-    commit: Option<CommitNumber>,
-}
-
-/// The unfilled slots that the guest waits for, those of its oldest command first.
-pub(crate) fn wanted<'a>(
-    waiters: &'a [Waiter],
-    layout: &'a Layout,
-    map: &'a FillMap,
-) -> impl Iterator<Item = Slot> + 'a {
-    let spans = waiters.iter().filter_map(|waiter| waiter.span);
-    let slots = spans.flat_map(|span| layout.slots_in(span));
-    slots.filter(|&slot| !map.is_filled(slot))
-}
+use crate::waiters::Waiter;
 
 impl Gate for Engine {
     fn admit(&mut self, ticket: Ticket, access: Access, payload: &dyn Payload) -> Verdict {
-        self.guest_used_disk = true;
-        let known = self.waiters.iter().position(|w| w.ticket == ticket);
-        let at = known.unwrap_or_else(|| self.enlist(ticket, access));
+        let at = match self.waiters.find(ticket) {
+            Some(at) => at,
+            None => self.enlist(ticket, access),
+        };
         let verdict = match access {
-            Access::Flush => match self.has_committed(at, self.owed) {
-                true => Verdict::Pass,
-                false => Verdict::Hold,
-            },
+            Access::Flush => self.flush(at),
             Access::Read(span) => self.transfer(at, Direction::Read, span, payload),
-            Access::Write { span, durable } | Access::Clear { span, durable } => {
+            Access::Write { span, durable } => {
                 self.transfer(at, Direction::Write { durable }, span, payload)
             }
+            Access::Clear { span, durable } => {
+                self.transfer(at, Direction::Clear { durable }, span, payload)
+            }
         };
-        if verdict != Verdict::Hold {
-            self.cancel(ticket);
-        }
         if let Verdict::Pass | Verdict::Served = verdict {
-            self.account(access);
+            self.account(at);
+        }
+        if verdict != Verdict::Hold {
+            self.dismiss(at);
         }
         verdict
     }
 
     fn cancel(&mut self, ticket: Ticket) {
-        self.waiters.retain(|waiter| waiter.ticket != ticket);
-        self.serving.take_if(|serving| serving.ticket == ticket);
+        if let Some(at) = self.waiters.find(ticket) {
+            self.dismiss(at);
+        }
     }
 }
 
 impl Engine {
     fn enlist(&mut self, ticket: Ticket, access: Access) -> usize {
-        let span = match access {
-            Access::Read(span) | Access::Write { span, .. } | Access::Clear { span, .. } => {
-                Some(span)
+        let mut waiter = Waiter::new(ticket, access, &self.layout);
+        if self.clearing.take() != Some(ticket) || !matches!(access, Access::Clear { .. }) {
+            self.status.guest_commands += 1;
+        }
+        if let Access::Read(_) = access {
+            self.status.guest_reads += 1;
+            self.status.guest_reads_waited += u64::from(waiter.lacks_a_chunk(&self.map));
+        }
+        if let Access::Read(_) | Access::Write { .. } = access {
+            self.prefetch.follow(waiter.slots.clone());
+            if let Some(recorder) = &mut self.recorder {
+                recorder.touch(waiter.slots.clone(), &self.layout);
             }
-            Access::Flush => None,
-        };
-        self.waiters.push(Waiter {
-            ticket,
-            span,
-            commit: None,
-        });
-        self.waiters.len() - 1
+        }
+        self.waiters.push(waiter)
+    }
+
+    fn dismiss(&mut self, at: usize) {
+        let ticket = self.waiters[at].ticket;
+        self.waiters.remove(at);
+        if self.serving.take_if(|s| s.ticket == ticket).is_some() {
+            self.retries.serving.clear();
+        }
+    }
+
+    fn flush(&mut self, at: usize) -> Verdict {
+        if self.writes.take_error() {
+            return Verdict::Fail;
+        }
+        // Beside a flush of ours, the guest's could succeed because ours took the error.
+        let ready = !self.filler.is_patching()
+            && self.has_committed(at, self.writes.owed)
+            && self.running_op() != Some(DiskOp::Flush);
+        match ready {
+            true => Verdict::Pass,
+            false => Verdict::Hold,
+        }
     }
 
     /// A waiter keeps the first commit that it is given, so later writes cannot starve it.
-    fn has_committed(&mut self, waiter: usize, commit: CommitNumber) -> bool {
-        let commit = *self.waiters[waiter].commit.get_or_insert(commit);
+    fn has_committed(&mut self, at: usize, commit: CommitNumber) -> bool {
+        let commit = *self.waiters[at].commit.get_or_insert(commit);
         self.committer.require(commit)
-    }
-
-    fn is_durable(&self, span: Span) -> bool {
-        let mut slots = self.layout.slots_in(span);
-        slots.all(|slot| self.map.is_durable(slot))
     }
 
     fn transfer(
         &mut self,
-        waiter: usize,
+        at: usize,
         direction: Direction,
         span: Span,
         payload: &dyn Payload,
     ) -> Verdict {
         let in_map = !self.phase.is_map_released() && self.layout.touches_map(span);
-        let in_tables = !self.map.is_published() && self.layout.touches_tables(span);
         if span.end() > self.layout.disk_bytes() || (in_map && direction != Direction::Read) {
             return Verdict::Fail;
         }
-        if !self.layout.slots_in(span).all(|s| self.map.is_filled(s)) {
-            return Verdict::Hold;
-        }
-        if direction == (Direction::Write { durable: true })
-            && !self.is_durable(span)
-            && !self.has_committed(waiter, self.committer.upcoming())
+        if self.waiters[at].lacks_a_chunk(&self.map)
+            || (direction != Direction::Read && !self.may_write(at, direction, span))
         {
             return Verdict::Hold;
         }
 
-        let ticket = self.waiters[waiter].ticket;
+        let in_tables = !self.map.is_published() && self.layout.first_in_tables(span).is_some();
+        let ticket = self.waiters[at].ticket;
         let serving = match &mut self.serving {
             Some(serving) if serving.ticket == ticket => serving,
             _ if !in_map && !in_tables => return Verdict::Pass,
@@ -123,16 +120,39 @@ impl Engine {
             .unwrap_or(Verdict::Fail)
     }
 
-    fn account(&mut self, access: Access) {
-        match access {
+    fn may_write(&mut self, at: usize, direction: Direction, span: Span) -> bool {
+        // What we are writing for a command that a reset took back must not land on a later one's.
+        if matches!(self.running_op(), Some(DiskOp::Write(ours)) if overlap(ours, span)) {
+            return false;
+        }
+        let waiter = &self.waiters[at];
+        let fragile = || self.map.not_durable(waiter.slots.clone(), waiter.kind);
+        let needs_commit = waiter.commit.is_some()
+            || match direction.is_durable() {
+                true => fragile().next().is_some(),
+                false => !self.writes.has_room(fragile()),
+            };
+        !needs_commit || self.has_committed(at, self.committer.upcoming())
+    }
+
+    fn account(&mut self, at: usize) {
+        let waiter = &self.waiters[at];
+        match waiter.access {
             Access::Read(span) => self.status.guest_read_bytes += span.length,
-            Access::Write { span, .. } | Access::Clear { span, .. } => {
-                self.status.guest_written_bytes += span.length;
-                if !self.is_durable(span) {
-                    self.owed = self.committer.upcoming();
+            Access::Flush => self.writes.flushed(self.now),
+            Access::Write { span, durable } | Access::Clear { span, durable } => {
+                match waiter.access {
+                    Access::Clear { .. } => self.clearing = Some(waiter.ticket),
+                    _ => self.status.guest_written_bytes += span.length,
+                }
+                if !durable {
+                    self.writes.note_unflushed();
+                }
+                for slot in self.map.not_durable(waiter.slots.clone(), waiter.kind) {
+                    self.writes.note_sectors(slot, span, &self.layout);
+                    self.writes.owed = self.committer.upcoming();
                 }
             }
-            Access::Flush => {}
         }
     }
 }

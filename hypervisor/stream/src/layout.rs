@@ -2,6 +2,8 @@
 //!
 //! The map partition holds a copy of each table chunk, and then the two copies of the fill map.
 
+use core::ops::Range;
+
 use lostwax_hal::Span;
 use lostwax_wire::{CHUNK_BYTES, ChunkIndex, Plan, Slot};
 
@@ -25,6 +27,7 @@ impl Layout {
                 range.end() <= disk_end && (range.end() <= map.first || map.end() <= range.first)
             })
             && map.end() <= ChunkIndex::containing(disk_bytes)
+            && plan.tables.is_sorted_by(|a, b| a < b)
             && plan.tables.iter().all(|&t| plan.slot_of(t).is_some());
         if !sound {
             return None;
@@ -61,8 +64,27 @@ impl Layout {
     }
 
     /// The slots of the view that a span touches.
-    pub fn slots_in(&self, span: Span) -> impl Iterator<Item = Slot> {
-        chunks_in(span).filter_map(|chunk| self.slot_of(chunk))
+    pub fn slots_in(&self, span: Span) -> Range<u64> {
+        let first = self.slots_before(span.offset / CHUNK);
+        match span.length {
+            0 => first..first,
+            _ => first..self.slots_before(span.end().div_ceil(CHUNK)),
+        }
+    }
+
+    /// The slots that lie wholly within a span.
+    pub fn slots_within(&self, span: Span) -> Range<u64> {
+        let end = match span.end() >= self.disk_bytes {
+            true => self.slots,
+            false => self.slots_before(span.end() / CHUNK),
+        };
+        self.slots_before(span.offset.div_ceil(CHUNK))..end
+    }
+
+    fn slots_before(&self, chunk: u64) -> u64 {
+        let ranges = self.plan.content.iter();
+        let before = ranges.map(|range| chunk.saturating_sub(range.first.0).min(range.count));
+        before.sum()
     }
 
     /// A chunk's true place on the disk.
@@ -82,9 +104,11 @@ impl Layout {
         }
     }
 
-    pub fn touches_tables(&self, span: Span) -> bool {
+    /// The first byte of a span that belongs to a table.
+    pub fn first_in_tables(&self, span: Span) -> Option<u64> {
         let mut homes = self.plan.tables.iter().map(|&table| self.home(table));
-        homes.any(|home| overlap(home, span))
+        let home = homes.find(|&home| overlap(home, span))?;
+        Some(home.offset.max(span.offset))
     }
 
     pub fn touches_map(&self, span: Span) -> bool {
@@ -105,10 +129,6 @@ impl Layout {
     }
 }
 
-fn chunks_in(span: Span) -> impl Iterator<Item = ChunkIndex> {
-    (span.offset / CHUNK..span.end().div_ceil(CHUNK)).map(ChunkIndex)
-}
-
-fn overlap(a: Span, b: Span) -> bool {
-    a.offset < b.end() && b.offset < a.end()
+pub(crate) fn overlap(a: Span, b: Span) -> bool {
+    a.offset.max(b.offset) < a.end().min(b.end())
 }

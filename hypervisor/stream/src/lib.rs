@@ -5,7 +5,7 @@
 //! calls [`Engine::poll`] whenever it has a moment. Nothing here knows any hardware.
 //!
 //! Three rules keep the guest's writes safe. A chunk is filled before the guest may touch it, and
-//! never written by us after that. Its data is durable before the map on disk says that it is
+//! we never write over what the guest has written. Its data is durable before the map on disk says that it is
 //! filled. And that map is durable before the guest is told that a write to the chunk is.
 
 #![no_std]
@@ -16,19 +16,28 @@ extern crate alloc;
 mod bitmap;
 mod commit;
 mod engine;
+mod fetch;
 mod fill;
 mod finish;
 mod gate;
+mod job;
 mod layout;
 mod map;
 mod pace;
+mod prefetch;
+mod record;
 mod root_disk;
+mod schedule;
 mod serve;
 mod service;
+mod setback;
 mod startup;
+mod waiters;
+mod writes;
 
-pub use engine::{Activity, Engine};
+pub use engine::Engine;
 pub use pace::Turn;
 pub use root_disk::Found;
+pub use schedule::Activity;
 pub use service::Service;
 pub use startup::{Binding, StartError, Startup};

@@ -1,18 +1,19 @@
 //! The fill map: which chunks are on the disk, in memory and in its stored form.
 //!
-//! Bits are only ever set. So the union of any valid copies is a truthful map, and the copies need
-//! no sequence numbers. The bit after the last slot says that the tables are published.
+//! Stored bits are only ever set. So the union of any valid copies is a truthful map, and the copies
+//! need no sequence numbers. The bit after the last slot says that the tables are published.
 
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 use core::mem;
+use core::ops::Range;
 
 use crc::{CRC_32_ISCSI, Crc};
 use lostwax_wire::{DeploymentId, Slot};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use crate::bitmap::Bitmap;
+use crate::bitmap::{Bitmap, set_bits};
 
 pub(crate) const PAGE_BYTES: usize = 4096;
 
@@ -75,9 +76,19 @@ pub enum PageError {
     Version(u32),
 }
 
+/// Which slots a search is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Any,
+    Data,
+    Holes,
+}
+
 pub(crate) struct FillMap {
     deployment: DeploymentId,
     slots: u64,
+    /// The slots that are all zeros in the view.
+    holes: Bitmap,
     filled: Bitmap,
     filled_slots: u64,
     /// What both stored copies are known to say.
@@ -87,11 +98,12 @@ pub(crate) struct FillMap {
 
 impl FillMap {
     /// An empty map, all of which has yet to be stored.
-    pub fn new(deployment: DeploymentId, slots: u64) -> Self {
+    pub fn new(deployment: DeploymentId, slots: u64, holes: Bitmap) -> Self {
         let pages = pages_for(slots);
         Self {
             deployment,
             slots,
+            holes,
             filled: Bitmap::new(pages as u64 * BITS_PER_PAGE),
             filled_slots: 0,
             durable: Bitmap::new(pages as u64 * BITS_PER_PAGE),
@@ -99,8 +111,16 @@ impl FillMap {
         }
     }
 
-    pub fn filled(&self) -> &Bitmap {
-        &self.filled
+    pub fn unfilled(&self, slots: Range<u64>, kind: Kind) -> impl Iterator<Item = Slot> {
+        set_bits(slots, move |n| !self.filled.words[n] & self.mask(kind, n))
+    }
+
+    pub fn not_durable(&self, slots: Range<u64>, kind: Kind) -> impl Iterator<Item = Slot> {
+        set_bits(slots, move |n| !self.durable.words[n] & self.mask(kind, n))
+    }
+
+    pub fn is_hole(&self, slot: Slot) -> bool {
+        self.holes.get(slot)
     }
 
     pub fn filled_slots(&self) -> u64 {
@@ -137,6 +157,19 @@ impl FillMap {
         self.mark(Slot(self.slots));
     }
 
+    pub fn is_marked_published(&self) -> bool {
+        self.filled.get(Slot(self.slots))
+    }
+
+    /// Takes back every bit but those of the stored map, and of pages whose chunks were flushed.
+    pub fn forget_unflushed(&mut self, flushed: &[Page]) {
+        self.filled.words.copy_from_slice(&self.durable.words);
+        flushed
+            .iter()
+            .for_each(|page| merge(&mut self.filled, page));
+        self.recount();
+    }
+
     /// The pages that changed since the last call, as they are now.
     pub fn take_dirty(&mut self) -> Vec<Page> {
         let dirty = mem::take(&mut self.dirty);
@@ -159,6 +192,8 @@ impl FillMap {
             Err(PageError::Version(page.version.get()))
         } else if page.deployment != self.deployment.0 || page.index() != index {
             Err(PageError::Foreign)
+        } else if self.has_stray_bits(page) {
+            Err(PageError::Damaged)
         } else {
             merge(&mut self.filled, page);
             Ok(())
@@ -170,8 +205,30 @@ impl FillMap {
     }
 
     /// Call after the last [`load`](Self::load).
-    pub fn recount(&mut self) {
-        self.filled_slots = self.filled.count() - u64::from(self.filled.get(Slot(self.slots)));
+    pub fn finish_loading(&mut self) -> Result<(), PageError> {
+        self.recount();
+        match self.is_marked_published() && !self.is_full() {
+            true => Err(PageError::Damaged),
+            false => Ok(()),
+        }
+    }
+
+    fn recount(&mut self) {
+        self.filled_slots = self.filled.count() - u64::from(self.is_marked_published());
+    }
+
+    fn has_stray_bits(&self, page: &Page) -> bool {
+        let used = self.slots + 1 - page.index().0 as u64 * BITS_PER_PAGE;
+        let mut stray = set_bits(used..BITS_PER_PAGE, |n| page.words[n].get());
+        stray.next().is_some()
+    }
+
+    fn mask(&self, kind: Kind, word: usize) -> u64 {
+        match kind {
+            Kind::Any => u64::MAX,
+            Kind::Data => !self.holes.words[word],
+            Kind::Holes => self.holes.words[word],
+        }
     }
 
     fn mark(&mut self, bit: Slot) {

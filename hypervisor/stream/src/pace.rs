@@ -1,12 +1,20 @@
 //! How much time the background may take from the guest.
+//!
+//! BMcast's moderation (section 3.3 of the paper) stops the copy while the guest uses its disk. Here
+//! the copy then keeps a share of the time, so that it ends under any load, and it also stands back
+//! for a guest that is busy on its CPUs.
 
 use core::time::Duration;
 
-/// A guest that used the disk this recently is in the middle of something, such as its boot.
-const DISK_CALM: Duration = Duration::from_secs(3);
+use lostwax_wire::Moderation;
 
-/// The background saves up its share of at most this much time.
-const MAX_SAVINGS: Duration = Duration::from_millis(64);
+const SECOND: Duration = Duration::from_secs(1);
+
+/// The longest burst that the background can save up for.
+const MAX_SAVINGS: Duration = Duration::from_millis(4);
+
+/// One slow operation, or a long boot, must not stop the copy for long after it.
+const MAX_DEBT: Duration = Duration::from_millis(100);
 
 /// Whose time a poll runs on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,44 +27,86 @@ pub enum Turn {
     Borrowed,
 }
 
-impl Turn {
-    /// While the guest is at work, the background gets one part in this many of such time. It is
-    /// never none, so that the copy always ends.
-    fn share(self) -> u32 {
-        match self {
-            Self::Idle | Self::Spare => 32,
-            Self::Borrowed => 64,
-        }
+/// The time that the background may still take of something that it shares with the guest.
+#[derive(Default)]
+pub(crate) struct Budget {
+    /// How far the savings are from their greatest.
+    spent: Duration,
+}
+
+impl Budget {
+    pub fn charge(&mut self, time: Duration) {
+        self.spent = (self.spent + time).min(MAX_SAVINGS + MAX_DEBT);
+    }
+
+    fn earn(&mut self, time: Duration) {
+        self.spent = self.spent.saturating_sub(time);
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Pace {
-    calm_from: Duration,
-    /// Until then, the guest has not earned back what the background took.
-    paid_until: Duration,
+    pub cpu: Budget,
+    pub disk: Budget,
+    moderation: Moderation,
+    commands: u64,
+    /// How long the guest's recent commands would take at the threshold's rate: a leaky bucket.
+    load: Duration,
+    last_busy: Option<Duration>,
+    last_write: Option<Duration>,
+    now: Duration,
 }
 
 impl Pace {
-    pub fn guest_used_disk(&mut self, now: Duration) {
-        self.calm_from = now + DISK_CALM;
+    /// `commands` counts all that the guest has issued.
+    pub fn advance(&mut self, now: Duration, commands: u64, moderation: Moderation) {
+        let elapsed = now.saturating_sub(self.now);
+        let earned = elapsed * u32::from(moderation.busy_share_percent) / 100;
+        self.cpu.earn(earned);
+        self.disk.earn(earned);
+        self.load = self.load.saturating_sub(elapsed);
+        if commands > self.commands {
+            let new = u32::try_from(commands - self.commands).unwrap_or(u32::MAX);
+            let added = (SECOND * new).checked_div(moderation.guest_io_threshold);
+            let load = added.map_or(Duration::MAX, |added| self.load + added);
+            if load > SECOND {
+                self.last_busy = Some(now);
+            }
+            self.load = load.min(SECOND);
+        }
+        (self.now, self.commands, self.moderation) = (now, commands, moderation);
     }
 
     /// Whether this turn costs the guest nothing.
-    pub fn is_free(&self, turn: Turn, now: Duration) -> bool {
-        turn == Turn::Idle && now >= self.calm_from
+    pub fn is_free(&self, turn: Turn) -> bool {
+        let suspension = self.remaining(self.last_busy, self.moderation.suspend_interval_ms);
+        turn == Turn::Idle && suspension.is_zero()
     }
 
-    pub fn has_credit(&self, now: Duration) -> bool {
-        now >= self.paid_until
+    pub fn has_cpu_time(&self) -> bool {
+        self.has_credit(&self.cpu)
     }
 
-    /// The background kept the guest from a CPU, or from the disk, from `start` until `end`.
-    pub fn charge(&mut self, turn: Turn, start: Duration, end: Duration) {
-        let oldest = start.saturating_sub(MAX_SAVINGS);
-        // One slow operation, such as a flush, must not silence the heartbeat for long.
-        let latest = end + Duration::from_secs(1);
-        let cost = end.saturating_sub(start) * turn.share();
-        self.paid_until = (self.paid_until.max(oldest) + cost).min(latest);
+    pub fn has_disk_time(&self) -> bool {
+        self.has_credit(&self.disk)
+    }
+
+    pub fn until_next_write(&self) -> Duration {
+        self.remaining(self.last_write, self.moderation.write_interval_ms)
+    }
+
+    /// A write of the background has ended.
+    pub fn wrote(&mut self) {
+        self.last_write = Some(self.now);
+    }
+
+    fn has_credit(&self, budget: &Budget) -> bool {
+        self.moderation.busy_share_percent > 0 && budget.spent < MAX_SAVINGS
+    }
+
+    /// Intervals are measured when asked about, so that a change of orders cuts them short.
+    fn remaining(&self, since: Option<Duration>, millis: u32) -> Duration {
+        let end = since.map(|since| since + Duration::from_millis(millis.into()));
+        end.unwrap_or_default().saturating_sub(self.now)
     }
 }

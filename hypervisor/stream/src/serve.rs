@@ -14,7 +14,22 @@ use crate::layout::{CHUNK, Layout};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Direction {
     Read,
-    Write { durable: bool },
+    Write {
+        durable: bool,
+    },
+    /// Only the part on the tables is ours to do. The disk then gets the command for the rest.
+    Clear {
+        durable: bool,
+    },
+}
+
+impl Direction {
+    pub fn is_durable(self) -> bool {
+        matches!(
+            self,
+            Self::Write { durable: true } | Self::Clear { durable: true }
+        )
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,16 +73,20 @@ impl Serving {
     ) -> Result<Verdict, NotGuestMemory> {
         match self.step {
             Step::Queued(_) | Step::Running(_) => return Ok(Verdict::Hold),
-            Step::Done(DiskOp::Flush) => return Ok(Verdict::Served),
+            Step::Done(DiskOp::Flush) => return Ok(self.verdict()),
             Step::Done(_) => self.finish_piece(payload)?,
             Step::Between => {}
         }
+        if let Direction::Clear { .. } = self.direction {
+            let rest = Span::new(self.span.offset + self.moved, self.span.length - self.moved);
+            self.moved = layout.first_in_tables(rest).unwrap_or(rest.end()) - self.span.offset;
+        }
         if self.moved < self.span.length {
             self.begin_piece(layout, payload)?;
-        } else if self.direction == (Direction::Write { durable: true }) {
+        } else if self.direction.is_durable() {
             self.step = Step::Queued(DiskOp::Flush);
         } else {
-            return Ok(Verdict::Served);
+            return Ok(self.verdict());
         }
         Ok(Verdict::Hold)
     }
@@ -90,6 +109,18 @@ impl Serving {
                 self.piece.copy_from_slice(&buffer[..span.length as usize]);
             }
             self.step = Step::Done(op);
+        }
+    }
+
+    /// Starts again, since the pieces so far may have been lost.
+    pub fn flush_failed(&mut self) {
+        (self.moved, self.step) = (0, Step::Between);
+    }
+
+    fn verdict(&self) -> Verdict {
+        match self.direction {
+            Direction::Clear { .. } => Verdict::Pass,
+            Direction::Read | Direction::Write { .. } => Verdict::Served,
         }
     }
 
@@ -116,6 +147,7 @@ impl Serving {
                 payload.read(self.moved, &mut self.piece)?;
                 Step::Queued(DiskOp::Write(place))
             }
+            Direction::Clear { .. } => Step::Queued(DiskOp::Zero(place)),
         };
         Ok(())
     }

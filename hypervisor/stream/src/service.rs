@@ -7,7 +7,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use lostwax_hal::Datagrams;
+use lostwax_hal::{Clock, Datagrams};
 use lostwax_wire::{
     Blob, CHUNK_BYTES, Client, Credentials, DeploymentId, Event, Key, Link, MIN_DATAGRAM_BYTES,
     Object, Orders, Rejection, Reply, Request, Status, Tag,
@@ -21,10 +21,19 @@ const DATAGRAMS_PER_POLL: usize = 12;
 /// Older lines are dropped while the service is away. The serial console still has them.
 const MAX_QUEUED_LINES: usize = 128;
 
+const SPARE_SEED_CONTEXT: &str = "lostwax v1 seed of the last words";
+
 /// A node's connection to its image service.
 pub struct Service<T> {
     transport: T,
     client: Client,
+    /// Untouched until [`Self::last_words`].
+    spare_client: Client,
+    unanswered: usize,
+    /// When we last took all that had arrived.
+    drained_at: Duration,
+    has_backlog: bool,
+    pub(crate) time_limit: Option<Duration>,
     deployment: DeploymentId,
     inbox: Box<[u8]>,
     replies: Vec<(Tag, Reply)>,
@@ -48,12 +57,19 @@ impl<T: Datagrams> Service<T> {
         let datagrams_per_fetch = (CHUNK_BYTES + CHUNK_BYTES / 10).div_ceil(datagram_bytes);
         let link = Link {
             datagram_bytes,
-            max_fetches: transport.backlog() / datagrams_per_fetch,
+            // Room for one more, which the guest's first need may take whatever the window says.
+            max_fetches: (transport.backlog() / datagrams_per_fetch).saturating_sub(1),
         };
+        let spare_seed = Key::new(blake3::derive_key(SPARE_SEED_CONTEXT, seed.expose()));
         Self {
             transport,
             deployment: credentials.deployment,
+            spare_client: Client::new(credentials.clone(), link, spare_seed),
             client: Client::new(credentials, link, seed),
+            unanswered: 0,
+            drained_at: Duration::ZERO,
+            has_backlog: false,
+            time_limit: None,
             inbox: vec![0; datagram_bytes].into(),
             replies: Vec::new(),
             fetched: VecDeque::new(),
@@ -76,6 +92,38 @@ impl<T: Datagrams> Service<T> {
         self.lines.push_back(line);
     }
 
+    /// Makes [`Startup`](crate::Startup) give up on a service that is silent for this long.
+    pub fn give_up_after(&mut self, silence: Duration) {
+        self.time_limit = Some(silence);
+    }
+
+    /// The answer to the latest heartbeat.
+    pub fn orders(&self) -> Option<Orders> {
+        self.orders
+    }
+
+    /// Tells the service why the hypervisor has stopped, and says whether it heard in time.
+    ///
+    /// This is for a panic, which may have interrupted any other method. So it has a session of its
+    /// own, and shares only the transport with them.
+    pub fn last_words(&mut self, clock: &impl Clock, cause: String, patience: Duration) -> bool {
+        let client = &mut self.spare_client;
+        let tag = client.call(Request::Fail { cause });
+        let deadline = clock.now().saturating_add(patience);
+        loop {
+            let now = clock.now();
+            if now >= deadline {
+                return false;
+            }
+            flush(client, &mut self.transport, now);
+            if let Some(length) = self.transport.receive(now, &mut self.inbox)
+                && let Some(event) = client.receive(now, &mut self.inbox[..length])
+            {
+                return event == Event::Reply(tag, Reply::Done);
+            }
+        }
+    }
+
     /// Wipes the keys and gives the transport back.
     pub fn close(self) -> T {
         self.transport
@@ -85,22 +133,28 @@ impl<T: Datagrams> Service<T> {
         self.deployment
     }
 
-    /// Receives a bounded number of datagrams, and says whether there were any. With none left, it
-    /// sends what is due.
-    pub(crate) fn poll(&mut self, now: Duration) -> bool {
+    /// Whether there is anything to send or to wait for.
+    pub(crate) fn has_business(&self, now: Duration) -> bool {
+        self.unanswered > 0 || !self.lines.is_empty() || now >= self.heartbeat_due
+    }
+
+    /// Takes a bounded number of datagrams, and says whether there were any.
+    pub(crate) fn receive(&mut self, now: Duration) -> bool {
         for received in 0..DATAGRAMS_PER_POLL {
             let Some(length) = self.transport.receive(now, &mut self.inbox) else {
-                self.transmit(now);
+                (self.has_backlog, self.drained_at) = (false, now);
                 return received > 0;
             };
             if let Some(event) = self.client.receive(now, &mut self.inbox[..length]) {
                 self.handle(event);
             }
         }
+        self.has_backlog = true;
         true
     }
 
     pub(crate) fn call(&mut self, request: Request) -> Tag {
+        self.unanswered += 1;
         self.client.call(request)
     }
 
@@ -114,6 +168,7 @@ impl<T: Datagrams> Service<T> {
     }
 
     pub(crate) fn fetch(&mut self, object: Object, urgent: bool) {
+        self.unanswered += 1;
         self.client.fetch(object, urgent);
     }
 
@@ -121,30 +176,25 @@ impl<T: Datagrams> Service<T> {
         self.fetched.pop_front()
     }
 
-    /// Sends a heartbeat if one is due, and says whether it was.
-    pub(crate) fn report(&mut self, now: Duration, status: Status) -> bool {
-        let due = self.heartbeat.is_none() && now >= self.heartbeat_due;
-        if due {
-            self.heartbeat = Some(self.client.call(Request::Report(status)));
+    /// Sends a heartbeat if one is due.
+    pub(crate) fn report(&mut self, now: Duration, status: Status) {
+        if self.heartbeat.is_none() && now >= self.heartbeat_due {
+            self.heartbeat = Some(self.call(Request::Report(status)));
             self.heartbeat_due = now + HEARTBEAT;
         }
-        due
     }
 
     pub(crate) fn hasten_report(&mut self) {
         self.heartbeat_due = Duration::ZERO;
     }
 
-    pub(crate) fn orders(&self) -> Option<Orders> {
-        self.orders
-    }
-
     pub(crate) fn is_log_sent(&self) -> bool {
         self.lines.is_empty() && self.line_in_flight.is_none()
     }
 
-    pub(crate) fn silence(&self, now: Duration) -> Duration {
-        self.client.silence(now)
+    /// An answer that we have been too busy to look at is no silence.
+    pub(crate) fn silence(&self) -> Duration {
+        self.client.silence(self.drained_at)
     }
 
     pub(crate) fn rejection(&self) -> Option<Rejection> {
@@ -156,6 +206,7 @@ impl<T: Datagrams> Service<T> {
     }
 
     fn handle(&mut self, event: Event) {
+        self.unanswered -= usize::from(!matches!(event, Event::FetchRefused(..)));
         match event {
             Event::Fetched(object, blob) => {
                 self.refused.retain(|&refused| refused != object);
@@ -180,21 +231,29 @@ impl<T: Datagrams> Service<T> {
         }
     }
 
-    fn transmit(&mut self, now: Duration) {
+    /// Sends what is due, unless datagrams are waiting: they may be the answers that seem lost.
+    pub(crate) fn transmit(&mut self, now: Duration) {
+        if self.has_backlog {
+            return;
+        }
         // One line at a time keeps them in order.
         if self.line_in_flight.is_none()
             && let Some(text) = self.lines.pop_front()
         {
             self.lines_sent += 1;
-            self.line_in_flight = Some(self.client.call(Request::Log {
+            self.line_in_flight = Some(self.call(Request::Log {
                 boot: self.boot,
                 line: self.lines_sent,
                 text,
             }));
         }
-        let mut buffer = [0; MIN_DATAGRAM_BYTES];
-        while let Some(datagram) = self.client.transmit(now, &mut buffer) {
-            self.transport.send(now, datagram);
-        }
+        flush(&mut self.client, &mut self.transport, now);
+    }
+}
+
+fn flush(client: &mut Client, transport: &mut impl Datagrams, now: Duration) {
+    let mut buffer = [0; MIN_DATAGRAM_BYTES];
+    while let Some(datagram) = client.transmit(now, &mut buffer) {
+        transport.send(now, datagram);
     }
 }

@@ -1,5 +1,6 @@
 //! From power-on to a running engine. No guest runs yet, so these steps simply wait.
 
+use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec;
 use core::task::Poll;
@@ -7,15 +8,16 @@ use core::time::Duration;
 
 use lostwax_hal::{Clock, Datagrams, Disk, DiskError, DiskOp};
 use lostwax_wire::{
-    Brief, CHUNK_BYTES, MacAddress, Milestone, Object, Rejection, Reply, Request,
-    SLOTS_PER_HOLE_PAGE, Stage, State, Status, VERSION,
+    Brief, CHUNK_BYTES, MacAddress, Milestone, Object, Profile, Rejection, Reply, Request,
+    SLOTS_PER_HOLE_PAGE, Stage, State, Status, VERSION, decode_profile,
 };
 
 use crate::bitmap::Bitmap;
 use crate::commit::Committer;
-use crate::fill::Filler;
 use crate::layout::{CHUNK, Layout};
 use crate::map::{self, FillMap, MapCopy, PageError, PageIndex};
+use crate::prefetch::Prefetch;
+use crate::record::Recorder;
 use crate::{Engine, Found, Service, root_disk};
 
 /// How long the service may be silent before the console says so.
@@ -26,6 +28,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub enum StartError {
     #[error("the image service does not know this deployment, so these boot media are stale")]
     UnknownDeployment,
+    #[error("the image service does not answer; check that it runs, and its address")]
+    Unreachable(Option<Rejection>),
     #[error("{0}")]
     Refused(String),
     #[error("the image service's answer makes no sense; check that it is of the same release")]
@@ -49,12 +53,13 @@ pub struct Binding {
     pub disk: usize,
     layout: Layout,
     state: State,
+    profile: Profile,
 }
 
 impl Binding {
-    /// The heap that the engine's three bitmaps and a commit's snapshot take.
+    /// The heap that the engine's four bitmaps, a commit's snapshot and a boot profile take.
     pub fn bitmap_bytes(&self) -> usize {
-        4 * map::pages_for(self.layout.slots()) * map::PAGE_BYTES
+        5 * map::pages_for(self.layout.slots()) * map::PAGE_BYTES + 3 * CHUNK_BYTES
     }
 }
 
@@ -108,14 +113,20 @@ impl<T: Datagrams, C: Clock> Startup<'_, T, C> {
             disk,
             layout: Layout::new(plan, disk_bytes).ok_or(StartError::Nonsense)?,
             state: brief.state,
+            profile: brief.profile,
         })
     }
 
     /// Starts the deployment on the disk, or resumes it. This is the first step that writes.
     pub fn open(&mut self, binding: Binding, disk: &mut dyn Disk) -> Result<Engine, StartError> {
-        let Binding { layout, state, .. } = binding;
+        let Binding {
+            layout,
+            state,
+            profile,
+            ..
+        } = binding;
         let holes = self.fetch_holes(layout.slots())?;
-        let mut map = FillMap::new(self.service.deployment(), layout.slots());
+        let mut map = FillMap::new(self.service.deployment(), layout.slots(), holes);
         match state {
             State::New => {
                 for &table in layout.tables() {
@@ -132,7 +143,15 @@ impl<T: Datagrams, C: Clock> Startup<'_, T, C> {
             }
             State::Complete | State::Revoked => return Err(StartError::Nonsense),
         }
-        Ok(Engine::new(layout, map, Filler::new(holes)))
+        let mut engine = Engine::new(layout, map);
+        match profile {
+            Profile::Record if state == State::New => {
+                engine.recorder = Some(Recorder::new(&engine.layout));
+            }
+            Profile::Fetch => engine.prefetch = self.fetch_profile(&engine.layout)?,
+            Profile::Record | Profile::None => {}
+        }
+        Ok(engine)
     }
 
     /// Tells the service why the hypervisor has stopped.
@@ -153,18 +172,30 @@ impl<T: Datagrams, C: Clock> Startup<'_, T, C> {
 
     fn fetch_holes(&mut self, slots: u64) -> Result<Bitmap, StartError> {
         let mut holes = Bitmap::new(slots);
-        let mut bytes = vec![[0; CHUNK_BYTES]; 1];
         let pages = holes.words.chunks_mut((SLOTS_PER_HOLE_PAGE / 64) as usize);
         for (page, words) in (0..).zip(pages) {
-            self.service.fetch(Object::Holes { page }, true);
-            let (_, blob) = self.wait(Service::take_fetched)?;
-            blob.decode(&mut bytes[0])
-                .map_err(|_| StartError::Nonsense)?;
-            for (word, bytes) in words.iter_mut().zip(bytes[0].as_chunks().0) {
+            let bytes = self.fetch(Object::Holes { page })?;
+            let bytes = bytes.ok_or(StartError::Nonsense)?;
+            for (word, bytes) in words.iter_mut().zip(bytes.as_chunks().0) {
                 *word = u64::from_le_bytes(*bytes);
             }
         }
         Ok(holes)
+    }
+
+    /// A profile affects nothing but speed, so one that does not decode is as good as none.
+    fn fetch_profile(&mut self, layout: &Layout) -> Result<Prefetch, StartError> {
+        let bytes = self.fetch(Object::Profile)?;
+        let prefetch = bytes.map(|bytes| Prefetch::new(decode_profile(&bytes), layout));
+        Ok(prefetch.unwrap_or_default())
+    }
+
+    /// Yields `None` for an object that does not decode.
+    fn fetch(&mut self, object: Object) -> Result<Option<Box<[u8; CHUNK_BYTES]>>, StartError> {
+        self.service.fetch(object, true);
+        let (_, blob) = self.wait(Service::take_fetched)?;
+        let mut bytes: Box<[u8; CHUNK_BYTES]> = vec![0; CHUNK_BYTES].try_into().expect("its size");
+        Ok(blob.decode(&mut bytes).is_ok().then_some(bytes))
     }
 
     /// Makes a request, and waits for its reply.
@@ -184,14 +215,23 @@ impl<T: Datagrams, C: Clock> Startup<'_, T, C> {
         let mut told = None;
         loop {
             let now = self.clock.now();
-            self.service.poll(now);
+            self.service.receive(now);
+            self.service.transmit(now);
             if let Some(result) = ready(self.service) {
                 return Ok(result);
             }
             let rejection = self.service.rejection();
+            let silence = self.service.silence();
+            if self
+                .service
+                .time_limit
+                .is_some_and(|limit| silence >= limit)
+            {
+                return Err(StartError::Unreachable(rejection));
+            }
             // A rejection that has just been cured leaves an old request, and that is no news.
             let known = told.is_some() && (rejection.is_none() || told == Some(rejection));
-            if self.service.silence(now) < PATIENCE || known {
+            if silence < PATIENCE || known {
                 continue;
             }
             told = Some(rejection);
@@ -249,6 +289,5 @@ fn load(map: &mut FillMap, layout: &Layout, disk: &mut dyn Disk) -> Result<(), S
             (_, Ok(())) => {}
         }
     }
-    map.recount();
-    Ok(())
+    map.finish_loading().map_err(StartError::MapLost)
 }

@@ -158,6 +158,9 @@ impl Runtime {
         let disk = &mut *self.mediator;
         let activity = self.engine.poll(disk, &mut self.service, &Tsc, turn);
         self.mediator.release(&mut self.engine);
+        if self.engine.is_released() {
+            self.engine.bid_farewell(Stage::Left);
+        }
         activity
     }
 

@@ -173,6 +173,7 @@ impl Machine {
 
     pub fn poll(&mut self) -> Activity {
         let engine = self.engine.as_mut().expect("a booted machine");
+        engine.bid_farewell(lostwax_wire::Stage::Left);
         engine.poll(&mut self.disk, &mut self.service, &self.clock, self.turn)
     }
 
