@@ -2,3 +2,5 @@
 
 mod ahci;
 mod net;
+mod ata_rigs;
+mod e1000;

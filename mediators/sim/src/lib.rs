@@ -4,6 +4,7 @@
 //! the product cannot agree with itself.
 
 pub mod ahci;
+pub mod ata;
 pub mod clock;
 pub mod contents;
 pub mod dma;

@@ -3,9 +3,9 @@
 use lostwax_hal::{Ticket, Verdict};
 
 use super::{Rig, SECTOR, queued_read, read};
-use lostwax_sim::ahci::drive::*;
 use lostwax_sim::ahci::guest::{DATA, ROOT, header_address};
 use lostwax_sim::ahci::regs::*;
+use lostwax_sim::ata::*;
 use lostwax_sim::gate::Event;
 use lostwax_sim::ram::RAM_BYTES;
 

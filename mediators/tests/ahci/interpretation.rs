@@ -3,9 +3,9 @@
 use lostwax_hal::{Access, Span, Ticket};
 
 use super::{Rig, SECTOR, sectors};
-use lostwax_sim::ahci::drive::*;
 use lostwax_sim::ahci::guest::ROOT;
 use lostwax_sim::ahci::regs::*;
+use lostwax_sim::ata::*;
 use lostwax_sim::gate::Event;
 
 const LBA: u64 = 0xA1B2_C3D4_E5F6;
@@ -27,10 +27,6 @@ fn write(span: Span, durable: bool) -> Access {
 
 fn is_durable(rig: &mut Rig) -> bool {
     access(rig, Fis::command(WRITE_DMA_EXT, 0, 1)) == write(sectors(0, 1), true)
-}
-
-fn set_write_cache(on: bool) -> Fis {
-    Fis::command(SET_FEATURES, 0, 0).features(if on { 0x02 } else { 0x82 })
 }
 
 /// Runs `fis` with a gate that must not be asked. Returns the interrupt, and what the disk ran.
@@ -103,16 +99,16 @@ fn standby_sleep_and_turning_the_cache_off_count_as_flushes() {
     for opcode in [0xE7, 0xEA, 0xE0, 0xE2, 0xE6] {
         assert_eq!(access(rig, Fis::command(opcode, 0, 0)), Access::Flush);
     }
-    assert_eq!(access(rig, set_write_cache(false)), Access::Flush);
+    assert_eq!(access(rig, Fis::set_write_cache(false)), Access::Flush);
 }
 
 #[test]
 fn every_write_is_durable_while_the_cache_is_off() {
     let rig = &mut Rig::new();
     assert!(!is_durable(rig));
-    rig.pass(set_write_cache(false));
+    rig.pass(Fis::set_write_cache(false));
     assert!(is_durable(rig));
-    rig.pass(set_write_cache(true));
+    rig.pass(Fis::set_write_cache(true));
     assert!(!is_durable(rig));
 }
 
@@ -120,7 +116,7 @@ fn every_write_is_durable_while_the_cache_is_off() {
 fn a_cache_that_starts_off_may_be_off_again_after_a_reset() {
     let rig = &mut Rig::with(Drive::disk("root", 512).with_word(85, 0));
     assert!(is_durable(rig));
-    rig.pass(set_write_cache(true));
+    rig.pass(Fis::set_write_cache(true));
     assert!(!is_durable(rig));
     rig.guest.write_host_control(GHC_AE | GHC_HR).unwrap();
     rig.guest.start();
@@ -128,9 +124,25 @@ fn a_cache_that_starts_off_may_be_off_again_after_a_reset() {
 }
 
 #[test]
+fn a_cache_is_only_on_once_the_disk_has_said_so() {
+    let rig = &mut Rig::with(Drive::disk("root", 512).with_word(85, 0));
+    rig.hba.drive(ROOT).fault = Some(Fault::Abort);
+    rig.pass(Fis::set_write_cache(true));
+    // Some controllers clear the slot of a command that failed.
+    rig.hba.port(ROOT).set(CI, 0);
+    rig.guest.restart();
+    assert!(is_durable(rig));
+
+    rig.guest.issue(0, Fis::set_write_cache(true), &[]);
+    rig.release();
+    rig.guest.restart();
+    assert!(is_durable(rig), "after a command that was taken back");
+}
+
+#[test]
 fn an_absent_cache_cannot_be_turned_on() {
     let rig = &mut Rig::with(Drive::disk("root", 512).with_word(82, 0));
-    rig.pass(set_write_cache(true));
+    rig.pass(Fis::set_write_cache(true));
     assert!(is_durable(rig));
 }
 
@@ -144,14 +156,6 @@ fn commands_that_touch_no_data_reach_the_disk_unasked() {
         let (interrupt, opcode) = run_unasked(fis);
         assert_eq!((interrupt & IS_TFES, opcode), (0, fis.opcode()));
     }
-}
-
-#[test]
-fn trims_succeed_without_reaching_the_disk() {
-    let trim = Fis::command(0x06, 0, 1).features(1);
-    assert_eq!(run_unasked(trim), (IS_DHRS, READ_DMA_EXT));
-    let queued_trim = Fis::queued(0x64, 0, 0, 1);
-    assert_eq!(run_unasked(queued_trim), (IS_SDBS, READ_QUEUED));
 }
 
 #[test]

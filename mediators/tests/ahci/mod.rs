@@ -5,20 +5,22 @@ mod hostile;
 mod interpretation;
 mod multiplexing;
 mod probing;
+mod queue_errors;
 mod recovery;
 mod registers;
 mod resets;
 mod stand_ins;
+mod trim;
 
 use std::task::Poll;
 use std::time::Duration;
 
 use lostwax_hal::{DiskError, DiskOp, Span, Verdict};
 
-use lostwax_sim::ahci::drive::{Drive, Fis, READ_DMA_EXT, READ_QUEUED};
 use lostwax_sim::ahci::guest::{DATA, Guest, ROOT};
 use lostwax_sim::ahci::hba::Hba;
 use lostwax_sim::ahci::regs::{CI, IS_DHRS, SACT};
+use lostwax_sim::ata::{Drive, Fis, READ_DMA_EXT, READ_QUEUED};
 use lostwax_sim::gate::ScriptedGate;
 
 /// The port of a second disk, which is not mediated.
@@ -116,8 +118,7 @@ impl Rig {
 
     /// The opcode and address of each command that the root disk has run.
     fn commands(&self) -> Vec<(u8, u64)> {
-        let log = &self.hba.drive(ROOT).log;
-        log.iter().map(|fis| (fis.opcode(), fis.lba())).collect()
+        self.hba.drive(ROOT).commands()
     }
 
     /// Checks that both the guest and an engine can read the disk.

@@ -4,9 +4,9 @@ use lostwax_hal::{DiskOp, MAX_ZERO_BYTES, Span, TRANSFER_BYTES, Verdict};
 use lostwax_mediators::storage::Busy;
 
 use super::{DONE, Rig, SECTOR, queued_read, read, sectors};
-use lostwax_sim::ahci::drive::*;
 use lostwax_sim::ahci::guest::ROOT;
 use lostwax_sim::ahci::regs::*;
+use lostwax_sim::ata::*;
 use lostwax_sim::pattern;
 use lostwax_sim::ram::RAM_BYTES;
 
@@ -37,7 +37,10 @@ fn zeroing_covers_its_span_exactly_and_spares_the_buffer() {
         let drive = rig.hba.drive(ROOT);
         assert!(drive.contents(100, count) == vec![0; count as usize * 512]);
         for lba in [99, 100 + count] {
-            assert_eq!(drive.contents(lba, 1), pattern(lba, 512));
+            assert_eq!(
+                drive.contents(lba, 1),
+                Drive::disk("new", 512).contents(lba, 1)
+            );
         }
         assert!(rig.guest.mediator.buffer() == vec![0xEE; TRANSFER_BYTES]);
     }

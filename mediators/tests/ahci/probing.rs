@@ -4,9 +4,9 @@ use lostwax_hal::DiskInfo;
 use lostwax_mediators::{PciId, storage};
 
 use lostwax_hal::Attachment;
-use lostwax_sim::ahci::drive::{Drive, Fault, Fis, IDENTIFY, SECTORS};
 use lostwax_sim::ahci::hba::{Hba, ICH9};
 use lostwax_sim::ahci::regs::*;
+use lostwax_sim::ata::{Drive, Fault, Fis, IDENTIFY, SECTORS};
 use lostwax_sim::clock::FakeClock;
 use lostwax_sim::function::Function;
 use lostwax_sim::ram::Ram;

@@ -6,9 +6,9 @@ use std::time::Duration;
 use lostwax_hal::{DiskError, DiskOp, Verdict};
 
 use super::{DONE, Rig, SECTOR, queued_read, read, sectors};
-use lostwax_sim::ahci::drive::{Fault, READ_QUEUED, SECTORS};
 use lostwax_sim::ahci::guest::ROOT;
 use lostwax_sim::ahci::regs::*;
+use lostwax_sim::ata::*;
 
 /// A rig whose disk has been sitting on our command for `seconds`.
 fn hung_for(seconds: u64) -> Rig {
@@ -30,6 +30,7 @@ fn an_error_is_reported_to_us_and_not_to_the_guest() {
     assert_eq!(rig.guest.all_registers(), registers);
     assert_eq!(rig.hba.interrupts(), 0);
     assert_eq!(rig.hba.port(ROOT).link_resets, 0);
+    assert_eq!(rig.hba.port(ROOT).read(TFD), TFD_READY);
     rig.assert_healthy();
 }
 
@@ -51,6 +52,16 @@ fn a_slow_disk_is_given_time() {
 }
 
 #[test]
+fn a_port_that_is_polled_rarely_does_not_seem_stuck() {
+    let mut rig = Rig::new();
+    rig.guest.mediator.start(DiskOp::Flush);
+    assert_eq!(
+        rig.watch(|rig| rig.hba.clock.advance(Duration::from_secs(5))),
+        DONE
+    );
+}
+
+#[test]
 fn a_hung_disk_is_reset_and_the_port_given_back() {
     let mut rig = hung_for(31);
     assert_eq!(rig.wait(), Poll::Ready(Err(DiskError::Timeout)));
@@ -61,6 +72,19 @@ fn a_hung_disk_is_reset_and_the_port_given_back() {
 }
 
 #[test]
+fn our_reset_does_not_turn_on_a_cache_that_the_guest_turned_off() {
+    let mut rig = Rig::new();
+    rig.pass(Fis::set_write_cache(false));
+    rig.hba.drive(ROOT).forgetful = true;
+    rig.hba.drive(ROOT).fault = Some(Fault::Hang);
+    rig.lend();
+    rig.hba.clock.advance(Duration::from_secs(31));
+    assert_eq!(rig.poll(), Poll::Pending);
+    assert_eq!(rig.wait(), Poll::Ready(Err(DiskError::Timeout)));
+    assert!(!rig.hba.drive(ROOT).medium.is_caching());
+}
+
+#[test]
 fn held_commands_outlive_our_reset() {
     let mut rig = hung_for(31);
     rig.guest.issue(3, queued_read(3, 10), SECTOR);
@@ -68,7 +92,7 @@ fn held_commands_outlive_our_reset() {
     rig.decide(3, Verdict::Pass);
     rig.hba.step();
     assert_eq!(rig.guest.acknowledge(), IS_SDBS);
-    assert_eq!(rig.commands(), [(READ_QUEUED, 10)]);
+    assert_eq!(rig.commands(), [(CHECK_POWER_MODE, 0), (READ_QUEUED, 10)]);
 }
 
 #[test]

@@ -5,9 +5,9 @@ use std::time::Duration;
 use lostwax_hal::{Access, DiskOp, Ticket, Verdict};
 
 use super::{DONE, Rig, SECTOR, queued_read, read, sectors};
-use lostwax_sim::ahci::drive::Fis;
 use lostwax_sim::ahci::guest::ROOT;
 use lostwax_sim::ahci::regs::*;
+use lostwax_sim::ata::Fis;
 use lostwax_sim::gate::Event;
 
 const A_WHILE: Duration = Duration::from_secs(5);

@@ -3,9 +3,9 @@
 use lostwax_hal::{NotGuestMemory, Verdict};
 
 use super::{Rig, SECTOR, queued_read, read};
-use lostwax_sim::ahci::drive::*;
 use lostwax_sim::ahci::guest::{DATA, ROOT};
 use lostwax_sim::ahci::regs::*;
+use lostwax_sim::ata::*;
 use lostwax_sim::pattern;
 use lostwax_sim::ram::RAM_BYTES;
 
@@ -81,6 +81,7 @@ fn a_failed_command_ends_in_a_disk_error_that_the_guest_recovers_from() {
 
         rig.guest.restart();
         assert_eq!(as_the_guest_wrote_it(rig.guest.header(5)), header);
+        rig.pass(Fis::command(READ_LOG_EXT, QUEUE_ERROR_LOG, 1));
         rig.assert_healthy();
     }
 }

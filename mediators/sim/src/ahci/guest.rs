@@ -3,9 +3,10 @@
 use lostwax_hal::Width;
 use lostwax_mediators::storage::{Busy, Mediator, Place};
 
-use super::drive::Fis;
 use super::hba::Hba;
 use super::regs::*;
+use crate::ata::Fis;
+use crate::ram::Ram;
 
 /// The mediated port.
 pub const ROOT: usize = 1;
@@ -102,19 +103,8 @@ impl Guest {
         status
     }
 
-    /// Fills a slot, for a transfer through `regions`, each an address and a length.
     pub fn prepare(&self, slot: u8, fis: Fis, regions: &[(u64, u32)]) {
-        let table = TABLES + 0x100 * u64::from(slot);
-        self.hba.ram.put(table, &fis.0);
-        for (n, &(address, bytes)) in (0..).zip(regions) {
-            let entry = [address, u64::from(bytes - 1) << 32].map(u64::to_le_bytes);
-            let at = table + 0x80 + 16 * n;
-            self.hba.ram.put(at, entry.as_flattened());
-        }
-        let flags = 5 | u64::from(fis.is_write()) << 6 | (regions.len() as u64) << 16;
-        let header = [flags, table].map(u64::to_le_bytes);
-        let at = header_address(slot);
-        self.hba.ram.put(at, header.as_flattened());
+        prepare(&self.hba.ram, slot, fis, regions);
     }
 
     pub fn issue(&mut self, slot: u8, fis: Fis, regions: &[(u64, u32)]) {
@@ -140,6 +130,21 @@ impl Guest {
         let registers = offsets.map(|n| (n, self.read_at(n)));
         registers.filter(|&(_, value)| value != 0).collect()
     }
+}
+
+/// Fills a slot, for a transfer through `regions`, each an address and a length.
+pub fn prepare(ram: &Ram, slot: u8, fis: Fis, regions: &[(u64, u32)]) {
+    let table = TABLES + 0x100 * u64::from(slot);
+    ram.put(table, &fis.0);
+    for (n, &(address, bytes)) in (0..).zip(regions) {
+        let entry = [address, u64::from(bytes - 1) << 32].map(u64::to_le_bytes);
+        let at = table + 0x80 + 16 * n;
+        ram.put(at, entry.as_flattened());
+    }
+    let flags = 5 | u64::from(fis.is_to_disk()) << 6 | (regions.len() as u64) << 16;
+    let header = [flags, table].map(u64::to_le_bytes);
+    let at = header_address(slot);
+    ram.put(at, header.as_flattened());
 }
 
 pub fn header_address(slot: u8) -> u64 {

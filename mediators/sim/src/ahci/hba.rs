@@ -7,9 +7,9 @@ use lostwax_hal::{Registers, Width, Window};
 use lostwax_mediators::PciId;
 use lostwax_mediators::storage::{self, Mediator};
 
-use super::drive::Drive;
 use super::port::Port;
 use super::regs::*;
+use crate::ata::Drive;
 use crate::clock::FakeClock;
 use crate::function::Function;
 use crate::ram::Ram;
@@ -75,11 +75,15 @@ impl Hba {
 
     pub fn probe(&self) -> Vec<Box<dyn Mediator>> {
         let probe = storage::driver_for(ICH9).expect("a driver for AHCI");
-        self.state.borrow_mut().free_running = true;
+        self.set_free_running(true);
         let function = Function::default().with(Window::Bar(5), self.clone());
         let disks = probe(&function, self.ram.clone(), self.clock.clone());
-        self.state.borrow_mut().free_running = false;
+        self.set_free_running(false);
         disks
+    }
+
+    pub fn set_free_running(&self, on: bool) {
+        self.state.borrow_mut().free_running = on;
     }
 
     pub fn step(&self) {

@@ -3,8 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::drive::{Drive, Fault, Fis, IDENTIFY, READ_SECTORS_EXT};
+use fastrand::Rng;
+
 use super::regs::*;
+use crate::ata::{Drive, Fault, Fis, Path};
 use crate::number;
 use crate::ram::Ram;
 
@@ -102,6 +104,17 @@ impl Port {
         }
     }
 
+    /// Queued commands may end in any order.
+    pub fn reorder(&mut self, random: &mut Rng) {
+        if self
+            .running
+            .iter()
+            .all(|command| command.fis.tag().is_some())
+        {
+            random.shuffle(self.running.make_contiguous());
+        }
+    }
+
     fn write_command(&mut self, old: u32, new: u32) {
         let (rising, falling) = (new & !old, old & !new);
         if rising & CMD_ST != 0 {
@@ -144,7 +157,7 @@ impl Port {
         let Some(drive) = &mut self.drive else {
             return self.set(TFD, 0x7F);
         };
-        drive.fault = None;
+        drive.reset();
         let signature = drive.signature;
         self.set(SIG, signature);
         self.set(SSTS, SSTS_ACTIVE);
@@ -170,7 +183,7 @@ impl Port {
         let mut others = self.running.iter();
         let alike = others.all(|other| other.fis.tag().is_some() == queued);
         self.rule(alike, "queued and non-queued commands were mixed");
-        let direction = command.to_disk == command.fis.is_write();
+        let direction = command.to_disk == command.fis.is_to_disk();
         self.rule(direction, "the header's direction is not the command's");
         if let Some(tag) = command.fis.tag() {
             self.rule(tag == slot, "a tag is not its slot's number");
@@ -227,8 +240,10 @@ impl Port {
         }
         self.store(command.header + 4, &(moved as u32).to_le_bytes());
         self.lower(CI, 1 << command.slot);
-        match command.fis.opcode() {
-            IDENTIFY | READ_SECTORS_EXT => self.receive_fis(0x20, 0x5F, TFD_READY, IS_PSS),
+        match command.fis.path() {
+            Path::Pio | Path::PioMultiple if !command.to_disk => {
+                self.receive_fis(0x20, 0x5F, TFD_READY, IS_PSS)
+            }
             _ => self.receive_fis(0x40, 0x34, TFD_READY, IS_DHRS),
         }
     }

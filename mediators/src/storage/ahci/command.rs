@@ -1,11 +1,9 @@
 //! Commands as they lie in memory (AHCI 1.3.1, 4.2): the guest's to read, and ours to write.
 
-use core::ops::Range;
-
-use lostwax_hal::{DmaBuffer, GuestMemory, GuestPhys, HostPhys, NotGuestMemory, Payload};
+use lostwax_hal::{DmaBuffer, GuestMemory, GuestPhys, HostPhys, Payload};
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::storage::ata::{Lba, Taskfile};
+use crate::storage::ata::{Lba, Region, Scattered, Taskfile};
 
 /// A slot of the command list.
 pub const HEADER_STRIDE: u64 = 32;
@@ -125,11 +123,11 @@ pub fn write_table(
     offset: usize,
     taskfile: Taskfile,
     to_disk: bool,
-    regions: impl Iterator<Item = (HostPhys, usize)>,
+    regions: &[(HostPhys, usize)],
 ) -> Header {
     memory.store(offset, Fis::new(taskfile));
     let mut descriptors = 0;
-    for (HostPhys(address), bytes) in regions {
+    for &(HostPhys(address), bytes) in regions {
         let descriptor = Descriptor {
             address,
             reserved: 0,
@@ -149,51 +147,14 @@ pub fn write_table(
 }
 
 /// The buffers that a guest command's descriptors name.
-pub struct GuestBuffers<'a, M> {
-    pub memory: &'a M,
-    pub header: Header,
-}
-
-impl<M: GuestMemory> GuestBuffers<'_, M> {
-    /// Visits the pieces of `length` bytes from offset `at` of the transfer, each with its place
-    /// in those bytes. The walk is bounded by the header's 16-bit count.
-    fn walk(
-        &self,
-        mut at: u64,
-        length: usize,
-        mut visit: impl FnMut(GuestPhys, Range<usize>) -> Result<(), NotGuestMemory>,
-    ) -> Result<(), NotGuestMemory> {
-        let mut done = 0;
-        for index in 0..usize::from(self.header.descriptors) {
-            let offset = DESCRIPTORS_OFFSET + index * size_of::<Descriptor>();
-            let address = self.header.table().plus(offset as u64);
-            let descriptor: Descriptor = self.memory.load(address)?;
-            let bytes = u64::from(descriptor.last_byte & 0x3F_FFFF) + 1;
-            if at >= bytes {
-                at -= bytes;
-                continue;
-            }
-            let end = length.min(done + (bytes - at) as usize);
-            visit(GuestPhys(descriptor.address).plus(at), done..end)?;
-            (at, done) = (0, end);
-            if done == length {
-                return Ok(());
-            }
-        }
-        Err(NotGuestMemory)
-    }
-}
-
-impl<M: GuestMemory> Payload for GuestBuffers<'_, M> {
-    fn read(&self, at: u64, into: &mut [u8]) -> Result<(), NotGuestMemory> {
-        self.walk(at, into.len(), |address, range| {
-            self.memory.read(address, &mut into[range])
+pub fn buffers(memory: &impl GuestMemory, header: Header) -> impl Payload {
+    let regions = (0..usize::from(header.descriptors)).map(move |index| {
+        let offset = DESCRIPTORS_OFFSET + index * size_of::<Descriptor>();
+        let descriptor: Descriptor = memory.load(header.table().plus(offset as u64))?;
+        Ok(Region {
+            address: GuestPhys(descriptor.address),
+            bytes: u64::from(descriptor.last_byte & 0x3F_FFFF) + 1,
         })
-    }
-
-    fn write(&self, at: u64, from: &[u8]) -> Result<(), NotGuestMemory> {
-        self.walk(at, from.len(), |address, range| {
-            self.memory.write(address, &from[range])
-        })
-    }
+    });
+    Scattered { memory, regions }
 }

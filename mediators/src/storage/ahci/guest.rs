@@ -8,8 +8,9 @@ use alloc::vec::Vec;
 use lostwax_hal::{Clock, Gate, GuestMemory, Registers, Window};
 
 use super::loan::GuestState;
-use super::regs::{self, Command, HostControl, Interrupts, Link};
+use super::regs::{self, Command, HostControl, Interrupts, Link, TaskFile};
 use super::{Ahci, Own};
+use crate::storage::ata::SETTLE;
 use crate::storage::{Busy, Mediator, Place};
 
 // Offsets alone, since only they can be matched on.
@@ -39,7 +40,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Mediator for Ahci<R, M, C> {
     fn guest_read(&mut self, place: Place) -> Result<u32, Busy> {
         let value = self.value(place.offset / 4 * 4);
         // After the read, so that the guest never hears of a completion before its header is back.
-        self.retire_stand_ins();
+        self.follow_completions();
         Ok(value >> (8 * (place.offset % 4)) & place.width.mask())
     }
 
@@ -50,13 +51,13 @@ impl<R: Registers, M: GuestMemory, C: Clock> Mediator for Ahci<R, M, C> {
             true => value & lanes,
             false => value & lanes | self.value(offset) & !lanes,
         };
-        self.retire_stand_ins();
+        self.follow_completions();
         match self.within_port(offset) {
             Some(register) => self.write_port(register, value)?,
             None if offset == HOST_CONTROL => self.write_host_control(value)?,
             None => self.port.registers.write(offset, value),
         }
-        self.retire_stand_ins();
+        self.follow_completions();
         Ok(())
     }
 
@@ -70,7 +71,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Mediator for Ahci<R, M, C> {
     }
 
     fn release(&mut self, gate: &mut dyn Gate) {
-        self.retire_stand_ins();
+        self.follow_completions();
         self.release_held(gate);
     }
 
@@ -161,6 +162,8 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
         match register {
             COMMAND if !command.contains(Command::START) => {
                 self.doorbells.withdraw();
+                self.enabling_cache = None;
+                self.await_recovery();
                 self.guest_task_file
                     .take_if(|_| command.contains(Command::LIST_OVERRIDE));
             }
@@ -171,10 +174,27 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
             COMMAND | COMMAND_LIST..=RECEIVED_FIS_HIGH => {}
             // The guest is starting to recover from an error.
             INTERRUPTS
-                if value & self.port.read(regs::INTERRUPTS) & Interrupts::FATAL.bits() != 0 => {}
+                if value & self.port.read(regs::INTERRUPTS) & Interrupts::FATAL.bits() != 0 =>
+            {
+                self.await_recovery();
+            }
             _ => return,
         }
         self.unsettle();
+    }
+
+    /// The guest is about to wipe out a sign of an error, if there is one.
+    fn await_recovery(&mut self) {
+        if self.last_was_queued && self.has_failed() {
+            self.recovering_until = self.clock.now() + SETTLE;
+        }
+    }
+
+    fn has_failed(&self) -> bool {
+        self.port
+            .get(regs::INTERRUPTS)
+            .intersects(Interrupts::FATAL)
+            || self.port.get(regs::TASK_FILE).contains(TaskFile::ERROR)
     }
 
     fn write_host_control(&mut self, value: u32) -> Result<(), Busy> {
@@ -191,10 +211,16 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
         Ok(())
     }
 
-    fn retire_stand_ins(&mut self) {
-        if !self.stand_ins.is_empty() && self.usable {
-            let busy = self.lent().map_or_else(|| self.busy_slots(), |_| 0);
-            self.stand_ins.retire(&self.guest, busy);
+    /// Catches up with the commands that have ended.
+    pub(super) fn follow_completions(&mut self) {
+        if !self.usable || (self.stand_ins.is_empty() && self.enabling_cache.is_none()) {
+            return;
+        }
+        let busy = self.lent().map_or_else(|| self.busy_slots(), |_| 0);
+        self.stand_ins.retire(&self.guest, busy);
+        let ended = self.enabling_cache.take_if(|slot| busy >> *slot & 1 == 0);
+        if ended.is_some() && !self.has_failed() {
+            self.drive.cache_came_on();
         }
     }
 }

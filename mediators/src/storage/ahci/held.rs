@@ -4,23 +4,29 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use lostwax_hal::{
-    Access, Clock, Gate, GuestMemory, GuestPhys, NotGuestMemory, Registers, Ticket, Verdict,
+    Clock, Gate, GuestMemory, GuestPhys, NotGuestMemory, Registers, Ticket, Verdict,
 };
 
-use super::command::{Fis, GuestBuffers, HEADER_STRIDE, Header, Request};
+use super::command::{self, Fis, HEADER_STRIDE, Header, Request};
 use super::{Ahci, Own, regs};
-use crate::storage::ata::{Effect, Lba, Protocol, Taskfile, WriteCache};
+use crate::storage::ata::{Effect, Lba, Petition, Protocol, Taskfile};
 
 /// A command that the guest has issued and the controller has not seen.
-#[derive(Clone, Copy)]
 pub(super) struct Held {
     slot: u8,
     address: GuestPhys,
     header: Header,
-    protocol: Protocol,
-    effect: Effect,
+    /// All zeros, for a FIS that is not a command.
+    taskfile: Taskfile,
+    petition: Petition,
     /// Whether the disk is held in reset after this.
     resets: bool,
+}
+
+impl Held {
+    fn is_queued(&self) -> bool {
+        matches!(self.taskfile.protocol(), Protocol::Queued { .. })
+    }
 }
 
 /// The guest's doorbells that we have not rung.
@@ -64,17 +70,17 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
             gate.cancel(Ticket(slot.into()));
         }
         let mut next = 0;
-        while let Some(&held) = self.doorbells.held.get(next) {
+        while let Some(held) = self.doorbells.held.get(next) {
             // Queued commands may overtake each other. All others run in the order of issue.
-            let queued = matches!(held.protocol, Protocol::Queued { .. });
+            let queued = held.is_queued();
             if !queued && next > 0 {
                 return;
             }
-            match self.judge(&held, gate) {
+            match self.judge(next, gate) {
                 Verdict::Hold if queued => next += 1,
                 Verdict::Hold => return,
                 verdict => {
-                    self.doorbells.held.remove(next);
+                    let held = self.doorbells.held.remove(next);
                     self.dispatch(held, verdict);
                 }
             }
@@ -83,44 +89,35 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
 
     fn interpret(&self, slot: u8, address: GuestPhys) -> Result<Held, NotGuestMemory> {
         let header: Header = self.guest.load(address)?;
-        let (protocol, effect, resets) = match self.guest.load::<Fis>(header.table())?.request() {
-            Request::Command(task) => (task.protocol(), task.effect(self.info.sector_bytes), false),
-            Request::Control { reset } => (Protocol::Plain, Effect::Harmless, reset),
-            Request::Other => (Protocol::Plain, Effect::Unknown, false),
+        let (taskfile, effect, resets) = match self.guest.load::<Fis>(header.table())?.request() {
+            Request::Command(task) => (task, task.effect(self.drive.info.sector_bytes), false),
+            Request::Control { reset } => (Taskfile::default(), Effect::Harmless, reset),
+            Request::Other => (Taskfile::default(), Effect::Unknown, false),
         };
         Ok(Held {
             slot,
             address,
             header,
-            protocol,
-            effect,
+            taskfile,
+            petition: Petition::new(effect),
             resets,
         })
     }
 
-    fn judge(&self, held: &Held, gate: &mut dyn Gate) -> Verdict {
-        let access = match (&self.own, held.effect) {
+    fn judge(&mut self, index: usize, gate: &mut dyn Gate) -> Verdict {
+        let held = &mut self.doorbells.held[index];
+        match self.own {
             // The doorbell would be lost.
-            _ if !self.usable => return Verdict::Hold,
-            (Own::Lent(_), _) => return Verdict::Hold,
-            // Our own command may be waiting for the guest to finish a reset with these.
-            (_, Effect::Harmless | Effect::SetWriteCache(true)) => return Verdict::Pass,
-            (Own::Waiting, _) => return Verdict::Hold,
-            // Passing it on could unmap a chunk while it is being filled, or the fill map.
-            (_, Effect::Trim) => return Verdict::Served,
-            (_, Effect::Unknown) => return Verdict::Fail,
-            (_, Effect::Flush | Effect::SpinDown | Effect::SetWriteCache(false)) => Access::Flush,
-            (_, Effect::Read(span)) => Access::Read(span),
-            (_, Effect::Write { span, fua }) => Access::Write {
-                span,
-                durable: fua || self.write_cache != WriteCache::On,
-            },
-        };
-        let buffers = GuestBuffers {
-            memory: &self.guest,
-            header: held.header,
-        };
-        gate.admit(Ticket(held.slot.into()), access, &buffers)
+            _ if !self.usable => Verdict::Hold,
+            Own::Lent(_) => Verdict::Hold,
+            // Our own command may be waiting for the guest to finish a reset with the others.
+            Own::Waiting(_) if held.petition.needs_gate() => Verdict::Hold,
+            _ => {
+                let buffers = command::buffers(&self.guest, held.header);
+                held.petition
+                    .judge(&self.drive, Ticket(held.slot.into()), &buffers, gate)
+            }
+        }
     }
 
     fn dispatch(&mut self, held: Held, verdict: Verdict) {
@@ -130,9 +127,10 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
             return;
         }
         self.guest_task_file = None;
+        self.last_was_queued = held.is_queued();
         let bit = 1 << held.slot;
         // The tag is the slot's number (5.3.2.1), but a careless driver is not worth a hang.
-        let active = match held.protocol {
+        let active = match held.taskfile.protocol() {
             Protocol::Queued { tag } => self.doorbells.active & (bit | 1 << tag),
             _ => self.doorbells.active & bit,
         };
@@ -150,26 +148,26 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
             self.disk_was_reset();
         }
         self.in_software_reset = held.resets;
-        match held.effect {
-            Effect::SetWriteCache(on) if self.write_cache != WriteCache::Absent => {
-                self.write_cache = if on { WriteCache::On } else { WriteCache::Off };
-            }
-            Effect::SpinDown => self.unsettle(),
-            Effect::Read(_) | Effect::Write { .. } => self.settled_at = Duration::ZERO,
-            _ => {}
+        if held.taskfile.reads_queue_error_log() {
+            self.recovering_until = Duration::ZERO;
         }
+        let effect = held.petition.effect;
+        if let Effect::SetWriteCache(on) = effect {
+            self.enabling_cache = on.then_some(held.slot);
+        }
+        self.drive.was_given(effect, &self.clock);
     }
 
     fn substitute(&mut self, held: &Held, verdict: Verdict) -> Result<(), NotGuestMemory> {
         let lba = match verdict {
             Verdict::Served => Lba(0),
-            _ => Lba(self.info.bytes / u64::from(self.info.sector_bytes)),
+            _ => self.drive.lba(self.drive.info.bytes),
         };
         let mut finished = held.header;
-        if let Effect::Read(span) | Effect::Write { span, .. } = held.effect {
+        if let Effect::Read(span) | Effect::Write { span, .. } = held.petition.effect {
             finished.transferred = span.length as u32;
         }
-        let read = Taskfile::read(held.protocol, lba, 1);
+        let read = Taskfile::read(held.taskfile.protocol(), lba, 1);
         self.stand_ins
             .install(&self.guest, held.slot, held.address, finished, read)
     }

@@ -8,29 +8,23 @@ mod regs;
 mod stand_in;
 
 use alloc::boxed::Box;
+use alloc::vec;
 use alloc::vec::Vec;
-use core::iter;
 use core::task::{Poll, ready};
 use core::time::Duration;
 
 use lostwax_hal::{
-    Attachment, Clock, Disk, DiskError, DiskInfo, DiskOp, DmaBuffer, GuestMemory, MAX_ZERO_BYTES,
-    PciFunction, Registers, Span, TRANSFER_BYTES, Window,
+    Attachment, Clock, Disk, DiskError, DiskInfo, DiskOp, DmaBuffer, GuestMemory, PciFunction,
+    Registers, Window,
 };
 
 use super::Mediator;
-use super::ata::{self, IDENTIFY_BYTES, Lba, Protocol, Taskfile, WriteCache};
+use super::ata::{Drive, IDENTIFY_BYTES, Identity, Taskfile, Transfer};
 use crate::register::Block;
 use held::Doorbells;
 use loan::{Loan, OwnMemory};
 use regs::{HostControl, Interrupts};
 use stand_in::StandIns;
-
-/// A guest that has left the port's set-up alone for this long is not in the middle of changing it.
-const SETTLE: Duration = Duration::from_secs(2);
-
-/// Every descriptor of a zeroing write names the same zeros.
-const ZEROS_BYTES: usize = MAX_ZERO_BYTES as usize / loan::MAX_REGIONS;
 
 const WINDOW: Window = Window::Bar(5);
 
@@ -50,7 +44,7 @@ where
 enum Own {
     Idle,
     /// For the guest's commands in flight to end.
-    Waiting,
+    Waiting(Transfer),
     Lent(Loan),
 }
 
@@ -59,10 +53,7 @@ pub struct Ahci<R, M, C> {
     number: u8,
     guest: M,
     clock: C,
-    info: DiskInfo,
-    write_cache: WriteCache,
-    /// What a reset may set it back to.
-    initial_write_cache: WriteCache,
+    drive: Drive,
 
     doorbells: Doorbells,
     stand_ins: StandIns,
@@ -71,12 +62,15 @@ pub struct Ahci<R, M, C> {
     /// Whether the controller's PCI configuration lets us use it.
     usable: bool,
     in_software_reset: bool,
-    settled_at: Duration,
+    /// The slot of a command that turns the write cache on, unless it fails.
+    enabling_cache: Option<u8>,
+    /// Until when we leave the disk to a guest that is recovering from an error. After an error in
+    /// its queue, a disk aborts every command until its log has been read (SATA 3.2, 13.6.4.4).
+    recovering_until: Duration,
+    last_was_queued: bool,
 
     own: Own,
     own_memory: OwnMemory,
-    /// The transfer buffer and then the zeros. Made on first use: most disks are only probed.
-    data: Option<DmaBuffer>,
 }
 
 impl<R: Registers + Clone, M: GuestMemory + Clone, C: Clock + Clone> Ahci<R, M, C> {
@@ -101,15 +95,18 @@ impl<R: Registers + Clone, M: GuestMemory + Clone, C: Clock + Clone> Ahci<R, M, 
 
         let mut own_memory = OwnMemory::new();
         let mut answer = DmaBuffer::new(IDENTIFY_BYTES);
-        let region = iter::once((answer.address(0), IDENTIFY_BYTES));
-        own_memory.prepare(Taskfile::identify(), false, region);
-        let mut loan = Loan::begin(&port, clock.now());
+        let identify = Transfer {
+            regions: vec![(answer.address(0), IDENTIFY_BYTES)],
+            ..Taskfile::identify().into()
+        };
+        let tidying = Taskfile::check_power_mode();
+        let mut loan = Loan::begin(&port, &mut own_memory, &identify, tidying, clock.now());
         loop {
             if let Poll::Ready(result) = loan.poll(&port, &own_memory, clock.now()) {
                 break result.ok()?;
             }
         }
-        let (info, write_cache) = ata::parse_identity(
+        let identity = Identity::parse(
             answer.bytes(0, IDENTIFY_BYTES),
             Attachment::Sata { port: number },
         )?;
@@ -118,34 +115,32 @@ impl<R: Registers + Clone, M: GuestMemory + Clone, C: Clock + Clone> Ahci<R, M, 
             number,
             guest,
             clock,
-            stand_ins: StandIns::new(info.sector_bytes),
-            info,
-            write_cache,
-            initial_write_cache: write_cache,
+            stand_ins: StandIns::new(identity.info.sector_bytes),
+            drive: Drive::new(identity),
             guest_task_file: None,
             doorbells: Doorbells::default(),
             usable: true,
             in_software_reset: false,
-            settled_at: Duration::ZERO,
+            enabling_cache: None,
+            recovering_until: Duration::ZERO,
+            last_was_queued: false,
             own: Own::Idle,
             own_memory,
-            data: None,
         })
     }
 }
 
 impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
     fn unsettle(&mut self) {
-        self.settled_at = self.clock.now() + SETTLE;
+        self.drive.unsettle(self.clock.now());
     }
 
     fn disk_was_reset(&mut self) {
         self.in_software_reset = false;
         self.guest_task_file = None;
-        // Whether the disk keeps its settings is unknown, and only `Off` is safe either way.
-        if self.initial_write_cache == WriteCache::Off {
-            self.write_cache = WriteCache::Off;
-        }
+        self.enabling_cache = None;
+        self.recovering_until = Duration::ZERO;
+        self.drive.was_reset();
     }
 
     /// The issue register first: a queued command leaves it only after entering the other.
@@ -153,12 +148,13 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
         self.port.read(regs::ISSUED) | self.port.read(regs::ACTIVE)
     }
 
-    fn can_borrow(&self) -> bool {
+    fn can_borrow(&self, now: Duration) -> bool {
+        if !self.usable || self.in_software_reset || now < self.recovering_until {
+            return false;
+        }
         let host = self.port.registers.read(regs::HOST_CONTROL.offset);
         let host = HostControl::from_bits_retain(host);
-        self.usable
-            && !self.in_software_reset
-            && host.contains(HostControl::AHCI_ENABLE)
+        host.contains(HostControl::AHCI_ENABLE)
             && !host.contains(HostControl::RESET)
             && self.busy_slots() == 0
             && !self
@@ -169,75 +165,50 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
             && loan::is_ready(&self.port)
     }
 
-    fn data(&mut self) -> &mut DmaBuffer {
-        self.data
-            .get_or_insert_with(|| DmaBuffer::new(TRANSFER_BYTES + ZEROS_BYTES))
-    }
-
-    fn sectors(&self, span: Span) -> (Lba, u16) {
-        let sector_bytes = u64::from(self.info.sector_bytes);
-        let count = (span.length / sector_bytes) as u16;
-        (Lba(span.offset / sector_bytes), count)
+    fn lend(&mut self, now: Duration) {
+        if let Own::Waiting(transfer) = &self.own {
+            self.guest_task_file
+                .get_or_insert(self.port.read(regs::TASK_FILE));
+            let (memory, tidying) = (&mut self.own_memory, self.drive.tidying());
+            self.own = Own::Lent(Loan::begin(&self.port, memory, transfer, tidying, now));
+        }
     }
 }
 
 impl<R: Registers, M: GuestMemory, C: Clock> Disk for Ahci<R, M, C> {
     fn info(&self) -> &DiskInfo {
-        &self.info
+        &self.drive.info
     }
 
     fn buffer(&mut self) -> &mut [u8] {
-        self.data().bytes(0, TRANSFER_BYTES)
+        self.drive.buffer()
     }
 
     fn is_available(&self) -> bool {
-        self.usable && !self.in_software_reset && self.clock.now() >= self.settled_at
+        self.usable && !self.in_software_reset && self.drive.is_settled(self.clock.now())
     }
 
     fn start(&mut self, op: DiskOp) {
-        let (taskfile, length) = match op {
-            DiskOp::Flush => (Taskfile::flush(), 0),
-            DiskOp::Read(span) => {
-                let (lba, count) = self.sectors(span);
-                (Taskfile::read(Protocol::Plain, lba, count), span.length)
-            }
-            DiskOp::Write(span) | DiskOp::Zero(span) => {
-                let (lba, count) = self.sectors(span);
-                (Taskfile::write(lba, count), span.length)
-            }
-        };
-        let (offset, region_bytes, limit) = match op {
-            DiskOp::Zero(_) => (TRANSFER_BYTES, ZEROS_BYTES, MAX_ZERO_BYTES as usize),
-            _ => (0, TRANSFER_BYTES, TRANSFER_BYTES),
-        };
-        let length = length as usize;
-        assert!(length <= limit, "a transfer longer than its buffer");
-        let address = self.data().address(offset);
-        let regions = (0..length).step_by(region_bytes);
-        let regions = regions.map(|done| (address, region_bytes.min(length - done)));
-        let to_disk = matches!(op, DiskOp::Write(_) | DiskOp::Zero(_));
-        self.own_memory.prepare(taskfile, to_disk, regions);
-        self.own = Own::Waiting;
+        self.own = Own::Waiting(self.drive.plan(op));
     }
 
     fn poll(&mut self) -> Poll<Result<(), DiskError>> {
         let now = self.clock.now();
-        if matches!(self.own, Own::Waiting) && self.can_borrow() {
-            self.guest_task_file
-                .get_or_insert(self.port.read(regs::TASK_FILE));
-            self.own = Own::Lent(Loan::begin(&self.port, now));
+        if matches!(self.own, Own::Waiting(_)) && self.can_borrow(now) {
+            self.follow_completions();
+            self.lend(now);
         }
         let Own::Lent(loan) = &mut self.own else {
             return Poll::Pending;
         };
         let result = ready!(loan.poll(&self.port, &self.own_memory, now));
-        self.own = Own::Idle;
-        // Our recovery may have reset the disk, and may have failed to bring it back.
-        if result.is_err() {
-            let task_file = self.guest_task_file.filter(|_| loan::is_ready(&self.port));
-            self.disk_was_reset();
-            self.guest_task_file = task_file;
+        if loan.has_reset {
+            self.drive.was_reset();
+            // The reset may have failed to bring the disk back.
+            self.guest_task_file
+                .take_if(|_| !loan::is_ready(&self.port));
         }
+        self.own = Own::Idle;
         Poll::Ready(result)
     }
 }

@@ -5,7 +5,6 @@
 //! as it would have the guest's. To fail the command, the stand-in reads past the disk's end.
 
 use alloc::vec::Vec;
-use core::iter;
 
 use lostwax_hal::{DmaBuffer, GuestMemory, GuestPhys, NotGuestMemory};
 
@@ -53,9 +52,9 @@ impl StandIns {
         finished: Header,
         read: Taskfile,
     ) -> Result<(), NotGuestMemory> {
-        let sink = iter::once((self.memory.address(SINK_OFFSET), self.sector_bytes as usize));
+        let sink = [(self.memory.address(SINK_OFFSET), self.sector_bytes as usize)];
         let table = usize::from(slot) * TABLE_BYTES;
-        let ours = command::write_table(&mut self.memory, table, read, false, sink);
+        let ours = command::write_table(&mut self.memory, table, read, false, &sink);
         guest.write(address, ours.words().map(u64::to_le_bytes).as_flattened())?;
         self.swaps.retain(|swap| swap.slot != slot);
         self.swaps.push(Swap {
