@@ -84,7 +84,7 @@ pub struct Fragment<'a> {
     total_bytes: u32,
     index: u8,
     #[serde(serialize_with = "in_one_copy")]
-    bytes: &'a [u8],
+    pub(crate) bytes: &'a [u8],
 }
 
 fn in_one_copy<S: Serializer>(bytes: &&[u8], serializer: S) -> Result<S::Ok, S::Error> {

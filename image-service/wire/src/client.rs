@@ -6,6 +6,7 @@ use core::time::Duration;
 
 use crate::blob::Assembly;
 use crate::congestion::Congestion;
+use crate::path_mtu::PathMtu;
 use crate::{
     Blob, Credentials, Fetch, Hello, Key, MAX_TEXT_BYTES, MIN_DATAGRAM_BYTES, Message, Object,
     Packet, Rejection, Reply, Request, Response, Session, Tag,
@@ -43,6 +44,7 @@ struct Pending {
     tag: Tag,
     work: Work,
     attempts: u32,
+    first_sent: Duration,
     sent: Duration,
     due: Duration,
     /// Since when it has waited with nothing to show.
@@ -59,7 +61,8 @@ pub struct Client {
     credentials: Credentials,
     seed: Key,
     handshakes: u64,
-    fragment_bytes: u16,
+    link: Link,
+    path: PathMtu,
     session: Option<Session>,
     /// A handshake under way. The old session is used until it succeeds, so a forged rejection
     /// costs nothing.
@@ -80,7 +83,8 @@ impl Client {
             credentials,
             seed,
             handshakes: 0,
-            fragment_bytes: Fetch::fragment_bytes_for(link.datagram_bytes.max(MIN_DATAGRAM_BYTES)),
+            link,
+            path: PathMtu::new(link.datagram_bytes),
             session: None,
             hello: None,
             hello_due: Duration::ZERO,
@@ -113,7 +117,7 @@ impl Client {
         self.push(Work::Fetch(Assembly::new(Fetch {
             object,
             wanted: u64::MAX,
-            fragment_bytes: self.fragment_bytes,
+            fragment_bytes: self.path.fragment_bytes(),
             urgent,
         })));
     }
@@ -153,16 +157,25 @@ impl Client {
         let session = self.session.as_mut()?;
         let pending = self.pending.iter_mut().find(|pending| pending.due <= now)?;
         let fetch;
-        let body = match &pending.work {
-            Work::Call(request) => request,
+        let body = match &mut pending.work {
+            Work::Call(request) => &*request,
             Work::Fetch(assembly) => {
                 if pending.attempts > 0 && !pending.refused {
                     self.congestion.lost(pending.sent, now);
+                    if let Some(short) = self.path.shorten(assembly.fetch, pending.attempts, now) {
+                        *assembly = Assembly::new(short);
+                        // A late fragment of the old length must not be taken for a new one.
+                        self.last_tag.0 += 1;
+                        pending.tag = self.last_tag;
+                    }
                 }
                 fetch = Request::Fetch(assembly.fetch);
                 &fetch
             }
         };
+        if pending.attempts == 0 {
+            pending.first_sent = now;
+        }
         pending.attempts = pending.attempts.saturating_add(1);
         pending.sent = now;
         pending.due = now + self.congestion.timeout(pending.attempts);
@@ -200,6 +213,7 @@ impl Client {
             tag: self.last_tag,
             work,
             attempts: 0,
+            first_sent: Duration::ZERO,
             sent: Duration::ZERO,
             due: Duration::ZERO,
             since: None,
@@ -224,6 +238,9 @@ impl Client {
     }
 
     fn answered(&mut self, now: Duration, message: Message<Response<'_>>) -> Option<Event> {
+        if let Response::Fragment(fragment) = &message.body {
+            self.path.saw(fragment.bytes.len(), now);
+        }
         let at = self.pending.iter().position(|p| p.tag == message.tag)?;
         let pending = &mut self.pending[at];
         pending.since = Some(now);
@@ -239,6 +256,15 @@ impl Client {
                 // After a repeat there is no telling which request was answered (Karn's rule).
                 if pending.attempts == 1 {
                     self.congestion.delivered(now.saturating_sub(pending.sent));
+                }
+                if self
+                    .path
+                    .completed(&assembly.fetch, &blob, pending.first_sent, now)
+                {
+                    // The link holds no more datagrams for their being short.
+                    let fetches =
+                        self.link.max_fetches * MIN_DATAGRAM_BYTES / self.link.datagram_bytes;
+                    self.congestion = Congestion::new(fetches.max(1));
                 }
                 Event::Fetched(assembly.fetch.object, blob)
             }

@@ -27,6 +27,7 @@ mod heartbeat;
 mod identity;
 mod message;
 mod packet;
+mod path_mtu;
 mod profile;
 mod session;
 mod view;

@@ -6,6 +6,7 @@ mod fragments;
 mod golden;
 mod handshake;
 mod hostile;
+mod path_mtu;
 mod sealing;
 mod sim;
 mod view;

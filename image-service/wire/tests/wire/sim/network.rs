@@ -44,8 +44,12 @@ impl Network {
     pub const MAX_FETCHES: usize = 8;
 
     pub fn new(server: Server, seed: u64) -> Self {
+        Self::with_datagrams_of(MIN_DATAGRAM_BYTES, server, seed)
+    }
+
+    pub fn with_datagrams_of(datagram_bytes: usize, server: Server, seed: u64) -> Self {
         let link = Link {
-            datagram_bytes: MIN_DATAGRAM_BYTES,
+            datagram_bytes,
             max_fetches: Self::MAX_FETCHES,
         };
         Self {
