@@ -2,6 +2,7 @@
 
 use alloc::vec;
 use alloc::vec::Vec;
+use core::iter;
 use core::ops::RangeInclusive;
 
 use lostwax_hal::{GuestMemory, GuestPhys, NotGuestMemory};
@@ -21,6 +22,19 @@ pub struct Ecam {
     pub base: u64,
     pub segment: u16,
     pub buses: RangeInclusive<u8>,
+}
+
+/// An IOMMU, by the address of its registers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Iommu {
+    /// It is also this PCI function.
+    Amd {
+        registers: u64,
+        function: u16,
+    },
+    Intel {
+        registers: u64,
+    },
 }
 
 pub struct Tables<'a, M> {
@@ -78,6 +92,29 @@ impl<'a, M: GuestMemory> Tables<'a, M> {
         Ok(entries.iter().map(ecam).collect())
     }
 
+    /// From the IVRS (AMD IOMMU 3.07, 5.2) and the DMAR (VT-d 4.1, 8.3).
+    pub fn iommus(&self) -> Result<Vec<Iommu>, NotGuestMemory> {
+        let (ivrs, dmar) = (self.find(b"IVRS")?, self.find(b"DMAR")?);
+        let registers = |block: &[u8; 16]| u64::from_le_bytes(block.as_chunks().0[1]);
+        let amd = blocks(&ivrs).filter(|block| matches!(block[0], 0x10 | 0x11 | 0x40));
+        let amd = amd.map(|block| Iommu::Amd {
+            registers: registers(block),
+            function: u16::from_le_bytes([block[4], block[5]]),
+        });
+        let intel = blocks(&dmar).filter(|block| block[..2] == [0, 0]);
+        let intel = intel.map(|block| Iommu::Intel {
+            registers: registers(block),
+        });
+        let mut units = Vec::new();
+        // The IVRS describes each unit once in every format.
+        for unit in amd.chain(intel) {
+            if !units.contains(&unit) {
+                units.push(unit);
+            }
+        }
+        Ok(units)
+    }
+
     /// Keeps the OS from finding an IOMMU until its next boot, and says whether there was one.
     pub fn withhold_iommu(&self) -> Result<bool, NotGuestMemory> {
         let mut found = false;
@@ -99,6 +136,15 @@ impl<'a, M: GuestMemory> Tables<'a, M> {
             .find(|(signature, _)| signature == wanted);
         table.map_or(Ok(Vec::new()), |&(_, address)| body(self.memory, address))
     }
+}
+
+/// The starts of an IOMMU table's blocks. In both kinds, a block's length is its second word.
+fn blocks(table: &[u8]) -> impl Iterator<Item = &[u8; 16]> {
+    let rests = iter::successors(table.get(12..), |rest| {
+        let length = u16::from_le_bytes(*rest.get(2..)?.first_chunk()?);
+        rest.get(usize::from(length)..).filter(|_| length > 0)
+    });
+    rests.filter_map(|rest| rest.first_chunk())
 }
 
 fn body(memory: &impl GuestMemory, table: GuestPhys) -> Result<Vec<u8>, NotGuestMemory> {

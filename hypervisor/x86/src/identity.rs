@@ -2,6 +2,7 @@
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
+use core::sync::atomic::{Ordering, fence};
 
 use lostwax_hal::HostPhys;
 use x86_64::structures::paging::PageTableFlags as Flags;
@@ -58,7 +59,13 @@ impl IdentityMap {
         HostPhys(self.tables[&self.root].0[0].address())
     }
 
-    /// Changes how one page is mapped. No CPU may be using the map yet.
+    /// How many tables there are. One exception adds two at most, and they stay.
+    pub fn tables(&self) -> usize {
+        self.tables.len()
+    }
+
+    /// Changes how one page is mapped. CPUs may be using the map, and keep the old entry until
+    /// their TLBs are flushed.
     pub fn set(&mut self, page: u64, entry: Entry) {
         *self.entry(page, 1) = entry;
     }
@@ -84,6 +91,8 @@ impl IdentityMap {
             let mut entry = self.table(table)[slot];
             if entry.is_leaf(level) {
                 entry = self.adopt(PageTable::splitting(entry, level));
+                // A CPU that follows the new entry must find the table whole.
+                fence(Ordering::Release);
                 self.table(table)[slot] = entry;
             }
             table = HostPhys(entry.address());

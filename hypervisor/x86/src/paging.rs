@@ -2,6 +2,7 @@
 
 use lostwax_hal::{GuestMemory, GuestPhys, HostPhys, PAGE_BYTES};
 use x86_64::registers::control::{Cr0Flags, Cr4Flags, EferFlags};
+use x86_64::structures::idt::PageFaultErrorCode;
 use x86_64::structures::paging::PageTableFlags as Flags;
 
 use crate::state::GuestState;
@@ -78,25 +79,96 @@ pub fn levels(state: &GuestState) -> u32 {
     4 + u32::from(state.cr4.contains(Cr4Flags::L5_PAGING))
 }
 
+/// The fault that the guest's own tables give an access.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct PageFault {
+    pub linear: u64,
+    pub code: PageFaultErrorCode,
+}
+
+struct Mapping {
+    target: GuestPhys,
+    /// The rights that every level grants.
+    rights: Flags,
+    /// Where the leaf is. There is none with paging off.
+    leaf: Option<GuestPhys>,
+}
+
 /// Where a linear address of the guest lies, in any paging mode. Permissions are not checked.
 pub fn translate(state: &GuestState, memory: &impl GuestMemory, linear: u64) -> Option<GuestPhys> {
+    mapping(state, memory, linear).map(|mapping| mapping.target)
+}
+
+/// As [`translate`], for data that we move for the guest: the access must be allowed, and the page
+/// is marked as the CPU would mark it.
+pub fn touch(
+    state: &GuestState,
+    memory: &impl GuestMemory,
+    linear: u64,
+    write: bool,
+) -> Result<GuestPhys, PageFault> {
+    let user = state.cpl == 3;
+    let mut code = PageFaultErrorCode::empty();
+    code.set(PageFaultErrorCode::CAUSED_BY_WRITE, write);
+    code.set(PageFaultErrorCode::USER_MODE, user);
+    let mapping = mapping(state, memory, linear).ok_or(PageFault { linear, code })?;
+
+    let mut needed = Flags::empty();
+    needed.set(Flags::USER_ACCESSIBLE, user);
+    let protected = user || state.cr0.contains(Cr0Flags::WRITE_PROTECT);
+    needed.set(Flags::WRITABLE, write && protected);
+    if !mapping.rights.contains(needed) {
+        let code = code | PageFaultErrorCode::PROTECTION_VIOLATION;
+        return Err(PageFault { linear, code });
+    }
+    if let Some(GuestPhys(leaf)) = mapping.leaf {
+        let mut marks = Flags::ACCESSED;
+        marks.set(Flags::DIRTY, write);
+        // A 32-bit entry may be the upper half of its word.
+        let (word, marks) = (GuestPhys(leaf / 8 * 8), marks.bits() << (leaf % 8 * 8));
+        if let Ok(old) = memory.load::<u64>(word) {
+            // If another CPU has changed the entry, it has yet to flush this one's TLB.
+            let _ = memory.replace(word, old, old | marks);
+        }
+    }
+    Ok(mapping.target)
+}
+
+fn mapping(state: &GuestState, memory: &impl GuestMemory, linear: u64) -> Option<Mapping> {
     if !state.cr0.contains(Cr0Flags::PAGING) {
-        Some(GuestPhys(linear))
+        Some(Mapping {
+            target: GuestPhys(linear),
+            rights: Flags::all(),
+            leaf: None,
+        })
     } else if state.efer.contains(EferFlags::LONG_MODE_ACTIVE) {
         walk(memory, Entry(state.cr3).address(), levels(state), linear)
     } else if state.cr4.contains(Cr4Flags::PHYSICAL_ADDRESS_EXTENSION) {
-        walk(memory, state.cr3 & 0xFFFF_FFE0, 3, linear)
+        // The top level has four entries, and they carry no rights.
+        let top = GuestPhys(state.cr3 & 0xFFFF_FFE0).plus(8 * index(linear, 3) as u64);
+        walk(
+            memory,
+            present(Entry(memory.load(top).ok()?))?.address(),
+            2,
+            linear,
+        )
     } else {
         walk_legacy(state, memory, linear)
     }
 }
 
-fn walk(memory: &impl GuestMemory, mut table: u64, levels: u32, linear: u64) -> Option<GuestPhys> {
+fn walk(memory: &impl GuestMemory, mut table: u64, levels: u32, linear: u64) -> Option<Mapping> {
+    let mut rights = Flags::all();
     for level in (1..=levels).rev() {
         let address = GuestPhys(table).plus(8 * index(linear, level) as u64);
         let entry = present(Entry(memory.load(address).ok()?))?;
+        rights &= entry.flags();
         if entry.is_leaf(level) {
-            return Some(GuestPhys(entry.target(level, linear)));
+            return Some(Mapping {
+                target: GuestPhys(entry.target(level, linear)),
+                rights,
+                leaf: Some(address),
+            });
         }
         table = entry.address();
     }
@@ -104,20 +176,28 @@ fn walk(memory: &impl GuestMemory, mut table: u64, levels: u32, linear: u64) -> 
 }
 
 /// Two levels of 32-bit entries (APM 5.2).
-fn walk_legacy(state: &GuestState, memory: &impl GuestMemory, linear: u64) -> Option<GuestPhys> {
+fn walk_legacy(state: &GuestState, memory: &impl GuestMemory, linear: u64) -> Option<Mapping> {
     const LARGE: u64 = 4 << 20;
     let entry = |table: u64, index: u64| {
-        let entry: u32 = memory.load(GuestPhys(table + 4 * (index % 1024))).ok()?;
-        present(Entry(entry.into()))
+        let address = GuestPhys(table + 4 * (index % 1024));
+        let entry: u32 = memory.load(address).ok()?;
+        Some((present(Entry(entry.into()))?, Some(address)))
     };
-    let directory = entry(Entry(state.cr3).address(), linear / LARGE)?;
+    let (directory, leaf) = entry(Entry(state.cr3).address(), linear / LARGE)?;
     if directory.is_leaf(2) && state.cr4.contains(Cr4Flags::PAGE_SIZE_EXTENSION) {
-        return Some(GuestPhys(
-            directory.address() / LARGE * LARGE + linear % LARGE,
-        ));
+        let target = GuestPhys(directory.address() / LARGE * LARGE + linear % LARGE);
+        return Some(Mapping {
+            target,
+            rights: directory.flags(),
+            leaf,
+        });
     }
-    let page = entry(directory.address(), linear / PAGE)?;
-    Some(GuestPhys(page.target(1, linear)))
+    let (page, leaf) = entry(directory.address(), linear / PAGE)?;
+    Some(Mapping {
+        target: GuestPhys(page.target(1, linear)),
+        rights: directory.flags() & page.flags(),
+        leaf,
+    })
 }
 
 pub(crate) fn present(entry: Entry) -> Option<Entry> {

@@ -18,6 +18,8 @@ impl Gpr {
     pub const RDX: Self = Self(2);
     pub const RBX: Self = Self(3);
     pub const RSP: Self = Self(4);
+    pub const RSI: Self = Self(6);
+    pub const RDI: Self = Self(7);
 }
 
 /// A segment register with its hidden part.
@@ -136,9 +138,13 @@ impl GuestState {
     }
 
     pub fn linear_rip(&self) -> u64 {
+        self.linear(self.cs, self.rip)
+    }
+
+    pub fn linear(&self, segment: Segment, offset: u64) -> u64 {
         match self.bitness() {
-            64 => self.rip,
-            _ => self.cs.base.wrapping_add(self.rip) & 0xFFFF_FFFF,
+            64 => offset,
+            _ => segment.base.wrapping_add(offset) & 0xFFFF_FFFF,
         }
     }
 

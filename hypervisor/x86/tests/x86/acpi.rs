@@ -1,5 +1,5 @@
 use lostwax_hal::{GuestMemory, GuestPhys};
-use lostwax_x86::acpi::{Ecam, Tables};
+use lostwax_x86::acpi::{Ecam, Iommu, Tables};
 use lostwax_x86::ipi::ApicId;
 
 use crate::machine::Memory;
@@ -83,5 +83,39 @@ fn an_iommu_table_is_renamed_with_its_checksum_intact() {
     assert_eq!(
         Tables::new(&memory, RSDP).unwrap().withhold_iommu(),
         Ok(false)
+    );
+}
+
+#[test]
+fn iommus_are_found_once_each_in_both_vendors_tables() {
+    let base = 0xFED8_0000_u64.to_le_bytes();
+    let ivrs: [&[u8]; 7] = [
+        &[0; 12],
+        &[0x10, 0, 24, 0, 0x18, 0, 0x40, 0],
+        &base,
+        &[0; 8],
+        &[0x11, 0, 16, 0, 0x18, 0, 0x40, 0],
+        &base,
+        // A block of another kind, and of no length.
+        &[0x20, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12],
+    ];
+    let dmar: [&[u8]; 5] = [
+        &[0; 12],
+        &[1, 0, 16, 0, 0, 0, 0, 0],
+        &[9; 8],
+        &[0, 0, 16, 0, 1, 0, 0, 0],
+        &base,
+    ];
+    let memory = firmware(&[(b"IVRS", ivrs.concat()), (b"DMAR", dmar.concat())]);
+    let (registers, function) = (0xFED8_0000, 0x18);
+    assert_eq!(
+        Tables::new(&memory, RSDP).unwrap().iommus(),
+        Ok(vec![
+            Iommu::Amd {
+                registers,
+                function
+            },
+            Iommu::Intel { registers }
+        ])
     );
 }

@@ -1,8 +1,12 @@
 mod acpi;
-mod decode;
+mod arithmetic;
+mod bench;
 mod detour;
+mod emulate;
 mod identity;
 mod ipi;
 mod machine;
 mod paging;
+mod pci;
 mod pe;
+mod strings;
