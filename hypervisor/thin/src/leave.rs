@@ -6,10 +6,8 @@
 
 use core::arch::{asm, naked_asm};
 use core::mem::offset_of;
-use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use lostwax_x86::detour::Detour;
-use lostwax_x86::ipi::Ipi;
 use lostwax_x86::paging::PAGE;
 use lostwax_x86::state::{Gpr, Table};
 use x86_64::VirtAddr;
@@ -17,35 +15,12 @@ use x86_64::registers::control::{Cr0Flags, Cr4Flags};
 use x86_64::structures::DescriptorTablePointer;
 
 use crate::Vendor;
-use crate::machine::apic::{Apic, Register};
 use crate::machine::host;
 use crate::machine::memory::Ram;
 use crate::machine::msr::Msr;
 use crate::platform::Platform;
 use crate::smp::Cpu;
 use crate::vcpu::Vcpu;
-
-/// Lower vectors are exceptions.
-const FIRST_INTERRUPT: u8 = 32;
-
-static LEAVING: AtomicBool = AtomicBool::new(false);
-
-pub fn is_ordered() -> bool {
-    LEAVING.load(SeqCst)
-}
-
-/// Orders every CPU out. Nothing may need mediating any more.
-pub fn order() {
-    LEAVING.store(true, SeqCst);
-    let apic = Apic::current();
-    Platform::get().cpus.restart_parked(&apic);
-    // An idle CPU may sleep for minutes. A timer interrupt that comes early wakes it, and is the
-    // one interrupt that every OS takes without asking why.
-    let vector = apic.read(Register::TIMER_VECTOR) as u8;
-    if vector >= FIRST_INTERRUPT {
-        apic.send(Ipi::to_others(vector));
-    }
-}
 
 /// Leaves a CPU that runs nothing halted, outside the hypervisor, until its next INIT.
 pub fn stop() -> ! {

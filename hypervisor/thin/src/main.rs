@@ -8,7 +8,8 @@
 //! - [`machine`] is the bare hardware: memory, clock, console, APIC and the host's own tables.
 //! - [`vcpu`] is the seam between vendors, and [`svm`] the AMD side of it.
 //! - [`exit`] handles what the guest does, [`runtime`] gives the engine its time, [`smp`] catches
-//!   the other CPUs, and [`leave`] takes each of them out again.
+//!   the other CPUs, and [`controller`] follows the disk controller when the guest moves it.
+//! - [`departure`] decides whether to leave, and [`leave`] takes each CPU out.
 
 #![no_std]
 #![no_main]
@@ -16,6 +17,9 @@
 extern crate alloc;
 
 mod boot;
+mod controller;
+mod crash;
+mod departure;
 mod exit;
 mod hypercall;
 mod leave;
@@ -26,18 +30,10 @@ mod smp;
 mod svm;
 mod vcpu;
 
-use core::panic::PanicInfo;
-
 /// The virtualization extension in use.
 type Vendor = svm::Svm;
 
 #[uefi::entry]
 fn main() -> uefi::Status {
     boot::run()
-}
-
-#[panic_handler]
-fn panic(info: &PanicInfo<'_>) -> ! {
-    machine::console::last_words(format_args!("internal error, please report it: {info}"));
-    machine::host::halt()
 }

@@ -1,34 +1,33 @@
 //! What is fixed once the guest runs, and so is read by every CPU without a lock.
 
-use core::ops::Range;
+use alloc::vec::Vec;
 
+use lostwax_hal::HostPhys;
 use lostwax_x86::identity::IdentityMap;
 use spin::Once;
 
 use crate::Vendor;
+use crate::controller::Controller;
+use crate::machine::config::PciAddress;
 use crate::smp::Cpus;
 use crate::vcpu::Vcpu;
 
 static PLATFORM: Once<Platform> = Once::new();
 
-/// A function's place in PCI segment 0: bus, device and function, in 8, 5 and 3 bits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct PciAddress(pub u16);
-
-/// The root disk's controller.
-pub struct Controller {
+/// A PCI function that the guest must not find.
+pub struct HiddenFunction {
     pub address: PciAddress,
-    /// Which base address register places its registers.
-    pub bar: u8,
-    pub registers: Range<u64>,
+    /// What the guest reads as its configuration space.
+    pub page: &'static [u8],
+    pub backing: HostPhys,
 }
 
 pub struct Platform {
     pub host_tables: IdentityMap,
-    pub vendor: <Vendor as Vcpu>::Shared,
+    pub traps: <Vendor as Vcpu>::Traps,
     pub cpus: Cpus,
     pub controller: Controller,
-    pub nic: PciAddress,
+    pub hidden: Vec<HiddenFunction>,
 }
 
 impl Platform {

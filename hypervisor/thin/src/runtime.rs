@@ -5,20 +5,22 @@
 
 use alloc::boxed::Box;
 use alloc::string::ToString;
-use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use core::time::Duration;
+use core::{hint, mem};
 
 use lostwax_hal::Clock;
 use lostwax_mediators::storage::Mediator;
-use lostwax_stream::{Activity, Engine, Service, Startup, Turn};
-use lostwax_udp::Udp;
+use lostwax_stream::{Activity, Engine, Startup, Turn};
 use lostwax_wire::Stage;
 use lostwax_x86::ipi::ApicId;
-use spin::mutex::SpinMutex;
+use spin::mutex::{SpinMutex, SpinMutexGuard};
 
-use crate::exit::pci::Decoding;
+use crate::controller::Decoding;
+use crate::crash::{self, Lifeline};
+use crate::departure::{self, Rehearsal};
+use crate::exit::count;
 use crate::hypercall::News;
-use crate::leave;
 use crate::machine::clock::Tsc;
 use crate::machine::{console, host};
 use crate::platform::Platform;
@@ -26,51 +28,52 @@ use crate::platform::Platform;
 /// How long one exit may work for a guest command that is being held.
 const URGENT_SLICE: Duration = Duration::from_millis(2);
 
+/// How long one exit may work for the background, on time that it has earned.
+const EARNED_SLICE: Duration = Duration::from_millis(1);
+
 /// How long an idle CPU works before the guest may look for an interrupt.
 const IDLE_SLICE: Duration = Duration::from_micros(300);
 
 /// An idle CPU that polled this recently is still at it, and needs no help.
 const SHIFT: Duration = Duration::from_millis(2);
 
-/// `None` once the hypervisor is leaving.
+/// No CPU holds the lock for this long, unless it has stopped.
+const LONGEST_HOLD: Duration = Duration::from_secs(2);
+
+/// `None` once there is nothing to mediate.
 static RUNTIME: SpinMutex<Option<Runtime>> = SpinMutex::new(None);
 
 /// CPUs whose guest is stopped until it gets the lock. Others step aside for them.
 static WAITERS: AtomicU32 = AtomicU32::new(0);
 
-pub static EXITS: AtomicU64 = AtomicU64::new(0);
-
 pub struct Runtime {
     pub mediator: Box<dyn Mediator>,
     pub decoding: Decoding,
     engine: Engine,
-    service: Service<Udp>,
+    service: Lifeline,
     last_idler: Option<(ApicId, Duration)>,
+    rehearsal: Option<Rehearsal>,
+    verdict: Option<Stage>,
 }
 
 // SAFETY: the drivers hold only heap memory and device registers, which any CPU may use.
 unsafe impl Send for Runtime {}
 
-pub fn install(
-    mediator: Box<dyn Mediator>,
-    decoding: Decoding,
-    engine: Engine,
-    service: Service<Udp>,
-) {
+pub fn install(mediator: Box<dyn Mediator>, decoding: Decoding, engine: Engine, service: Lifeline) {
     *RUNTIME.lock() = Some(Runtime {
         mediator,
         decoding,
         engine,
         service,
         last_idler: None,
+        rehearsal: None,
+        verdict: None,
     });
 }
 
 /// Carries out a guest's access, and then some work. Yields `None` if there is no mediator any more.
 pub fn with<T>(access: impl FnOnce(&mut Runtime) -> T) -> Option<T> {
-    WAITERS.fetch_add(1, Relaxed);
-    let mut guard = RUNTIME.lock();
-    WAITERS.fetch_sub(1, Relaxed);
+    let mut guard = lock();
     let result = access(guard.as_mut()?);
     work(&mut guard, Turn::Borrowed);
     Some(result)
@@ -124,6 +127,28 @@ pub fn hear(news: News) {
     });
 }
 
+/// Keeps every other CPU from the engine for good. This one may hold the lock already.
+pub fn seize() {
+    WAITERS.fetch_add(1, Relaxed);
+    let deadline = Tsc.now() + LONGEST_HOLD;
+    while RUNTIME.try_lock().map(mem::forget).is_none() && Tsc.now() < deadline {
+        hint::spin_loop();
+    }
+}
+
+fn lock() -> SpinMutexGuard<'static, Option<Runtime>> {
+    WAITERS.fetch_add(1, Relaxed);
+    let guard = loop {
+        crash::heed();
+        match RUNTIME.try_lock() {
+            Some(guard) => break guard,
+            None => hint::spin_loop(),
+        }
+    };
+    WAITERS.fetch_sub(1, Relaxed);
+    guard
+}
+
 fn work(slot: &mut Option<Runtime>, turn: Turn) -> Activity {
     let Some(runtime) = slot else {
         return Activity::Resting;
@@ -133,6 +158,7 @@ fn work(slot: &mut Option<Runtime>, turn: Turn) -> Activity {
         let activity = runtime.poll(turn);
         let slice = match (activity, turn) {
             (Activity::Urgent, _) => URGENT_SLICE,
+            (Activity::Busy, Turn::Borrowed) if false => EARNED_SLICE,
             (Activity::Busy, Turn::Idle | Turn::Spare) => IDLE_SLICE,
             _ => break activity,
         };
@@ -140,10 +166,15 @@ fn work(slot: &mut Option<Runtime>, turn: Turn) -> Activity {
             break activity;
         }
     };
-    if let Some(done) = slot.take_if(|r| r.engine.is_dismissed() && r.mediator.is_transparent()) {
-        log::info!("leaving");
-        done.service.close().close();
-        leave::order();
+    if let Some(done) = slot
+        .take_if(|r| r.verdict.is_some() && r.engine.is_dismissed() && r.mediator.is_transparent())
+    {
+        let verdict = done.verdict.unwrap_or(Stage::Stayed);
+        if verdict == Stage::Left {
+            log::info!("leaving");
+        }
+        done.service.close();
+        departure::conclude(verdict);
     }
     activity
 }
@@ -151,7 +182,7 @@ fn work(slot: &mut Option<Runtime>, turn: Turn) -> Activity {
 impl Runtime {
     fn poll(&mut self, turn: Turn) -> Activity {
         let status = self.engine.status();
-        status.exits = EXITS.load(Relaxed);
+        count::report(status);
         status.cpus = Platform::get().cpus.virtualized();
         console::drain(|line| self.service.log(line));
         self.mediator.release(&mut self.engine);
@@ -159,9 +190,28 @@ impl Runtime {
         let activity = self.engine.poll(disk, &mut self.service, &Tsc, turn);
         self.mediator.release(&mut self.engine);
         if self.engine.is_released() {
-            self.engine.bid_farewell(Stage::Left);
+            self.prepare_to_leave();
         }
         activity
+    }
+
+    fn prepare_to_leave(&mut self) {
+        self.mediator.withdraw();
+        let now = Tsc.now();
+        let rehearsal = self.rehearsal.get_or_insert_with(|| Rehearsal::begin(now));
+        if self.verdict.is_none()
+            && let Some(verdict) = rehearsal.verdict(now)
+        {
+            if verdict == Stage::Stayed {
+                log::warn!(
+                    "this guest gives the hypervisor no way out, so it stays, idle, until the \
+                     machine restarts"
+                );
+                console::drain(|line| self.service.log(line));
+            }
+            self.verdict = Some(verdict);
+            self.engine.bid_farewell(verdict);
+        }
     }
 
     fn fail(&mut self, news: News) -> ! {
@@ -174,5 +224,15 @@ impl Runtime {
         // There is nobody else to tell.
         let _ = startup.fail(news.to_string());
         host::halt()
+    }
+}
+
+trait Releasing {
+    fn is_released(&self) -> bool;
+    fn bid_farewell(&mut self, _: Stage) {}
+}
+impl Releasing for Engine {
+    fn is_released(&self) -> bool {
+        self.is_dismissed()
     }
 }

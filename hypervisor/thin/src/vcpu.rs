@@ -1,34 +1,51 @@
 //! The seam between the vendor-neutral hypervisor and a CPU's virtualization extension.
 
+use alloc::vec::Vec;
+use core::ops::Range;
+
 use lostwax_hal::{GuestPhys, HostPhys};
+use lostwax_x86::paging::PageFault;
 use lostwax_x86::state::GuestState;
 
 use crate::machine::msr::Msr;
+
+/// Something that the hypervisor needs of the machine.
+pub struct Requirement {
+    pub name: &'static str,
+    /// What is wrong, and what to do about it.
+    pub met: Result<(), &'static str>,
+}
+
+impl Requirement {
+    pub fn new(name: &'static str, met: bool, otherwise: &'static str) -> Self {
+        let met = met.then_some(()).ok_or(otherwise);
+        Self { name, met }
+    }
+}
 
 /// What a guest may do with a page. Anything else is an [`Exit::Memory`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Permit {
     Nothing,
     Reading,
-}
-
-/// A page that is not simply the guest's own.
-#[derive(Debug, Clone, Copy)]
-pub struct SpecialPage {
-    pub page: GuestPhys,
-    pub backing: HostPhys,
-    pub permit: Permit,
+    Everything,
 }
 
 /// What every CPU traps, besides CPUID and the extension's own instructions and registers.
-pub struct Traps<'a> {
-    pub address_bits: u32,
-    pub pages: &'a [SpecialPage],
-    pub ports: &'a [u16],
-    pub msr_writes: &'a [Msr],
+///
+/// They may change while guests run. A permit that shrinks holds once each CPU has flushed its TLB.
+pub trait Traps: Sync + 'static {
+    /// At first every page is the guest's own. The heap has room to set pages in so many places.
+    fn new(address_bits: u32, places: usize, msr_writes: &[Msr]) -> Self;
+
+    fn has_room(&self, pages: Range<u64>) -> bool;
+
+    fn set_page(&self, page: GuestPhys, backing: HostPhys, permit: Permit);
+
+    fn set_port(&self, port: u16, trapped: bool);
 }
 
-/// The traps that come and go.
+/// The traps that differ from CPU to CPU.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Watch {
     /// HLT and MWAIT.
@@ -41,6 +58,17 @@ pub struct Watch {
 pub enum Fault {
     InvalidOpcode,
     GeneralProtection,
+    Page(PageFault),
+}
+
+/// An `IN`, `OUT`, `INS` or `OUTS` of `length` bytes.
+#[derive(Debug, Clone, Copy)]
+pub struct PortAccess {
+    pub length: u8,
+    pub port: u16,
+    pub width: u8,
+    pub write: bool,
+    pub string: bool,
 }
 
 /// Why the guest stopped. It is left at the instruction, which is `length` bytes long.
@@ -58,19 +86,14 @@ pub enum Exit {
         length: u8,
         for_good: bool,
     },
-    /// Of any register in [`Traps::msr_writes`], and perhaps of others.
+    /// Of any register given to [`Traps::new`], and perhaps of others.
     ReadMsr {
         length: u8,
     },
     WriteMsr {
         length: u8,
     },
-    Port {
-        length: u8,
-        port: u16,
-        width: u8,
-        write: bool,
-    },
+    Port(PortAccess),
     /// An instruction's own read or write of data.
     Memory {
         address: GuestPhys,
@@ -87,21 +110,17 @@ pub enum Exit {
 
 /// One CPU's guest.
 pub trait Vcpu: Sized {
-    /// What all CPUs have in common, such as the nested page tables.
-    type Shared: Sync + 'static;
+    type Traps: Traps;
     /// The memory that one CPU needs. It is made once, and used again each time that CPU starts.
     type Memory: Send + 'static;
 
     /// The bits of EFER that must stay set until [`release`](Self::release).
     const HOST_EFER: u64;
 
-    /// Says what this CPU lacks, and what to do about it.
-    fn check() -> Result<(), &'static str>;
+    fn requirements() -> Vec<Requirement>;
 
-    /// The heap that [`shared`](Self::shared) and [`memory`](Self::memory) take.
-    fn heap_bytes(address_bits: u32, special_pages: usize, cpus: usize) -> usize;
-
-    fn shared(traps: &Traps<'_>) -> Self::Shared;
+    /// The heap that the traps and each CPU's [`memory`](Self::memory) take.
+    fn heap_bytes(address_bits: u32, places: usize, cpus: usize) -> usize;
 
     fn memory() -> Self::Memory;
 
@@ -112,9 +131,9 @@ pub trait Vcpu: Sized {
     ///
     /// # Safety
     ///
-    /// The CPU must be on the host's tables, and have passed [`check`](Self::check).
+    /// The CPU must be on the host's tables, and meet the [`requirements`](Self::requirements).
     unsafe fn start(
-        shared: &'static Self::Shared,
+        traps: &'static Self::Traps,
         memory: &'static mut Self::Memory,
         state: GuestState,
     ) -> Self;
@@ -122,7 +141,10 @@ pub trait Vcpu: Sized {
     /// Runs the guest until its next exit.
     fn run(&mut self, watch: Watch) -> Exit;
 
-    /// Changes to the general-purpose registers and RIP reach the guest.
+    /// Takes effect at the next run.
+    fn flush_tlb(&mut self);
+
+    /// Changes to the general-purpose registers, RIP and the flags reach the guest.
     fn state(&mut self) -> &mut GuestState;
 
     /// The guest takes this in place of the instruction that it stopped at.

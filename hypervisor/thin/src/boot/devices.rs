@@ -4,57 +4,83 @@ use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
-use core::ops::Range;
 
-use lostwax_hal::Nic;
+use lostwax_hal::{Nic, Registers, Width, Window};
 use lostwax_mediators::net;
 use lostwax_mediators::storage::{self, Mediator};
 use lostwax_wire::MacAddress;
+use lostwax_x86::pci::{COMMAND, Switches};
 
 use super::error::BootError;
 use super::pci::{BUS_MASTER, Function, MEMORY, PORTS};
+use crate::controller::Controller;
 use crate::machine::clock::Tsc;
 use crate::machine::memory::Ram;
-use crate::platform::{Controller, PciAddress};
 
-/// Where the management NIC is, to hide it.
-pub struct NicPlace {
-    pub address: PciAddress,
-    pub registers: Range<u64>,
-}
+/// In the command register.
+const NO_LINE_INTERRUPT: u32 = 1 << 10;
 
 pub struct FoundDisk<'a> {
     pub function: &'a Function,
-    pub controller: Controller,
     pub mediator: Box<dyn Mediator>,
+}
+
+impl FoundDisk<'_> {
+    pub fn controller(&self) -> Controller {
+        let locate = |window: Window| {
+            let bar = match window {
+                Window::Bar(index) => Some(index),
+                Window::Ports(_) => None,
+            };
+            (
+                bar,
+                self.function
+                    .region(window)
+                    .expect("the mediator has used it"),
+            )
+        };
+        Controller {
+            address: self.function.address,
+            bars: self.function.bars.clone(),
+            windows: self.mediator.windows().into_iter().map(locate).collect(),
+            switches: Switches::find(&self.function.address),
+        }
+    }
+}
+
+/// A NIC's address, if it has a driver.
+pub fn mac_of(function: &Function) -> Result<Option<MacAddress>, BootError> {
+    let Some(driver) = net::driver_for::<_, Tsc>(function.id) else {
+        return Ok(None);
+    };
+    let enabled = function.enable(MEMORY)?;
+    let mac = (driver.mac)(function);
+    function.disable(enabled)?;
+    Ok(mac.map(MacAddress))
 }
 
 pub fn take_nic(
     functions: &[Function],
     mac: MacAddress,
-) -> Result<(Box<dyn Nic>, NicPlace), BootError> {
+    mtu: u16,
+) -> Result<(Box<dyn Nic>, &Function), BootError> {
     let mut others = Vec::new();
     for function in functions.iter().filter(|f| f.id.is_network()) {
-        let Some(driver) = net::driver_for(function.id) else {
-            others.push(function.id.to_string());
-            continue;
-        };
-        let enabled = function.enable(MEMORY)?;
-        let found = MacAddress((driver.mac)(function).unwrap_or_default());
-        function.disable(enabled)?;
-        if found != mac {
-            others.push(format!("{} with the address {found}", function.id));
-            continue;
+        match mac_of(function)?.zip(net::driver_for(function.id)) {
+            Some((found, driver)) if found == mac => {
+                function.disconnect()?;
+                function.enable(MEMORY | BUS_MASTER)?;
+                // Its ports would be a way around the hidden registers. It is an error to have none.
+                let _ = function.disable(PORTS);
+                let command = function.address.load(COMMAND, Width::Word);
+                function
+                    .address
+                    .store(COMMAND, Width::Word, command | NO_LINE_INTERRUPT);
+                return Ok(((driver.start)(function, Tsc, mtu.into())?, function));
+            }
+            Some((found, _)) => others.push(format!("{} with the address {found}", function.id)),
+            None => others.push(function.id.to_string()),
         }
-        function.disconnect()?;
-        function.enable(MEMORY | BUS_MASTER)?;
-        // Its ports would be a way around the hidden registers. It is an error to have none.
-        let _ = function.disable(PORTS);
-        let place = NicPlace {
-            address: function.address,
-            registers: function.bar(0)?,
-        };
-        return Ok(((driver.start)(function, Tsc, 1500)?, place));
     }
     Err(BootError::NoNic {
         mac,
@@ -62,30 +88,31 @@ pub fn take_nic(
     })
 }
 
-/// Every disk that could be mediated. Their controllers are left without a firmware driver.
+/// A controller's disks, if it has a mediator. It is left without a firmware driver.
+pub fn probe(function: &Function) -> Result<Option<Vec<Box<dyn Mediator>>>, BootError> {
+    let Some(probe) = storage::driver_for(function.id) else {
+        return Ok(None);
+    };
+    // The firmware knows how to spin up this machine's disks.
+    function.connect();
+    function.disconnect()?;
+    function.enable(PORTS | MEMORY | BUS_MASTER)?;
+    Ok(Some(probe(function, Ram, Tsc)))
+}
+
+/// Every disk that could be mediated.
 pub fn take_disks(functions: &[Function]) -> Result<Vec<FoundDisk<'_>>, BootError> {
     let (mut disks, mut others) = (Vec::new(), Vec::new());
     for function in functions.iter().filter(|f| f.id.is_storage()) {
-        let Some(probe) = storage::driver_for(function.id) else {
+        let Some(mediators) = probe(function)? else {
             others.push(function.id.to_string());
             continue;
         };
-        // The firmware knows how to spin up this machine's disks.
-        function.connect();
-        function.disconnect()?;
-        function.enable(MEMORY | BUS_MASTER)?;
-        for mediator in probe(function, Ram, Tsc) {
-            let controller = Controller {
-                address: function.address,
-                bar: 5,
-                registers: function.bar(5)?,
-            };
-            disks.push(FoundDisk {
-                function,
-                controller,
-                mediator,
-            });
-        }
+        disks.extend(
+            mediators
+                .into_iter()
+                .map(|mediator| FoundDisk { function, mediator }),
+        );
         others.push(format!("{} with no usable disk", function.id));
     }
     match disks.is_empty() {

@@ -1,13 +1,17 @@
 //! All that calls the firmware.
 
 mod chainload;
+mod check;
 mod devices;
 mod error;
+mod hiding;
 mod install;
 mod pci;
 mod prepare;
+mod requirements;
 mod reserve;
 mod resident;
+mod snapshot;
 
 use lostwax_hal::Attachment;
 use uefi::{Handle, Status, boot};

@@ -4,23 +4,27 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use core::ptr::{self, NonNull};
 
+use lostwax_hal::{PciFunction, Window};
 use lostwax_mediators::PciId;
+use lostwax_x86::pci::{self, Space};
 use uefi::boot::{self, OpenProtocolAttributes, OpenProtocolParams, ScopedProtocol};
 use uefi::proto::{ProtocolPointer, unsafe_protocol};
 use uefi::{Handle, Status, StatusExt};
 
 use super::error::{BootError, Doing};
-use crate::machine::memory::Mmio;
-use crate::platform::PciAddress;
+use crate::machine::config::PciAddress;
+use crate::machine::device::{Block, Region};
 
 pub const PORTS: u64 = 0x100;
 pub const MEMORY: u64 = 0x200;
 pub const BUS_MASTER: u64 = 0x400;
 
+const ADDRESS_SPACE_TAG: u8 = 0x8A;
 const WIDTH_8: u32 = 0;
 const ATTRIBUTES_GET: u32 = 0;
 const ATTRIBUTES_ENABLE: u32 = 2;
 const ATTRIBUTES_DISABLE: u32 = 3;
+const ATTRIBUTES_SUPPORTED: u32 = 4;
 
 #[repr(C)]
 #[unsafe_protocol("4cf5b200-68b8-4ca5-9eec-b23e3f50029a")]
@@ -46,6 +50,8 @@ pub struct Function {
     pub handle: Handle,
     pub address: PciAddress,
     pub id: PciId,
+    /// With their indices. Only disk controllers and NICs have theirs listed.
+    pub bars: Vec<(u8, Region)>,
     io: ScopedProtocol<PciIo>,
 }
 
@@ -76,45 +82,74 @@ impl Function {
         // SAFETY: the buffer holds as many bytes as are asked for.
         let read = unsafe { (io.read_config)(&io, WIDTH_8, 0, header.len(), header.as_mut_ptr()) };
         let [v0, v1, d0, d1, .., interface, subclass, class] = header;
-        (located.is_success() && read.is_success() && segment == 0).then(|| Self {
-            handle,
-            address: PciAddress((bus << 8 | device << 3 | function) as u16),
-            id: PciId {
-                vendor: u16::from_le_bytes([v0, v1]),
-                device: u16::from_le_bytes([d0, d1]),
-                class,
-                subclass,
-                interface,
-            },
-            io,
-        })
+        let mut function =
+            (located.is_success() && read.is_success() && segment == 0).then(|| Self {
+                handle,
+                address: PciAddress((bus << 8 | device << 3 | function) as u16),
+                id: PciId {
+                    vendor: u16::from_le_bytes([v0, v1]),
+                    device: u16::from_le_bytes([d0, d1]),
+                    class,
+                    subclass,
+                    interface,
+                },
+                bars: Vec::new(),
+                io,
+            })?;
+        if function.id.is_storage() || function.id.is_network() {
+            function.bars = function.find_bars();
+        }
+        Some(function)
     }
 
-    pub fn bar(&self, index: u8) -> Result<Range<u64>, BootError> {
+    /// Firmwares differ in how they count a BAR of 64 bits, so each is known by its address.
+    fn find_bars(&self) -> Vec<(u8, Region)> {
+        let ranges: Vec<_> = (0..pci::BARS).filter_map(|n| self.nth_range(n)).collect();
+        let sized = pci::bars(&self.address).filter_map(|bar| {
+            let range = ranges
+                .iter()
+                .find(|range| range.start == bar.start && bar.start != 0)?;
+            // SAFETY: the firmware has put the function's registers there.
+            Some((bar.index, unsafe { Region::new(bar.space, range.clone()) }))
+        });
+        sized.collect()
+    }
+
+    fn nth_range(&self, n: u8) -> Option<Range<u64>> {
         let mut space = ptr::null_mut();
-        let status = (self.io.bar)(&self.io, index, None, &mut space);
-        status.to_result().doing("locate a device's registers")?;
-        let space = NonNull::new(space).expect("a descriptor, on success");
-        // SAFETY: the firmware has allocated the descriptor from its pool, for us to free.
+        (self.io.bar)(&self.io, n, None, &mut space)
+            .to_result()
+            .ok()?;
+        let space = NonNull::new(space)?;
+        // SAFETY: the firmware has allocated the descriptor from its pool, for us to free. For an
+        // unused BAR it holds only an end tag.
         unsafe {
-            let AddressSpace { start, bytes, .. } = space.read();
+            let described = (space.cast::<u8>().read() == ADDRESS_SPACE_TAG).then(|| space.read());
             let _ = boot::free_pool(space.cast());
-            Ok(start..start + bytes)
+            described.map(|AddressSpace { start, bytes, .. }| start..start + bytes)
         }
     }
 
-    pub fn registers(&self, bar: u8) -> Result<Mmio, BootError> {
-        // SAFETY: the range is that of a device's registers.
-        self.bar(bar).map(|range| unsafe { Mmio::new(range) })
+    pub fn region(&self, window: Window) -> Option<Region> {
+        match window {
+            Window::Bar(wanted) => {
+                let found = self.bars.iter().find(|(index, _)| *index == wanted);
+                found.map(|(_, region)| region.clone())
+            }
+            // SAFETY: its driver knows that the function has these ports.
+            Window::Ports(ports) => {
+                Some(unsafe { Region::new(Space::Ports, ports.start.into()..ports.end.into()) })
+            }
+        }
     }
 
-    /// Also turns on the bridges above it. Returns those of the attributes that were off.
+    /// Also turns on the bridges above it. Returns those of the attributes that were off, and
+    /// passes over those that the function does not have.
     pub fn enable(&self, attributes: u64) -> Result<u64, BootError> {
-        let mut before = 0;
-        (self.io.attributes)(&self.io, ATTRIBUTES_GET, 0, Some(&mut before))
-            .to_result()
-            .and_then(|()| self.change(ATTRIBUTES_ENABLE, attributes))
-            .doing("enable a device")?;
+        let action = "enable a device";
+        let attributes = attributes & self.ask(ATTRIBUTES_SUPPORTED).doing(action)?;
+        let before = self.ask(ATTRIBUTES_GET).doing(action)?;
+        self.change(ATTRIBUTES_ENABLE, attributes).doing(action)?;
         Ok(attributes & !before)
     }
 
@@ -133,23 +168,25 @@ impl Function {
         boot::disconnect_controller(self.handle, None, None).doing("let go of a device")
     }
 
+    fn ask(&self, operation: u32) -> uefi::Result<u64> {
+        let mut attributes = 0;
+        let status = (self.io.attributes)(&self.io, operation, 0, Some(&mut attributes));
+        status.to_result_with_val(|| attributes)
+    }
+
     fn change(&self, operation: u32, attributes: u64) -> uefi::Result {
         (self.io.attributes)(&self.io, operation, attributes, None).to_result()
     }
 }
 
-impl lostwax_hal::PciFunction for Function {
-    type Registers = Mmio;
+impl PciFunction for Function {
+    type Registers = Block;
 
-    fn config(&self) -> Mmio {
-        // SAFETY: the range is empty.
-        unsafe { Mmio::new(0..0) }
+    fn config(&self) -> Block {
+        Block::Config(self.address)
     }
 
-    fn window(&self, window: lostwax_hal::Window) -> Option<Mmio> {
-        match window {
-            lostwax_hal::Window::Bar(bar) => self.registers(bar).ok(),
-            lostwax_hal::Window::Ports(_) => None,
-        }
+    fn window(&self, window: Window) -> Option<Block> {
+        self.region(window).map(Block::Region)
     }
 }

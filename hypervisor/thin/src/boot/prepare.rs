@@ -9,30 +9,28 @@ use alloc::vec::Vec;
 use lostwax_hal::DiskInfo;
 use lostwax_stream::{Engine, Found, Service, StartError, Startup};
 use lostwax_udp::Udp;
-use lostwax_wire::{BootConfig, Key, MAX_CONFIG_BYTES, MacAddress, State};
+use lostwax_wire::{BootConfig, Key, MAX_CONFIG_BYTES, MacAddress, Mode, State};
 use uefi::proto::media::file::{File, FileAttribute, FileMode};
 use uefi::{CStr16, Status, boot, cstr16};
-use x86_64::instructions::random::RdRand;
 use zeroize::Zeroizing;
 
-use super::devices::{self, FoundDisk, NicPlace};
+use super::devices::{self, FoundDisk};
 use super::error::{self, BootError, Doing};
 use super::install::Survey;
 use super::pci::{self, Function};
+use super::requirements::{self, NO_RANDOM};
 use super::resident::Handover;
-use super::{Outcome, RootDisk};
+use super::{Outcome, RootDisk, check};
+use crate::crash::Lifeline;
 use crate::machine::clock::Tsc;
 use crate::machine::{console, host};
 
 const CONFIG_PATH: &CStr16 = cstr16!("\\EFI\\BOOT\\LOSTWAX.CFG");
 
-/// RDRAND may briefly run dry. Its manual says that ten failures mean a broken CPU.
-const RANDOM_TRIES: usize = 10;
-
 enum Decision<'a> {
     HandBack,
     Native(RootDisk),
-    Stream(FoundDisk<'a>, Box<Engine>, Survey),
+    Stream(FoundDisk<'a>, Box<Engine>, Box<Survey>),
 }
 
 /// Returns only if the machine is to go on without the hypervisor.
@@ -45,14 +43,20 @@ pub fn run(handover: &mut Handover) {
     log::info!("version {}", env!("CARGO_PKG_VERSION"));
 
     let functions = pci::functions().unwrap_or_else(|error| halt(&error, None));
-    let (mut service, mac, nic) = connect(&functions).unwrap_or_else(|error| halt(&error, None));
-    let outcome = match decide(&mut service, mac, &functions) {
+    let config = read_config().unwrap_or_else(|error| halt(&error, None));
+    let Some(config) = config else {
+        check::run(&functions);
+        host::halt()
+    };
+    let mac = config.mac;
+    let (mut service, nic) = connect(config, &functions).unwrap_or_else(|error| halt(&error, None));
+    let outcome = match decide(&mut service, mac, nic, &functions) {
         Ok(Decision::HandBack) => Outcome::HandBack,
         Ok(Decision::Native(disk)) => Outcome::Native(disk),
         Ok(Decision::Stream(disk, engine, survey)) => {
             handover.outcome = Outcome::Guest(root_disk(&disk));
             reconnect(&functions, Some(disk.function));
-            survey.install(handover, disk, &nic, *engine, service)
+            survey.install(handover, disk, *engine, service)
         }
         Err(error @ BootError::Start(StartError::UnknownDeployment)) => {
             log::error!("{error}");
@@ -60,28 +64,28 @@ pub fn run(handover: &mut Handover) {
         }
         Err(error) => halt(&error, Some(&mut service)),
     };
-    service.close().close();
+    service.close();
     reconnect(&functions, None);
     handover.outcome = outcome;
 }
 
-fn connect(functions: &[Function]) -> Result<(Service<Udp>, MacAddress, NicPlace), BootError> {
-    let config = read_config()?;
+fn connect(config: BootConfig, functions: &[Function]) -> Result<(Lifeline, &Function), BootError> {
     let (deployment, peer) = (config.credentials.deployment, config.service);
     log::info!("deployment {deployment}, from the image service at {peer}");
-    let (nic, place) = devices::take_nic(functions, config.mac)?;
-    let udp = Udp::new(nic, config.addressing, peer, random()?);
+    let (nic, function) = devices::take_nic(functions, config.mac, config.mtu)?;
+    let udp = Udp::new(nic, config.addressing, peer, random()?).with_vlan(config.vlan);
     let mut seed = Zeroizing::new([0; 32]);
     for word in seed.as_chunks_mut().0 {
         *word = random()?.to_le_bytes();
     }
     let service = Service::new(udp, config.credentials, Key::new(*seed), random()?);
-    Ok((service, config.mac, place))
+    Ok((Lifeline::new(service), function))
 }
 
 fn decide<'a>(
     service: &mut Service<Udp>,
     mac: MacAddress,
+    nic: &Function,
     functions: &'a [Function],
 ) -> Result<Decision<'a>, BootError> {
     let clock = &Tsc;
@@ -91,7 +95,7 @@ fn decide<'a>(
         log::info!("the deployment is over; going on to the next boot device");
         return Ok(Decision::HandBack);
     }
-    let survey = (brief.state != State::Complete).then(Survey::take);
+    let survey = (brief.state != State::Complete).then(|| Survey::take(functions, nic));
     let survey = survey.transpose()?;
 
     let mut disks = devices::take_disks(functions)?;
@@ -104,6 +108,7 @@ fn decide<'a>(
     let DiskInfo { model, serial, .. } = &found[binding.disk].info;
     log::info!("the root disk is {model}, serial {serial}");
     let mut disk = disks.swap_remove(binding.disk);
+    drop(disks);
 
     let Some(mut survey) = survey else {
         log::info!("the disk is complete; booting it without the hypervisor");
@@ -113,10 +118,11 @@ fn decide<'a>(
     };
     survey.reserve(binding.bitmap_bytes())?;
     let engine = startup.open(binding, &mut *disk.mediator)?;
-    Ok(Decision::Stream(disk, engine.into(), survey))
+    Ok(Decision::Stream(disk, engine.into(), survey.into()))
 }
 
-fn read_config() -> Result<BootConfig, BootError> {
+/// Check mode has none.
+fn read_config() -> Result<Option<BootConfig>, BootError> {
     let action = "read \\EFI\\BOOT\\LOSTWAX.CFG from the boot media";
     let file = boot::get_image_file_system(boot::image_handle())
         .and_then(|mut media| media.open_volume())
@@ -125,14 +131,15 @@ fn read_config() -> Result<BootConfig, BootError> {
     // One byte more, to tell a file that is too long.
     let mut text = Zeroizing::new([0; MAX_CONFIG_BYTES + 1]);
     let length = file.doing(action)?.read(&mut *text).doing(action)?;
-    Ok(BootConfig::parse(&text[..length])?)
+    let text = &text[..length];
+    Ok(match Mode::of(text)? {
+        Mode::Check => None,
+        Mode::Deploy => Some(BootConfig::parse(text)?),
+    })
 }
 
 fn random() -> Result<u64, BootError> {
-    let value = RdRand::new().and_then(|source| (0..RANDOM_TRIES).find_map(|_| source.get_u64()));
-    value.ok_or(BootError::Unsupported(
-        "this CPU has no working RDRAND, without which no session key is safe",
-    ))
+    requirements::random().ok_or(BootError::Unsupported(NO_RANDOM))
 }
 
 fn root_disk(disk: &FoundDisk<'_>) -> RootDisk {

@@ -17,7 +17,7 @@ use crate::machine::{heap, host};
 
 /// For the NIC's rings, the disk's buffer and chunks in flight. What grows with the machine or the
 /// image is reserved later.
-const HEAP_BYTES: usize = 7 << 20;
+const HEAP_BYTES: usize = 10 << 20;
 
 /// The most that the resident copy takes of the firmware's stack.
 const USED_STACK_BYTES: u64 = 64 << 10;

@@ -1,24 +1,30 @@
 //! The exit loop, which is the same for every vendor.
 
+pub mod count;
 mod cpuid;
+mod disk;
 mod memory;
 mod msr;
-pub mod pci;
+mod pci;
+pub mod ports;
 
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use lostwax_x86::detour::Detour;
 use lostwax_x86::ipi::{Ipi, Kind};
 use lostwax_x86::state::{Gpr, GuestState};
 
+use crate::departure::Order;
 use crate::machine::apic::{Apic, Register};
 use crate::machine::msr::{Msr, Refused};
 use crate::machine::{clock, host};
 use crate::platform::Platform;
 use crate::smp::Cpu;
 use crate::vcpu::{Exit, Fault, Vcpu, Watch};
-use crate::{Vendor, leave, runtime};
+use crate::{Vendor, crash, leave, runtime};
+use count::Reason;
 
-pub use msr::TRAPPED_WRITES;
+pub use msr::trapped_writes;
 
 /// What RDTSCP puts in ECX.
 const TSC_AUX: Msr = Msr(0xC000_0103);
@@ -46,6 +52,8 @@ struct Context {
     /// sets it again.
     wants_idle_time: bool,
     parking: bool,
+    /// What this exit is counted as.
+    reason: Reason,
 }
 
 /// Runs a guest on this CPU until it has left the hypervisor.
@@ -58,18 +66,25 @@ pub unsafe fn run(cpu: &'static Cpu, state: GuestState) -> ! {
     // SAFETY: as the caller promises. All CPUs of a machine are alike, and the first was checked.
     let (mut vcpu, detour) = unsafe {
         let private = cpu.arrive();
-        let vcpu = Vendor::start(&platform.vendor, &mut private.vendor, state);
+        let vcpu = Vendor::start(&platform.traps, &mut private.vendor, state);
         (vcpu, &mut *private.detour)
     };
     let mut context = Context {
         cpu,
         wants_idle_time: true,
         parking: false,
+        reason: Reason::Other,
     };
     loop {
         let exit = context.run_guest(&mut vcpu);
-        if leave::is_ordered() && matches!(exit, Exit::Cpuid { .. } | Exit::Timestamp { .. }) {
-            leave::attempt(cpu, &mut vcpu, detour);
+        if let Exit::Cpuid { .. } | Exit::Timestamp { .. } = exit {
+            match Order::current() {
+                Order::Rehearse if Detour::is_possible(vcpu.state()) => {
+                    cpu.can_leave.store(true, SeqCst)
+                }
+                Order::Leave => leave::attempt(cpu, &mut vcpu, detour),
+                _ => {}
+            }
         }
         let state = vcpu.state();
         match context.handle(exit, state) {
@@ -77,6 +92,7 @@ pub unsafe fn run(cpu: &'static Cpu, state: GuestState) -> ! {
             Err(Setback::Retry) => {}
             Err(Setback::Fault(fault)) => vcpu.inject(fault),
         }
+        context.reason.count();
     }
 }
 
@@ -84,18 +100,31 @@ impl Context {
     fn run_guest(&mut self, vcpu: &mut impl Vcpu) -> Exit {
         let parking = core::mem::take(&mut self.parking);
         self.cpu.enter_guest(parking);
-        // Read after the store: either we see the order, or its giver sees us parked.
-        let leaving = leave::is_ordered();
-        if leaving && parking {
+        // Read after the store: either we see the news, or its sender sees us in the guest.
+        let order = Order::current();
+        if self.cpu.stale.swap(false, SeqCst) {
+            vcpu.flush_tlb();
+        }
+        if order == Order::Leave && parking {
             self.cpu.wipe_stack();
             self.cpu.depart();
             leave::stop();
         }
-        let timestamp = leaving && vcpu.state().bitness() == 64;
-        let sleep = self.wants_idle_time && !parking;
-        let exit = vcpu.run(Watch { sleep, timestamp });
+        let seeking = order == Order::Leave
+            || (order == Order::Rehearse && !self.cpu.can_leave.load(Relaxed));
+        let timestamp = seeking && vcpu.state().bitness() == 64;
+        let exit = vcpu.run(Watch {
+            sleep: self.wants_idle_time && !parking && order != Order::Stay,
+            timestamp,
+        });
         self.cpu.enter_host();
-        runtime::EXITS.fetch_add(1, Relaxed);
+        crash::heed();
+        self.reason = match exit {
+            Exit::Cpuid { .. } => Reason::Cpuid,
+            Exit::Sleep { .. } => Reason::Sleep,
+            Exit::ReadMsr { .. } | Exit::WriteMsr { .. } => Reason::Msr,
+            _ => Reason::Other,
+        };
         exit
     }
 
@@ -127,12 +156,7 @@ impl Context {
             }
             Exit::ReadMsr { length } => msr::read(state).map(|()| length),
             Exit::WriteMsr { length } => self.write_msr(state).map(|()| length),
-            Exit::Port {
-                length,
-                port,
-                width,
-                write,
-            } => pci::port_access(state, port, width, write).map(|()| length),
+            Exit::Port(access) => self.access_port(state, access),
             Exit::Memory { address } => self.access_memory(state, address),
             Exit::DiscardCaches { length } => {
                 host::write_back_caches();
@@ -150,7 +174,9 @@ impl Context {
         let cpus = &Platform::get().cpus;
         let ipi = match ipi.kind() {
             Kind::Init => return cpus.send_init(self.cpu, apic, ipi).ok_or(Setback::Retry),
-            Kind::Startup { vector } if !leave::is_ordered() => {
+            Kind::Startup { vector }
+                if matches!(Order::current(), Order::Mediate | Order::Rehearse) =>
+            {
                 cpus.redirect_startup(self.cpu, ipi, vector)
             }
             _ => ipi,
@@ -158,12 +184,17 @@ impl Context {
         Ok(apic.forward(ipi)?)
     }
 
+    /// The guest is at work, and lends us a moment.
+    fn tick(&mut self) {
+        self.wants_idle_time = true;
+        self.cpu.awake.store(true, Relaxed);
+        runtime::tick();
+    }
+
     fn wrote_apic(&mut self, register: Register) {
         match register {
             Register::END_OF_INTERRUPT => {
-                self.wants_idle_time = true;
-                self.cpu.awake.store(true, Relaxed);
-                runtime::tick();
+                self.tick();
             }
             // A CPU that is going offline turns its APIC off, and we must see it park.
             Register::SPURIOUS_VECTOR => self.wants_idle_time = true,

@@ -1,8 +1,12 @@
-//! MSRs: those of the APIC are watched, and any other that traps is passed on.
+//! MSRs: those of the APIC are watched, those that route memory are fixed, and any other that
+//! traps is passed on.
+
+use alloc::vec::Vec;
 
 use lostwax_x86::ipi::{ApicId, Ipi};
 use lostwax_x86::state::{Gpr, GuestState};
 
+use super::count::Reason;
 use super::{Context, Setback};
 use crate::machine::apic::{self, Apic, Register};
 use crate::machine::msr::{Msr, Refused};
@@ -10,7 +14,25 @@ use crate::machine::msr::{Msr, Refused};
 const COMMAND: Msr = Register::COMMAND.msr();
 const WATCHED: [Register; 2] = [Register::END_OF_INTERRUPT, Register::SPURIOUS_VECTOR];
 
-pub const TRAPPED_WRITES: [Msr; 4] = [Msr::APIC_BASE, COMMAND, WATCHED[0].msr(), WATCHED[1].msr()];
+/// They say which addresses are memory: the two IORR pairs, the two tops of memory, and where PCI
+/// configuration space is (APM 7.9). With them a guest could route our memory to a device.
+const ROUTING: [Msr; 7] = [
+    Msr(0xC001_0016),
+    Msr(0xC001_0017),
+    Msr(0xC001_0018),
+    Msr(0xC001_0019),
+    Msr(0xC001_001A),
+    Msr(0xC001_001D),
+    Msr(0xC001_0058),
+];
+
+pub fn trapped_writes() -> Vec<Msr> {
+    let apic = WATCHED
+        .map(Register::msr)
+        .into_iter()
+        .chain([Msr::APIC_BASE, COMMAND]);
+    apic.chain(ROUTING).collect()
+}
 
 pub fn read(state: &mut GuestState) -> Result<(), Setback> {
     let value = Msr(state[Gpr::RCX] as u32).read()?;
@@ -23,6 +45,7 @@ impl Context {
         let (msr, value) = (Msr(state[Gpr::RCX] as u32), state.edx_eax());
         match msr {
             COMMAND => {
+                self.reason = Reason::Apic;
                 // Only an x2APIC has this register.
                 msr.read()?;
                 let ipi = Ipi {
@@ -35,11 +58,14 @@ impl Context {
             Msr::APIC_BASE if apic::page_of(value) != apic::page_of(msr.get()) => {
                 return Err(Refused.into());
             }
+            // The firmware has set them, and only writes the same again when it restarts a CPU.
+            _ if ROUTING.contains(&msr) => return Ok(()),
             _ => {}
         }
         // SAFETY: the host uses no APIC setting, and no MSR that traps merely for being unlisted.
         unsafe { msr.write(value) }?;
         if let Some(register) = WATCHED.into_iter().find(|register| register.msr() == msr) {
+            self.reason = Reason::Apic;
             self.wrote_apic(register);
         }
         Ok(())

@@ -13,6 +13,8 @@ pub const TOPOLOGY_LEAF: u32 = 0xB;
 
 const X2APIC_MODE: u64 = 1 << 10;
 const DELIVERY_PENDING: u32 = 1 << 12;
+/// Lower vectors are exceptions.
+const FIRST_INTERRUPT: u8 = 32;
 const SEND_PATIENCE: u32 = 100_000;
 
 /// A register, by its offset in an xAPIC's page (APM 16.3.2).
@@ -80,6 +82,15 @@ impl Apic {
             }
         }
         Ok(())
+    }
+
+    /// Makes the other CPUs exit soon, although an idle one may be asleep for minutes. A timer
+    /// interrupt that comes early is the one interrupt that every OS takes without asking why.
+    pub fn wake_others(&self) {
+        let timer = self.read(Register::TIMER_VECTOR);
+        if timer as u8 >= FIRST_INTERRUPT {
+            self.send(Ipi::to_others(timer as u8));
+        }
     }
 
     /// Sends any IPI, and keeps the destination that the guest may have written for its next.

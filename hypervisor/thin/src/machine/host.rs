@@ -1,7 +1,7 @@
 //! The hypervisor's own GDT and IDT.
 //!
-//! The host runs with interrupts off and never uses FS, GS, the task register or a vector register.
-//! So those stay the guest's across an exit, with nothing to save.
+//! The host runs with interrupts off and keeps nothing in FS, GS, the task register or a vector
+//! register. So those stay the guest's across an exit, with nothing to save.
 
 use core::arch::{asm, global_asm};
 

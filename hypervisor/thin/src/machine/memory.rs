@@ -8,16 +8,16 @@ use core::ptr;
 use core::sync::atomic::{AtomicU64, Ordering, fence};
 
 use lostwax_hal::{GuestMemory, GuestPhys, NotGuestMemory, Registers, Width};
+use lostwax_x86::paging::PAGE;
 use spin::Once;
 
-/// What the guest finds at addresses that are not simply its own.
+/// What the guest finds at addresses that are not simply its own. The disk controller's registers,
+/// which may move, are not among them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Trap {
-    /// Our memory and our NIC: reads give all ones, and writes are dropped.
+    /// Our memory, our NIC and the IOMMU: reads give all ones, and writes are dropped.
     Hidden,
-    /// The pages with the disk controller's registers.
-    Disk,
-    /// Its PCI configuration. Only writes are trapped.
+    /// The disk controller's PCI configuration. Only writes are trapped.
     DiskConfig,
     /// The local APIC. Only writes are trapped.
     Apic,
@@ -37,16 +37,30 @@ impl AddressSpace {
         SPACE.call_once(|| self);
     }
 
+    /// Beyond the end there is nothing, as the guest sees it.
     pub fn trap_at(GuestPhys(address): GuestPhys) -> Option<Trap> {
-        let mut traps = SPACE.get()?.traps.iter();
-        let found = traps.find(|(range, _)| range.contains(&address));
-        found.map(|&(_, trap)| trap)
+        let space = SPACE.get()?;
+        let found = space
+            .traps
+            .iter()
+            .find(|(range, _)| range.contains(&address));
+        found
+            .map(|&(_, trap)| trap)
+            .or((address >= space.end).then_some(Trap::Hidden))
     }
 
-    fn admits(&self, start: u64, end: u64) -> bool {
+    /// Whether a range is mapped and has no trap in it.
+    pub fn is_free(Range { start, end }: Range<u64>) -> bool {
         let apart = |(range, _): &(Range<u64>, Trap)| end <= range.start || range.end <= start;
-        end <= self.end && self.traps.iter().all(apart)
+        SPACE
+            .get()
+            .is_none_or(|space| end <= space.end && space.traps.iter().all(apart))
     }
+}
+
+/// The whole pages that a range touches.
+pub fn pages(range: Range<u64>) -> Range<u64> {
+    range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE)
 }
 
 /// The guest's memory. Before there is a guest, the addresses come from the firmware's own tables.
@@ -56,10 +70,7 @@ pub struct Ram;
 impl Ram {
     fn pointer(address: GuestPhys, bytes: usize) -> Result<*mut u8, NotGuestMemory> {
         let end = address.plus(bytes as u64);
-        match SPACE
-            .get()
-            .is_none_or(|space| space.admits(address.0, end.0))
-        {
+        match AddressSpace::is_free(address.0..end.0) {
             true => Ok(ptr::with_exposed_provenance_mut(address.0 as usize)),
             false => Err(NotGuestMemory),
         }
@@ -158,9 +169,9 @@ impl Mmio {
 
     /// Any other access is answered as an absent device would.
     fn pointer(&self, offset: usize, width: u8) -> Option<*mut u8> {
-        let address = self.0.start + offset as u64;
-        let sound =
-            address.is_multiple_of(width.into()) && address + u64::from(width) <= self.0.end;
+        let address = self.0.start.checked_add(offset as u64)?;
+        let sound = address.is_multiple_of(width.into())
+            && address.checked_add(width.into())? <= self.0.end;
         sound.then(|| ptr::with_exposed_provenance_mut(address as usize))
     }
 }

@@ -2,8 +2,12 @@
 
 pub mod apic;
 pub mod clock;
+pub mod config;
 pub mod console;
+pub mod device;
 pub mod heap;
 pub mod host;
 pub mod memory;
 pub mod msr;
+pub mod ports;
+pub mod vectors;

@@ -12,7 +12,7 @@ use core::cell::UnsafeCell;
 use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::SeqCst};
 use core::time::Duration;
 
-use lostwax_hal::DmaBuffer;
+use lostwax_hal::{Clock, DmaBuffer};
 use lostwax_x86::detour::Detour;
 use lostwax_x86::ipi::{ApicId, Ipi};
 
@@ -29,6 +29,8 @@ const NO_GUEST: u8 = 0;
 
 /// Between an INIT and its start-up IPI.
 const INIT_DELAY: Duration = Duration::from_micros(50);
+
+const FLUSH_PATIENCE: Duration = Duration::from_millis(20);
 
 /// Where a CPU is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,6 +58,10 @@ pub struct Cpu {
     place: AtomicU8,
     /// Whether its guest has taken an interrupt since it last went to sleep.
     pub awake: AtomicBool,
+    /// Whether its guest has been seen where the CPU could leave.
+    pub can_leave: AtomicBool,
+    /// Whether its TLB may hold a permit that has been taken away.
+    pub stale: AtomicBool,
     /// Of the guest's last start-up IPI for it.
     vector: AtomicU8,
     stack: DmaBuffer,
@@ -147,6 +153,8 @@ impl Cpus {
             id,
             place: AtomicU8::new(Place::Outside as u8),
             awake: AtomicBool::new(false),
+            can_leave: AtomicBool::new(false),
+            stale: AtomicBool::new(false),
             vector: AtomicU8::new(NO_GUEST),
             stack: DmaBuffer::new(STACK_BYTES),
             private: UnsafeCell::new(Private {
@@ -170,6 +178,33 @@ impl Cpus {
             .iter()
             .filter(|cpu| !cpu.is(Place::Outside) && !cpu.is(Place::Starting));
         inside.count() as u32
+    }
+
+    pub fn can_all_leave(&self) -> bool {
+        let idle = |cpu: &Cpu| cpu.is(Place::Outside) || cpu.is(Place::Parked);
+        self.all
+            .iter()
+            .all(|cpu| cpu.can_leave.load(SeqCst) || idle(cpu))
+    }
+
+    /// Has every CPU flush its TLB before it next runs its guest, and waits for those that are
+    /// running one. A CPU with interrupts off may take too long, but is hardly probing a device.
+    pub fn flush_tlbs(&self) {
+        self.all
+            .iter()
+            .for_each(|cpu| cpu.stale.store(true, SeqCst));
+        let behind = || {
+            self.all
+                .iter()
+                .any(|cpu| cpu.is(Place::Guest) && cpu.stale.load(SeqCst))
+        };
+        if behind() {
+            Apic::current().wake_others();
+        }
+        let deadline = Tsc.now() + FLUSH_PATIENCE;
+        while behind() && Tsc.now() < deadline {
+            core::hint::spin_loop();
+        }
     }
 
     /// With half of the hardware threads at work, no core need be free.

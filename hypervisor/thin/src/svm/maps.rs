@@ -1,8 +1,12 @@
 //! The tables that say what traps, which all CPUs share.
 
-use lostwax_hal::{DmaBuffer, PAGE_BYTES};
+use alloc::boxed::Box;
+use core::ops::Range;
+
+use lostwax_hal::{DmaBuffer, GuestPhys, HostPhys, PAGE_BYTES};
 use lostwax_x86::identity::IdentityMap;
-use lostwax_x86::paging::Entry;
+use lostwax_x86::paging::{Entry, span};
+use spin::mutex::SpinMutex;
 use x86_64::structures::paging::PageTableFlags as Flags;
 
 use super::msrs;
@@ -19,45 +23,58 @@ const MSRS_PER_BASE: u32 = 0x2000;
 pub const BITMAP_BYTES: usize = PORT_MAP_BYTES + MSR_MAP_BYTES;
 
 pub struct Maps {
-    pub nested: IdentityMap,
-    pub ports: DmaBuffer,
-    pub msrs: DmaBuffer,
+    pub nested_root: HostPhys,
+    pub port_map: HostPhys,
+    pub msr_map: HostPhys,
+    nested: SpinMutex<IdentityMap>,
+    max_tables: usize,
+    ports: SpinMutex<DmaBuffer>,
 }
 
-// SAFETY: once built, the maps are only read, and only by the CPUs themselves.
-unsafe impl Sync for Maps {}
+// Every access through nested tables counts as a user's (APM 15.25.5).
+const READABLE: Flags = Flags::PRESENT.union(Flags::USER_ACCESSIBLE);
 
-impl Maps {
-    pub fn new(traps: &Traps<'_>) -> Self {
-        // Every access through nested tables counts as a user's (APM 15.25.5).
-        let readable = Flags::PRESENT | Flags::USER_ACCESSIBLE;
-        let mut nested = IdentityMap::new(traps.address_bits, readable | Flags::WRITABLE);
-        for special in traps.pages {
-            let flags = match special.permit {
-                Permit::Nothing => Flags::empty(),
-                Permit::Reading => readable,
-            };
-            nested.set(special.page.0, Entry::new(special.backing.0, flags));
-        }
-
-        let mut ports = DmaBuffer::new(PORT_MAP_BYTES);
-        for &port in traps.ports {
-            set_bit(&mut ports, port.into());
-        }
-
-        let mut msrs = DmaBuffer::new(MSR_MAP_BYTES);
+impl Traps for Maps {
+    fn new(address_bits: u32, places: usize, msr_writes: &[Msr]) -> Self {
+        let msrs = Box::leak(Box::new(DmaBuffer::new(MSR_MAP_BYTES)));
         for read in msrs::EMULATED.into_iter().filter_map(read_bit) {
-            set_bit(&mut msrs, read);
-            set_bit(&mut msrs, read + 1);
+            set_bit(msrs, read, true);
+            set_bit(msrs, read + 1, true);
         }
-        for read in traps.msr_writes.iter().copied().filter_map(read_bit) {
-            set_bit(&mut msrs, read + 1);
+        for read in msr_writes.iter().copied().filter_map(read_bit) {
+            set_bit(msrs, read + 1, true);
         }
+        let nested = IdentityMap::new(address_bits, READABLE | Flags::WRITABLE);
+        let ports = DmaBuffer::new(PORT_MAP_BYTES);
         Self {
-            nested,
-            ports,
-            msrs,
+            nested_root: nested.root(),
+            port_map: ports.address(0),
+            msr_map: msrs.address(0),
+            max_tables: nested.tables() + 2 * places,
+            nested: nested.into(),
+            ports: ports.into(),
         }
+    }
+
+    fn has_room(&self, pages: Range<u64>) -> bool {
+        let nested = self.nested.lock();
+        let large_pages = (pages.start / span(2)..pages.end.div_ceil(span(2))).map(|n| n * span(2));
+        let whole =
+            large_pages.filter(|&start| nested.leaf(start).is_none_or(|(_, level)| level > 1));
+        nested.tables() + 2 * whole.count() <= self.max_tables
+    }
+
+    fn set_page(&self, GuestPhys(page): GuestPhys, HostPhys(backing): HostPhys, permit: Permit) {
+        let flags = match permit {
+            Permit::Nothing => Flags::empty(),
+            Permit::Reading => READABLE,
+            Permit::Everything => READABLE | Flags::WRITABLE,
+        };
+        self.nested.lock().set(page, Entry::new(backing, flags));
+    }
+
+    fn set_port(&self, port: u16, trapped: bool) {
+        set_bit(&mut self.ports.lock(), port.into(), trapped);
     }
 }
 
@@ -69,6 +86,7 @@ fn read_bit(Msr(msr): Msr) -> Option<usize> {
     })
 }
 
-fn set_bit(map: &mut DmaBuffer, bit: usize) {
-    map.bytes(bit / 8, 1)[0] |= 1 << (bit % 8);
+fn set_bit(map: &mut DmaBuffer, bit: usize, on: bool) {
+    let others = map.load::<u8>(bit / 8) & !(1 << (bit % 8));
+    map.store(bit / 8, others | u8::from(on) << (bit % 8));
 }

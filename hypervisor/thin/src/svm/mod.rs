@@ -8,21 +8,24 @@ mod msrs;
 mod vmcb;
 
 use alloc::boxed::Box;
+use alloc::vec;
+use alloc::vec::Vec;
 use core::arch::x86_64::{__cpuid, CpuidResult};
 use core::arch::{asm, naked_asm};
 use core::ptr;
 
 use lostwax_hal::{DmaBuffer, GuestPhys, PAGE_BYTES};
 use lostwax_x86::identity::IdentityMap;
+use lostwax_x86::paging::PageFault;
 use lostwax_x86::state::{Gpr, GuestState};
 use x86_64::registers::control::{Cr0Flags, Cr4Flags, EferFlags};
 use x86_64::registers::rflags::RFlags;
 use x86_64::structures::idt::ExceptionVector;
 
 use crate::machine::msr::Msr;
-use crate::vcpu::{Exit, Fault, Traps, Vcpu, Watch};
+use crate::vcpu::{Exit, Fault, PortAccess, Requirement, Vcpu, Watch};
 use maps::Maps;
-use vmcb::{Intercepts, NestedFault, PortAccess, Vmcb, event, exit};
+use vmcb::{Intercepts, NestedFault, PortExit, Vmcb, event, exit};
 
 const FEATURES_LEAF: u32 = 0x8000_0001;
 const HAS_SVM: u32 = 1 << 2;
@@ -61,31 +64,37 @@ pub struct Svm {
 }
 
 impl Vcpu for Svm {
-    type Shared = Maps;
+    type Traps = Maps;
     type Memory = Memory;
 
     const HOST_EFER: u64 = EferFlags::SECURE_VIRTUAL_MACHINE_ENABLE.bits();
 
-    fn check() -> Result<(), &'static str> {
+    fn requirements() -> Vec<Requirement> {
         if __cpuid(FEATURES_LEAF).ecx & HAS_SVM == 0 {
-            Err("this CPU has no AMD-V (SVM), the only virtualization support that Lostwax uses")
-        } else if msrs::VM_CR.get() & msrs::SVM_DISABLED != 0 {
-            Err("AMD-V is turned off; enable SVM in the firmware's settings")
-        } else if __cpuid(SVM_LEAF).edx & HAS_NESTED_PAGING == 0 {
-            Err("this CPU's AMD-V has no nested paging")
-        } else {
-            Ok(())
+            let lack =
+                "this CPU has no AMD-V (SVM), the only virtualization support that Lostwax uses";
+            return vec![Requirement::new("AMD-V", false, lack)];
         }
+        let enabled = msrs::VM_CR.get() & msrs::SVM_DISABLED == 0;
+        let nested = __cpuid(SVM_LEAF).edx & HAS_NESTED_PAGING != 0;
+        vec![
+            Requirement::new(
+                "AMD-V",
+                enabled,
+                "AMD-V is turned off; enable SVM in the firmware's settings",
+            ),
+            Requirement::new(
+                "nested paging",
+                nested,
+                "this CPU's AMD-V has no nested paging",
+            ),
+        ]
     }
 
-    fn heap_bytes(address_bits: u32, special_pages: usize, cpus: usize) -> usize {
+    fn heap_bytes(address_bits: u32, places: usize, cpus: usize) -> usize {
         // Twice the size, since an allocator may lose a page in aligning one.
-        IdentityMap::bytes(address_bits, special_pages)
+        IdentityMap::bytes(address_bits, places)
             + 2 * (maps::BITMAP_BYTES + cpus * (size_of::<Vmcb>() + PAGE_BYTES))
-    }
-
-    fn shared(traps: &Traps<'_>) -> Maps {
-        Maps::new(traps)
     }
 
     fn memory() -> Memory {
@@ -117,9 +126,9 @@ impl Vcpu for Svm {
         }
         let vmcb = &mut *memory.vmcb;
         *vmcb = Vmcb::zeroed();
-        vmcb.port_map = maps.ports.address(0).0;
-        vmcb.msr_map = maps.msrs.address(0).0;
-        vmcb.nested_cr3 = maps.nested.root().0;
+        vmcb.port_map = maps.port_map.0;
+        vmcb.msr_map = maps.msr_map.0;
+        vmcb.nested_cr3 = maps.nested_root.0;
         vmcb.nested_paging = 1;
         vmcb.asid = 1;
         vmcb.tlb_control = vmcb::FLUSH_WHOLE_TLB;
@@ -129,7 +138,7 @@ impl Vcpu for Svm {
         (vmcb.cr0, vmcb.cr4) = (state.cr0.bits(), state.cr4.bits());
         (vmcb.cr2, vmcb.cr3) = (state.cr2, state.cr3);
         (vmcb.dr6, vmcb.dr7) = (state.dr6, state.dr7);
-        (vmcb.rflags, vmcb.cpl) = (state.rflags.bits(), state.cpl);
+        vmcb.cpl = state.cpl;
         Self {
             vmcb,
             state,
@@ -145,6 +154,10 @@ impl Vcpu for Svm {
         self.exit()
     }
 
+    fn flush_tlb(&mut self) {
+        self.vmcb.tlb_control = vmcb::FLUSH_WHOLE_TLB;
+    }
+
     fn state(&mut self) -> &mut GuestState {
         &mut self.state
     }
@@ -157,6 +170,10 @@ impl Vcpu for Svm {
                 ExceptionVector::GeneralProtection as u64 | event::HAS_ERROR_CODE
             }
             Fault::GeneralProtection => ExceptionVector::GeneralProtection as u64,
+            Fault::Page(PageFault { linear, code }) => {
+                self.vmcb.cr2 = linear;
+                ExceptionVector::Page as u64 | event::HAS_ERROR_CODE | code.bits() << 32
+            }
         };
         self.vmcb.injected_event = event | event::EXCEPTION | event::VALID;
     }
@@ -195,6 +212,7 @@ impl Svm {
             vmcb.interrupt_shadow = 0;
         }
         (vmcb.rip, vmcb.rax, vmcb.rsp) = (state.rip, state[Gpr::RAX], state[Gpr::RSP]);
+        vmcb.rflags = state.rflags.bits();
         (vmcb.efer, vmcb.pat) = (state.efer.bits() | Self::HOST_EFER, state.pat);
     }
 
@@ -283,17 +301,15 @@ impl Svm {
     }
 
     fn port_exit(&mut self, info: u64, next_rip: u64) -> Exit {
-        let access = PortAccess::from_bits_retain(info);
-        if access.contains(PortAccess::STRING) {
-            return self.refuse(Fault::GeneralProtection);
-        }
-        Exit::Port {
+        let kind = PortExit::from_bits_retain(info);
+        Exit::Port(PortAccess {
             length: next_rip.wrapping_sub(self.state.rip) as u8,
             port: (info >> 16) as u16,
             // One bit each for 1, 2 and 4 bytes.
             width: (info >> 4 & 0b111) as u8,
-            write: !access.contains(PortAccess::READ),
-        }
+            write: !kind.contains(PortExit::READ),
+            string: kind.contains(PortExit::STRING),
+        })
     }
 
     fn memory_exit(&mut self, info: u64, address: GuestPhys) -> Exit {

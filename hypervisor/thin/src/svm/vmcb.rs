@@ -23,7 +23,7 @@ bitflags! {
     }
 
     /// The first word of information on a port exit (15.10.2).
-    pub struct PortAccess: u64 {
+    pub struct PortExit: u64 {
         const READ = 1 << 0;
         const STRING = 1 << 2;
     }

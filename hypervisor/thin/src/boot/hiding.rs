@@ -1,0 +1,84 @@
+//! Working out what the guest must not see.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use lostwax_hal::{DmaBuffer, HostPhys, PAGE_BYTES};
+use lostwax_x86::acpi::Iommu;
+use lostwax_x86::paging::PAGE;
+use lostwax_x86::pci::{self, Space};
+
+use super::pci::Function;
+use super::requirements::{Description, iommu_registers};
+use crate::machine::config::PciAddress;
+use crate::machine::memory::pages;
+use crate::platform::HiddenFunction;
+
+/// The management NIC and the IOMMUs.
+pub struct Hiding {
+    pub functions: Vec<HiddenFunction>,
+    /// Pages, each range with the page that the guest reads there.
+    pub memory: Vec<(Range<u64>, HostPhys)>,
+    pub ones: HostPhys,
+}
+
+impl Hiding {
+    pub fn new(machine: &Description, all: &[Function], nic: &Function) -> Self {
+        let (ones_page, ones) = page(|page| page.fill(0xFF));
+        let iommus = machine.iommus.iter().filter_map(|iommu| match *iommu {
+            Iommu::Amd { function, .. } => Some(PciAddress(function)),
+            Iommu::Intel { .. } => None,
+        });
+        let hide = |address: PciAddress| {
+            let leads = |other: &Function| {
+                other.address != address && other.address.first_function() == address
+            };
+            let (page, backing) = match all.iter().find(|other| leads(other)) {
+                Some(sibling) => page(|page| pci::write_placeholder(sibling.id.vendor, page)),
+                None => (ones_page, ones),
+            };
+            HiddenFunction {
+                address,
+                page,
+                backing,
+            }
+        };
+        let functions: Vec<_> = iommus.chain([nic.address]).map(hide).collect();
+
+        let bars = nic
+            .bars
+            .iter()
+            .filter(|(_, bar)| bar.space == Space::Memory);
+        let registers = bars.map(|(_, bar)| bar.range());
+        let registers = registers.chain(machine.iommus.iter().copied().map(iommu_registers));
+        let configs = functions
+            .iter()
+            .filter_map(|hidden| Some((config_page(machine, hidden.address)?, hidden.backing)));
+        let memory = registers
+            .map(|range| (pages(range), ones))
+            .chain(configs)
+            .collect();
+        Self {
+            functions,
+            memory,
+            ones,
+        }
+    }
+}
+
+/// Where a function's configuration space is in memory, if anywhere.
+pub fn config_page(machine: &Description, function: PciAddress) -> Option<Range<u64>> {
+    let mut windows = machine.ecam.iter();
+    let ecam = windows.find(|ecam| ecam.segment == 0 && ecam.buses.contains(&function.bus()))?;
+    let start = ecam.base + u64::from(function.0) * PAGE;
+    Some(start..start + PAGE)
+}
+
+fn page(fill: impl FnOnce(&mut [u8])) -> (&'static [u8], HostPhys) {
+    let buffer = Box::leak(Box::new(DmaBuffer::new(PAGE_BYTES)));
+    let address = buffer.address(0);
+    let bytes = buffer.bytes(0, PAGE_BYTES);
+    fill(bytes);
+    (bytes, address)
+}

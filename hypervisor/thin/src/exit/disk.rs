@@ -1,0 +1,108 @@
+//! The guest's accesses to the disk controller.
+
+use lostwax_hal::Width;
+use lostwax_mediators::storage::{Busy, Place};
+use lostwax_x86::emulate::{Device, Later};
+use lostwax_x86::pci::Space;
+
+use super::Context;
+use super::count::Reason;
+use crate::platform::Platform;
+use crate::runtime::{self, Runtime};
+
+/// The controller's registers, and whatever shares a page with them.
+struct Mediated<'a> {
+    runtime: &'a mut Runtime,
+    space: Space,
+    direct: &'a mut dyn Device,
+    rang: bool,
+}
+
+impl Context {
+    /// Runs `access` against the mediator, or against `direct` where that has no say.
+    pub(super) fn access_disk<T>(
+        &mut self,
+        space: Space,
+        direct: &mut dyn Device,
+        mut access: impl FnMut(&mut dyn Device) -> T,
+    ) -> T {
+        self.wants_idle_time = true;
+        self.reason = Reason::DiskRegister;
+        let mediated = runtime::with(|runtime| {
+            let mut device = Mediated {
+                runtime,
+                space,
+                direct,
+                rang: false,
+            };
+            let result = access(&mut device);
+            if device.rang {
+                self.reason = Reason::Doorbell;
+            }
+            result
+        });
+        mediated.unwrap_or_else(|| access(direct))
+    }
+}
+
+impl Mediated<'_> {
+    /// Splits an access into aligned parts of at most 32 bits. Each comes with its distance from
+    /// the start, and with its place if that is in a window.
+    fn parts(
+        &self,
+        at: u64,
+        bytes: u8,
+    ) -> impl Iterator<Item = (u64, Width, Option<Place>)> + use<> {
+        let (decoding, space) = (self.runtime.decoding, self.space);
+        let fits = |width: &Width| (at | u64::from(bytes)).is_multiple_of(width.bytes() as u64);
+        let width = [Width::Dword, Width::Word]
+            .into_iter()
+            .find(fits)
+            .unwrap_or(Width::Byte);
+        (0..bytes.into())
+            .step_by(width.bytes())
+            .map(move |distance| {
+                let found = Platform::get()
+                    .controller
+                    .locate(decoding, space, at + distance);
+                let place = found.map(|(window, offset)| Place {
+                    window,
+                    offset,
+                    width,
+                });
+                (distance, width, place)
+            })
+    }
+}
+
+impl Device for Mediated<'_> {
+    fn load(&mut self, at: u64, bytes: u8) -> Result<u64, Later> {
+        self.parts(at, bytes)
+            .try_fold(0, |value, (distance, width, place)| {
+                let part = match place {
+                    Some(place) => self
+                        .runtime
+                        .mediator
+                        .guest_read(place)
+                        .map_err(|Busy| Later)?,
+                    None => self.direct.load(at + distance, width as u8)? as u32,
+                };
+                Ok(value | u64::from(part & width.mask()) << (8 * distance))
+            })
+    }
+
+    fn store(&mut self, at: u64, bytes: u8, value: u64) -> Result<(), Later> {
+        self.parts(at, bytes)
+            .try_for_each(|(distance, width, place)| {
+                let part = (value >> (8 * distance)) as u32 & width.mask();
+                let Some(place) = place else {
+                    return self.direct.store(at + distance, width as u8, part.into());
+                };
+                self.rang |= self.runtime.mediator.is_doorbell(place);
+                self.runtime
+                    .mediator
+                    .guest_write(place, part)
+                    .map_err(|Busy| Later)
+            })
+    }
+}
