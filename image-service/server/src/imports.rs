@@ -29,6 +29,7 @@ pub struct ImageStatus {
     error: Option<String>,
     size: Option<u64>,
     data_bytes: Option<u64>,
+    profile_bytes: Option<u64>,
     received_bytes: u64,
     checksums: Vec<Checksum>,
 }
@@ -36,6 +37,7 @@ pub struct ImageStatus {
 impl From<Image> for ImageStatus {
     fn from(image: Image) -> Self {
         Self {
+            profile_bytes: image.profile_bytes(),
             name: image.name,
             state: ImageState::Ready,
             error: None,
@@ -105,6 +107,7 @@ impl Imports {
             error: None,
             size: None,
             data_bytes: None,
+            profile_bytes: None,
             received_bytes: 0,
             checksums: Vec::new(),
         };

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::SystemTime;
 
-use lostwax_wire::{Brief, DeploymentId, Key, Profile, Status};
+use lostwax_wire::{DeploymentId, Key, Status};
 use serde::{Deserialize, Serialize};
 
 use crate::chunk::Digest;
@@ -11,7 +11,7 @@ use crate::document::as_text;
 use crate::import::Format;
 use crate::size::MIB;
 use crate::view::{self, Layout};
-use crate::{DiskHints, Error, ImageName, ImageReader, Lifecycle, Size, Store};
+use crate::{DiskHints, Error, ImageName, ImageReader, Lifecycle, PolicyChange, Size, Store};
 
 /// The limit that OpenStack sets.
 pub const MAX_CONFIG_DRIVE_BYTES: u64 = 64 * MIB;
@@ -25,7 +25,7 @@ pub struct NewDeployment {
     /// A raw ISO 9660 or FAT image.
     pub config_drive: Option<Vec<u8>>,
     pub hints: DiskHints,
-    pub background_copy: bool,
+    pub policy: PolicyChange,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -40,8 +40,9 @@ pub struct Deployment {
     pub lifecycle: Lifecycle,
     pub activity: Activity,
     pub hints: DiskHints,
-    required_bytes: u64,
-    sector_bytes: u32,
+    /// The smallest disk that the view fits on.
+    pub required_bytes: u64,
+    pub sector_bytes: u32,
     pub(crate) manifest: Digest,
     pub(crate) config_drive: Option<Digest>,
 }
@@ -62,22 +63,6 @@ pub struct Traffic {
     pub served_bytes: u64,
     /// The UDP payloads that carried fragments.
     pub wire_bytes: u64,
-}
-
-impl Deployment {
-    pub fn brief(&self) -> Brief {
-        Brief {
-            state: self.lifecycle.state(),
-            required_bytes: self.required_bytes,
-            sector_bytes: self.sector_bytes,
-            profile: Profile::None,
-            report_age_ms: self
-                .activity
-                .report
-                .map(|(_, heard)| heard.elapsed().unwrap_or_default().as_millis() as u64),
-            bound: self.lifecycle.binding().map(|bound| bound.disk.clone()),
-        }
-    }
 }
 
 fn record_key(id: DeploymentId) -> String {
@@ -122,7 +107,7 @@ impl Store {
             created: SystemTime::now(),
             image: image.name,
             node: new.node,
-            lifecycle: Lifecycle::new(new.background_copy),
+            lifecycle: Lifecycle::new(&new.policy),
             activity: Activity::default(),
             hints: new.hints,
             required_bytes: layout.required_bytes(),

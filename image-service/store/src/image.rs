@@ -73,6 +73,8 @@ pub struct Image {
     /// Of their URLs, which may hold secrets.
     pub(crate) sources: Vec<Digest>,
     pub(crate) manifest: Digest,
+    /// The chunks that a boot used, in order.
+    pub(crate) profile: Option<Vec<u32>>,
 }
 
 impl Image {

@@ -16,6 +16,8 @@ mod image;
 mod import;
 mod lifecycle;
 mod manifest;
+mod policy;
+mod profile;
 mod size;
 mod view;
 
@@ -35,6 +37,7 @@ pub use import::{
     Checksum, ChecksumError, ImportError, Imported, MAX_IMAGE_BYTES, Phase, Progress, Source, Url,
 };
 pub use lifecycle::{Lifecycle, OutOfOrder};
+pub use policy::{ModerationChange, PolicyChange};
 pub use size::Size;
 pub use view::{BindError, Binding, Extent, ExtentKind, View};
 

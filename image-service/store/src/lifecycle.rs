@@ -1,9 +1,10 @@
 //! A deployment's state machine. Every step may be repeated, and none goes back.
 
-use lostwax_wire::{Milestone, Moderation, Orders, State};
+use lostwax_wire::{Milestone, Orders, State};
 use serde::{Deserialize, Serialize};
 
-use crate::Binding;
+use crate::policy::GivenModeration;
+use crate::{Binding, PolicyChange};
 
 /// A step that the deployment's state does not allow.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -28,19 +29,27 @@ pub struct Lifecycle {
     left: bool,
     error: Option<String>,
     background_copy: bool,
+    #[serde(default)]
+    boot_profile: bool,
+    #[serde(default)]
+    moderation: GivenModeration,
 }
 
 impl Lifecycle {
-    pub(crate) fn new(background_copy: bool) -> Self {
-        Self {
+    pub(crate) fn new(policy: &PolicyChange) -> Self {
+        let mut new = Self {
             state: State::New,
             binding: None,
             completed: false,
             released: false,
             left: false,
             error: None,
-            background_copy,
-        }
+            background_copy: true,
+            boot_profile: true,
+            moderation: GivenModeration::default(),
+        };
+        new.apply(policy);
+        new
     }
 
     pub fn state(&self) -> State {
@@ -70,12 +79,17 @@ impl Lifecycle {
         self.error.as_deref()
     }
 
+    /// Whether a boot uses its image's profile, or records one.
+    pub fn boot_profile(&self) -> bool {
+        self.boot_profile
+    }
+
     pub fn orders(&self) -> Orders {
         Orders {
             state: self.state,
             background_copy: self.background_copy,
             leave: self.released,
-            moderation: Moderation::default(),
+            moderation: self.moderation.with_defaults(),
         }
     }
 
@@ -111,9 +125,9 @@ impl Lifecycle {
         Ok(())
     }
 
-    pub fn set_background_copy(&mut self, on: bool) -> Result<(), OutOfOrder> {
+    pub fn adjust(&mut self, change: &PolicyChange) -> Result<(), OutOfOrder> {
         self.ensure_alive()?;
-        self.background_copy = on;
+        self.apply(change);
         Ok(())
     }
 
@@ -139,6 +153,12 @@ impl Lifecycle {
 
     pub fn revoke(&mut self) {
         self.state = State::Revoked;
+    }
+
+    fn apply(&mut self, change: &PolicyChange) {
+        self.background_copy = change.background_copy.unwrap_or(self.background_copy);
+        self.boot_profile = change.boot_profile.unwrap_or(self.boot_profile);
+        self.moderation.apply(&change.moderation);
     }
 
     fn retire_if_done(&mut self) {

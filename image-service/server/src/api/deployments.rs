@@ -8,7 +8,9 @@ use axum::extract::{FromRequestParts, Path, Query, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use lostwax_store::{DiskHints, ImageName, Lifecycle, NewDeployment, Size};
+use lostwax_store::{
+    DiskHints, ImageName, Lifecycle, ModerationChange, NewDeployment, PolicyChange, Size,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -17,7 +19,6 @@ use super::{Api, ApiError, blocking, parse_json};
 use crate::fleet::{self, Member};
 
 const MAX_NODE_BYTES: usize = 255;
-const MAX_HINT_BYTES: usize = 128;
 const MAX_VIEW_READ_BYTES: u64 = 64 << 20;
 
 type Answer<T = DeploymentJson> = Result<Json<T>, ApiError>;
@@ -45,18 +46,11 @@ struct Create {
     image: ImageName,
     node: String,
     config_drive: Option<String>,
-    root_device: Option<RootDevice>,
+    root_device: Option<DiskHints>,
     background_copy: Option<bool>,
-}
-
-/// A hint that is not known is refused: ignoring it might overwrite the wrong disk.
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct RootDevice {
-    serial: Option<String>,
-    wwn: Option<String>,
-    model: Option<String>,
-    size: Option<u64>,
+    boot_profile: Option<bool>,
+    #[serde(default)]
+    moderation: ModerationChange,
 }
 
 fn check_text(field: &str, text: &str, limit: usize) -> Result<(), ApiError> {
@@ -65,20 +59,6 @@ fn check_text(field: &str, text: &str, limit: usize) -> Result<(), ApiError> {
         return Err(ApiError::bad_request(rule));
     }
     Ok(())
-}
-
-impl RootDevice {
-    fn into_hints(self) -> Result<DiskHints, ApiError> {
-        for hint in [&self.serial, &self.wwn, &self.model].into_iter().flatten() {
-            check_text("a root_device hint", hint, MAX_HINT_BYTES)?;
-        }
-        Ok(DiskHints {
-            serial: self.serial,
-            wwn: self.wwn,
-            model: self.model,
-            size_gib: self.size,
-        })
-    }
 }
 
 fn decode_config_drive(mut text: String) -> Result<Vec<u8>, ApiError> {
@@ -107,8 +87,12 @@ pub async fn create(
             image: request.image,
             node: request.node,
             config_drive: request.config_drive.map(decode_config_drive).transpose()?,
-            hints: request.root_device.unwrap_or_default().into_hints()?,
-            background_copy: request.background_copy.unwrap_or(true),
+            hints: request.root_device.unwrap_or_default(),
+            policy: PolicyChange {
+                background_copy: request.background_copy,
+                boot_profile: request.boot_profile,
+                moderation: request.moderation,
+            },
         })?)
     })
     .await?;
@@ -150,15 +134,9 @@ async fn act(
     .await
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Change {
-    background_copy: bool,
-}
-
 pub async fn change(Named(member): Named, body: Bytes) -> Answer {
-    let on = parse_json::<Change>(&body)?.background_copy;
-    act(member, move |it| it.step(|it| it.set_background_copy(on))).await
+    let change: PolicyChange = parse_json(&body)?;
+    act(member, move |it| it.step(|it| it.adjust(&change))).await
 }
 
 pub async fn release(Named(member): Named) -> Answer {

@@ -123,3 +123,11 @@ pub async fn remove(
     .await?;
     Ok(StatusCode::NO_CONTENT)
 }
+
+pub async fn remove_profile(
+    State(api): State<Api>,
+    Path(name): Path<ImageName>,
+) -> Result<StatusCode, ApiError> {
+    blocking(move || Ok(api.store.delete_profile(&name)?)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

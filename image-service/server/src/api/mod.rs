@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
-use axum::routing::{get, post};
+use axum::routing::{delete, get, post};
 use axum::{Json, Router, middleware};
 use lostwax_store::{MAX_CONFIG_DRIVE_BYTES, Store};
 use serde::de::DeserializeOwned;
@@ -55,6 +55,7 @@ pub fn router(store: Store, fleet: Arc<Fleet>, token: Token) -> Router {
     Router::new()
         .route("/v1/images", get(images::list).post(images::download))
         .route("/v1/images/{name}", image)
+        .route("/v1/images/{name}/profile", delete(images::remove_profile))
         .route("/v1/deployments", create.get(deployments::list))
         .route("/v1/deployments/{id}", deployment)
         .route("/v1/deployments/{id}/release", post(deployments::release))

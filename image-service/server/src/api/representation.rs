@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use lostwax_store::{Deployment, ImageName, Traffic};
-use lostwax_wire::{DiskIdentity, Exits, Stage, Stall, State, Status};
+use lostwax_wire::{DiskIdentity, Exits, Moderation, Stage, Stall, State, Status};
 use serde::Serialize;
 
 use crate::node_log::sanitize;
@@ -15,6 +15,8 @@ pub struct DeploymentJson {
     node: String,
     state: &'static str,
     background_copy: bool,
+    boot_profile: bool,
+    moderation: Moderation,
     released: bool,
     completed: bool,
     disk: Option<DiskJson>,
@@ -31,6 +33,8 @@ struct DiskJson {
     wwn: Option<String>,
     bytes: u64,
     sector_size: u32,
+    namespace: Option<u32>,
+    path: String,
 }
 
 #[derive(Serialize)]
@@ -67,6 +71,8 @@ impl DeploymentJson {
                 State::Revoked => "revoked",
             },
             background_copy: lifecycle.orders().background_copy,
+            boot_profile: lifecycle.boot_profile(),
+            moderation: lifecycle.orders().moderation,
             released: lifecycle.released(),
             completed: lifecycle.completed(),
             disk: lifecycle.binding().map(|bound| DiskJson::new(&bound.disk)),
@@ -85,6 +91,8 @@ impl DiskJson {
             wwn: disk.wwn.map(|wwn| format!("{wwn:#018x}")),
             bytes: disk.bytes,
             sector_size: disk.sector_bytes,
+            namespace: disk.namespace,
+            path: sanitize(&disk.path),
         }
     }
 }

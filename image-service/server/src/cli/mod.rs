@@ -150,11 +150,18 @@ fn import(
 fn list(images: Vec<Image>, output: Output) -> Result<(), Error> {
     let names = images.iter().map(|image| image.name.to_string().len());
     let width = names.fold("NAME".len(), usize::max);
-    let row = |name: &str, size: &str, data: &str| format!("{name:width$}  {size:>11}  {data:>11}");
-    let mut rows = vec![row("NAME", "SIZE", "DATA")];
+    let row = |name: &str, [size, data, profile]: [String; 3]| {
+        format!("{name:width$}  {size:>11}  {data:>11}  {profile:>11}")
+    };
+    let human = |bytes: Option<u64>| bytes.map_or("-".into(), |it| HumanBytes(it).to_string());
+    let mut rows = vec![row("NAME", ["SIZE", "DATA", "PROFILE"].map(String::from))];
     rows.extend(images.iter().map(|image| {
-        let [size, data] = [image.size, image.data_bytes].map(|it| HumanBytes(it).to_string());
-        row(&image.name.to_string(), &size, &data)
+        let sizes = [
+            Some(image.size),
+            Some(image.data_bytes),
+            image.profile_bytes(),
+        ];
+        row(&image.name.to_string(), sizes.map(human))
     }));
     let images: Vec<_> = images.into_iter().map(ImageStatus::from).collect();
     output.print(&json!({"images": images}), &rows.join("\n"))

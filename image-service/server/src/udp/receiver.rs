@@ -97,7 +97,7 @@ impl<'a> Receiver<'a> {
         }
         let request = (peer.id, tag);
         let write = match body {
-            Request::Describe => return Some(Reply::Brief(member.read(|record| record.brief()))),
+            Request::Describe => Write::Describe,
             Request::Report(status) => {
                 if peer.is_latest_report(tag) {
                     member.report(status);
@@ -109,7 +109,15 @@ impl<'a> Receiver<'a> {
                 let matches = member.read(|record| record.hints.matches(&candidate));
                 return Some(Reply::Matches(matches));
             }
-            Request::Trace { .. } => return Some(Reply::Done),
+            Request::Trace {
+                start,
+                chunks,
+                last,
+            } => Write::Trace {
+                start,
+                chunks,
+                last,
+            },
             Request::Locate => Write::Locate,
             Request::Log { boot, line, text } => {
                 member.log(boot, line, &text);

@@ -25,12 +25,19 @@ pub struct WriteJob {
     pub write: Write,
 }
 
+/// A request that may change the store, or what a later one writes to it.
 pub enum Write {
+    Describe,
     Bind(Binding),
     Locate,
     Record(Milestone),
     Fail(String),
     Farewell(Status),
+    Trace {
+        start: u32,
+        chunks: Vec<u32>,
+        last: bool,
+    },
 }
 
 pub fn serve_fetches(server: &Server) {
@@ -50,6 +57,7 @@ pub fn serve_writes(server: &Server) {
         let member = &peer.member;
         let done = |()| Reply::Done;
         let outcome = match &write {
+            Write::Describe => Ok(Reply::Brief(member.brief())),
             Write::Bind(asked) => peer
                 .unless_overtaken(tag, || member.bind(asked).map(Reply::Plan))
                 .unwrap_or_else(|| Ok(Reply::Refused("a later request overtook it".into()))),
@@ -60,6 +68,11 @@ pub fn serve_writes(server: &Server) {
                 .unwrap_or(Ok(()))
                 .map(done),
             Write::Farewell(status) => member.farewell(*status).map(done),
+            Write::Trace {
+                start,
+                chunks,
+                last,
+            } => member.trace(*start, chunks, *last).map(done),
         };
         match outcome {
             Ok(reply) => peer.reply(&server.socket, tag, reply),
@@ -87,7 +100,10 @@ impl FetchJob {
         let (member, fetch, tag) = (&self.peer.member, &self.fetch, self.tag);
         let read = || {
             member.ensure_alive()?;
-            Ok(member.view()?.object(fetch.object)?)
+            match fetch.object {
+                Object::Profile => Ok(Some(member.profile())),
+                object => Ok(member.view()?.object(object)?),
+            }
         };
         let blob = read().map_err(|error| reason(member, error))?;
         let blob = blob.ok_or("that is no part of this deployment's disk view")?;

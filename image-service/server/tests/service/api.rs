@@ -2,6 +2,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 
+use lostwax_wire::Moderation;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -204,6 +205,7 @@ fn deployments_are_listed_without_keys_and_hold_their_image() {
     let expected = json!({
         "id": first.credentials.deployment.to_string(), "image": "disk", "node": "a",
         "state": "new", "background_copy": true, "released": false, "completed": false,
+        "boot_profile": true, "moderation": Moderation::default(),
         "disk": null, "error": null, "hypervisor": null,
         "wrong_key_attempts": 0, "served_bytes": 0, "wire_bytes": 0,
     });
@@ -237,6 +239,12 @@ fn a_bad_deployment_is_refused_with_the_cause() {
         ("config_drive", json!("H4sI\r\nAAAA"), 400, "gzip"),
         ("root_device", json!({"name": "/dev/sda"}), 400, "`serial`"),
         ("root_device", json!({"model": "m".repeat(129)}), 400, "128"),
+        (
+            "moderation",
+            json!({"busy_share_percent": 101}),
+            400,
+            "0 to 100",
+        ),
         ("backgroundcopy", json!(true), 400, "unknown field"),
     ] {
         let mut request = json!({"image": "disk", "node": "node"});

@@ -184,13 +184,24 @@ impl Service {
         self.send("POST", &format!("{}/{action}", on.path), b"")
     }
 
+    pub fn patch(&self, of: &Deployed, change: &Value) -> Answer {
+        self.send("PATCH", &of.path, change.to_string().as_bytes())
+    }
+
     pub fn deploy(&self, node: &str) -> Deployed {
-        let request = json!({
+        self.deploy_with(&json!({"node": node}))
+    }
+
+    pub fn deploy_with(&self, fields: &Value) -> Deployed {
+        let mut request = json!({
             "image": "disk",
-            "node": node,
+            "node": "node",
             "config_drive": BASE64_STANDARD.encode(config_drive()),
             "root_device": {"serial": "s1", "size": 8},
         });
+        for (name, value) in fields.as_object().unwrap() {
+            request[name] = value.clone();
+        }
         let created = self.post("/v1/deployments", &request).json(201);
         let text = |field| created[field].as_str().unwrap();
         Deployed {

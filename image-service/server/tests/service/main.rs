@@ -8,4 +8,6 @@ mod harness;
 mod hostile;
 mod node;
 mod origin;
+mod profiles;
 mod protocol;
+mod steering;

@@ -4,7 +4,7 @@ use std::net::{SocketAddr, UdpSocket};
 use std::time::{Duration, Instant};
 
 use lostwax_wire::{
-    CHUNK_BYTES, Client, Credentials, DiskIdentity, Event, Key, Link, MAX_DATAGRAM_BYTES,
+    Brief, CHUNK_BYTES, Client, Credentials, DiskIdentity, Event, Key, Link, MAX_DATAGRAM_BYTES,
     MIN_DATAGRAM_BYTES, MacAddress, Object, Orders, Plan, Rejection, Reply, Request, Slot, Status,
 };
 
@@ -116,6 +116,14 @@ impl Node {
     pub fn is_refused(&mut self, request: Request, words: &str) -> String {
         match self.call(request) {
             Reply::Refused(reason) if reason.contains(words) => reason,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[track_caller]
+    pub fn describe(&mut self) -> Brief {
+        match self.call(Request::Describe) {
+            Reply::Brief(brief) => brief,
             other => panic!("{other:?}"),
         }
     }

@@ -4,7 +4,7 @@ use std::fs;
 
 use lostwax_wire::{
     CHUNK_BYTES, ChunkIndex, Credentials, DeploymentId, DiskIdentity, Key, MAX_DATAGRAM_BYTES,
-    MIN_DATAGRAM_BYTES, Milestone, Object, Rejection, Reply, Request, Stage, Stall, State, Status,
+    MIN_DATAGRAM_BYTES, Milestone, Object, Rejection, Request, Stage, Stall, State, Status,
 };
 use serde_json::json;
 
@@ -12,8 +12,8 @@ use crate::disks::{MIB, bootable};
 use crate::harness::{Deployed, Service, config_drive, wait_for};
 use crate::node::{DISK_BYTES, Node, bind_to, disk};
 
-const STREAMING: Request = Request::Record(Milestone::Streaming);
-const COMPLETE: Request = Request::Record(Milestone::Complete);
+pub const STREAMING: Request = Request::Record(Milestone::Streaming);
+pub const COMPLETE: Request = Request::Record(Milestone::Complete);
 
 /// The first chunk of the ESP.
 const ESP: Object = Object::Chunk(ChunkIndex(16));
@@ -22,7 +22,7 @@ fn esp() -> Vec<u8> {
     bootable()[MIB as usize..][..CHUNK_BYTES].into()
 }
 
-fn booted() -> (Service, Deployed, Node) {
+pub fn booted() -> (Service, Deployed, Node) {
     let service = Service::with_image();
     let deployed = service.deploy("node");
     let node = Node::boot(&service, &deployed.credentials);
@@ -37,9 +37,7 @@ fn whole_view(service: &Service, of: &Deployed) -> Vec<u8> {
 #[test]
 fn a_deployment_runs_from_new_to_revoked() {
     let (service, deployed, mut node) = booted();
-    let Reply::Brief(brief) = node.call(Request::Describe) else {
-        panic!("no brief")
-    };
+    let brief = node.describe();
     assert_eq!((brief.state, brief.sector_bytes), (State::New, 512));
     assert_eq!(brief.bound, None);
 

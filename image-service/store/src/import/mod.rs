@@ -233,6 +233,7 @@ impl Store {
             checksums,
             sources,
             manifest: manifest.stage(&batch)?,
+            profile: None,
         };
         if self
             .image(name)?

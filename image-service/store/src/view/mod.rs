@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use lostwax_wire::{
     Blob, CHUNK_BYTES, ChunkIndex, DeploymentId, DiskIdentity, MAX_DISK_TEXT_BYTES, MacAddress,
-    Object, Plan, SLOTS_PER_HOLE_PAGE, Slot, encode_profile,
+    Object, Plan, SLOTS_PER_HOLE_PAGE, Slot,
 };
 use serde::{Deserialize, Serialize};
 
@@ -174,7 +174,7 @@ impl View {
     pub fn object(&self, object: Object) -> Result<Option<Blob>, Error> {
         let index = match object {
             Object::Holes { page } => return Ok(self.hole_pages.get(page as usize).cloned()),
-            Object::Profile => return Ok(Some(Blob::encode(&encode_profile(&[])))),
+            Object::Profile => return Ok(None),
             Object::Chunk(index) if self.plan.slot_of(index).is_none() => return Ok(None),
             Object::Chunk(index) => index,
         };

@@ -1,6 +1,11 @@
-use lostwax_store::{BootError, Error, Lifecycle, MAX_CONFIG_DRIVE_BYTES, OutOfOrder};
-use lostwax_wire::{Milestone, State};
+use std::fs;
+
+use lostwax_store::{
+    BootError, Error, Lifecycle, MAX_CONFIG_DRIVE_BYTES, OutOfOrder, PolicyChange,
+};
+use lostwax_wire::{Milestone, Moderation, State};
 use proptest::prelude::*;
+use serde_json::{Value, json};
 
 use crate::disks::{MIB, bootable, noise, partitioned};
 use crate::fixture::{Fixture, assert_mentions, binding, name};
@@ -97,7 +102,12 @@ const STEPS: [Step; 8] = [
     |it| it.reach(Milestone::Streaming),
     |it| it.reach(Milestone::Complete),
     |it| it.fail("cause"),
-    |it| it.set_background_copy(false),
+    |it| {
+        it.adjust(&PolicyChange {
+            background_copy: Some(false),
+            ..PolicyChange::default()
+        })
+    },
     Lifecycle::release,
     Lifecycle::farewell,
     |it| {
@@ -134,4 +144,27 @@ fn no_order_of_steps_goes_back_or_skips_a_state() {
             prop_assert!(!(now.released() && now.left()));
         }
     });
+}
+
+#[test]
+fn a_record_with_only_the_required_fields_is_read() {
+    let fixture = Fixture::new();
+    let id = fixture.deploy(&bootable(), None).unwrap().id;
+    let path = fixture.folder.path().join(format!("deployments/{id}"));
+    let mut record: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    let disk =
+        json!({"serial": "S1", "model": "M", "wwn": 7, "bytes": 1 << 30, "sector_bytes": 512});
+    record["hints"] = json!({"serial": "s1", "wwn": null, "model": null, "size_gib": 1});
+    record["lifecycle"] = json!({
+        "state": "Streaming", "binding": {"machine": "52:54:00:00:00:01", "disk": disk},
+        "completed": false, "released": false, "left": false, "error": null, "background_copy": true,
+    });
+    record["activity"]["report"] = json!([{"stage": "Os", "exits": 3}, record["created"]]);
+    fs::write(&path, record.to_string()).unwrap();
+
+    let read = fixture.store.deployment(id).unwrap().unwrap();
+    assert_eq!(read.lifecycle.binding().unwrap().disk.wwn, Some(7));
+    assert_eq!(read.lifecycle.orders().moderation, Moderation::default());
+    assert_eq!(read.activity.report.unwrap().0.exits, 3);
+    assert_eq!(json!(read.hints)["size"], "1");
 }

@@ -4,8 +4,8 @@ use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
 use lostwax_store::{
-    Binding, Deployment, DiskHints, Error, ImageName, ImportError, Imported, NewDeployment, Source,
-    Store,
+    Binding, Deployment, DiskHints, Error, ImageName, ImportError, Imported, NewDeployment,
+    PolicyChange, Source, Store,
 };
 use lostwax_wire::{DiskIdentity, MacAddress};
 use tempfile::TempDir;
@@ -71,7 +71,7 @@ impl Fixture {
             node: "node".into(),
             config_drive: config_drive.map(Into::into),
             hints: DiskHints::default(),
-            background_copy: true,
+            policy: PolicyChange::default(),
         })
     }
 

@@ -4,5 +4,6 @@ mod deployments;
 mod disks;
 mod durability;
 mod fixture;
+mod hints;
 mod import;
 mod views;

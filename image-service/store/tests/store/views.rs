@@ -70,7 +70,7 @@ fn verify(disk: &NamedTempFile) -> Vec<(u32, u64, u64, String)> {
 fn the_table_fits_disks_of_every_size() {
     let (fixture, drive) = (Fixture::new(), noise("drive", 1_500_000));
     let smallest = fixture.deploy(&bootable(), Some(&drive)).unwrap();
-    let smallest = smallest.brief().required_bytes;
+    let smallest = smallest.required_bytes;
     for size in [
         smallest,
         64 * MIB,
@@ -218,7 +218,7 @@ fn only_what_the_plan_names_can_be_fetched() {
 fn a_disk_that_does_not_suit_is_refused_with_the_numbers_and_binds_nothing() {
     let fixture = Fixture::new();
     let deployment = fixture.deploy(&bootable(), None).unwrap();
-    let required = deployment.brief().required_bytes;
+    let required = deployment.required_bytes;
     let refusal = |change: fn(&mut lostwax_wire::DiskIdentity)| {
         let mut asked = binding(required);
         change(&mut asked.disk);

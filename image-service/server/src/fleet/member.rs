@@ -1,120 +1,73 @@
-//! The deployments that this server serves.
-//!
-//! Each change goes to the store first. The copy in memory follows, so that a node's reads never
-//! wait for a record to be read or written.
+//! One deployment, as the server holds it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
-use lostwax_store::{
-    BindError, Binding, Deployment, Lifecycle, NewDeployment, OutOfOrder, Store, Traffic, View,
-};
-use lostwax_wire::{DeploymentId, Key, Plan, State, Status};
-use parking_lot::{Mutex, RwLock};
+use lostwax_store::{BindError, Binding, Deployment, Lifecycle, OutOfOrder, Store, Traffic, View};
+use lostwax_wire::{Brief, DeploymentId, Key, Plan, State, Status};
+use parking_lot::Mutex;
 
+use super::Error;
 use crate::node_log::{self, Cursors, sanitize};
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    OutOfOrder(#[from] OutOfOrder),
-    /// The node's machine or disk will not do.
-    #[error("{0}")]
-    Unfit(String),
-    #[error(transparent)]
-    Store(#[from] lostwax_store::Error),
-}
-
-pub struct Fleet {
-    store: Store,
-    members: RwLock<HashMap<DeploymentId, Arc<Member>>>,
-}
-
-impl Fleet {
-    /// A record that cannot be read is reported and left out, so that it stops no other node.
-    pub fn load(store: Store) -> Result<Self, lostwax_store::Error> {
-        let members = RwLock::default();
-        let fleet = Self { store, members };
-        for id in fleet.store.deployment_ids()? {
-            match fleet.store.deployment(id) {
-                Ok(Some(record)) => drop(fleet.admit(record)),
-                Ok(None) => {}
-                Err(error) => tracing::error!(deployment = %id, "not served: {error}"),
-            }
-        }
-        Ok(fleet)
-    }
-
-    pub fn get(&self, id: DeploymentId) -> Option<Arc<Member>> {
-        self.members.read().get(&id).cloned()
-    }
-
-    /// Oldest first.
-    pub fn all(&self) -> Vec<Arc<Member>> {
-        let mut all: Vec<_> = self.members.read().values().cloned().collect();
-        all.sort_by_cached_key(|member| member.read(|record| record.created));
-        all
-    }
-
-    pub fn create(&self, new: NewDeployment) -> Result<Arc<Member>, Error> {
-        let record = self.store.create_deployment(new)?;
-        tracing::info!(deployment = %record.id, image = %record.image, node = record.node, "created");
-        Ok(self.admit(record))
-    }
-
-    pub fn delete(&self, member: &Member) -> Result<(), Error> {
-        member.revoke()?;
-        self.store.delete_deployment(member.id)?;
-        member.deleted.store(true, Ordering::Relaxed);
-        self.members.write().remove(&member.id);
-        tracing::info!(deployment = %member.id, "deleted");
-        Ok(())
-    }
-
-    /// Saves the activity that came after each record's last change.
-    pub fn save(&self) -> Result<(), Error> {
-        self.all().iter().try_for_each(|member| member.save())
-    }
-
-    fn admit(&self, record: Deployment) -> Arc<Member> {
-        let member = Arc::new(Member {
-            id: record.id,
-            key: record.key.clone(),
-            store: self.store.clone(),
-            deleted: AtomicBool::new(false),
-            writer: Mutex::default(),
-            view: Mutex::default(),
-            cursors: Mutex::default(),
-            record: Mutex::new(record),
-        });
-        self.members.write().insert(member.id, member.clone());
-        member
-    }
-}
-
-/// One deployment. Locks are taken in the order of the fields.
+/// Locks are taken in the order of the fields.
 pub struct Member {
     pub id: DeploymentId,
     pub key: Key,
-    store: Store,
+    pub(super) store: Store,
     deleted: AtomicBool,
+    /// The boot profile that the node was asked for, until it is whole.
+    pub(super) recording: Mutex<Option<Vec<u32>>>,
     /// Held across a write to the store, so that `record` takes changes in the store's order.
     writer: Mutex<()>,
     view: Mutex<Option<Arc<View>>>,
     cursors: Mutex<Cursors>,
+    /// When a hypervisor last reported, or may have.
+    heard: Mutex<Option<Instant>>,
     /// Never held across I/O.
     record: Mutex<Deployment>,
 }
 
 impl Member {
+    pub(super) fn new(store: Store, record: Deployment, heard: Option<Instant>) -> Self {
+        Self {
+            id: record.id,
+            key: record.key.clone(),
+            store,
+            deleted: AtomicBool::new(false),
+            recording: Mutex::default(),
+            writer: Mutex::default(),
+            view: Mutex::default(),
+            cursors: Mutex::default(),
+            heard: Mutex::new(heard),
+            record: Mutex::new(record),
+        }
+    }
+
     pub fn read<T>(&self, look: impl FnOnce(&Deployment) -> T) -> T {
         look(&self.record.lock())
     }
 
     pub fn is_deleted(&self) -> bool {
         self.deleted.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn mark_deleted(&self) {
+        self.deleted.store(true, Ordering::Relaxed);
+    }
+
+    pub fn brief(&self) -> Brief {
+        let profile = self.plan_profile();
+        let heard = *self.heard.lock();
+        self.read(|record| Brief {
+            state: record.lifecycle.state(),
+            required_bytes: record.required_bytes,
+            sector_bytes: record.sector_bytes,
+            bound: record.lifecycle.binding().map(|bound| bound.disk.clone()),
+            profile,
+            report_age_ms: heard.map(|at| at.elapsed().as_millis() as u64),
+        })
     }
 
     pub fn ensure_alive(&self) -> Result<(), OutOfOrder> {
@@ -188,6 +141,7 @@ impl Member {
 
     /// Keeps a report, unless the hypervisor has had its last word.
     pub fn report(&self, status: Status) {
+        *self.heard.lock() = Some(Instant::now());
         let mut record = self.record.lock();
         if record.lifecycle.ensure_alive().is_ok() && !record.lifecycle.left() {
             record.activity.report = Some((status, SystemTime::now()));
@@ -216,7 +170,7 @@ impl Member {
         count(&mut self.record.lock().activity.traffic);
     }
 
-    fn save(&self) -> Result<(), Error> {
+    pub(super) fn save(&self) -> Result<(), Error> {
         let _writer = self.writer.lock();
         let activity = self.read(|record| record.activity.clone());
         self.store.update_deployment(self.id, |stored| {
