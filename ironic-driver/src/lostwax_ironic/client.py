@@ -43,7 +43,7 @@ class Image:
 
 @dataclass(frozen=True)
 class Hypervisor:
-    """What a hypervisor last reported. ``stage`` is preparing, loader, os or left."""
+    """What a hypervisor last reported. ``stage`` is preparing, loader, os, left or stayed."""
 
     stage: str
     seconds_since_heard: float = 0
@@ -120,8 +120,8 @@ class Client:
         image: str,
         node: str,
         config_drive: bytes | None,
-        root_device: Mapping[str, str | int],
-        background_copy: bool,
+        root_device: Mapping[str, str | bool],
+        policy: Mapping[str, int | None],
     ) -> Credentials:
         """Create a deployment with a fresh key."""
         body = {
@@ -129,7 +129,7 @@ class Client:
             "node": node,
             "config_drive": base64.b64encode(config_drive).decode() if config_drive else None,
             "root_device": root_device,
-            "background_copy": background_copy,
+            **_policy_body(policy),
         }
         return self._call(
             "create the deployment",
@@ -153,6 +153,11 @@ class Client:
             lambda answer: [Deployment.from_json(each) for each in answer["deployments"]],
             params={"node": node},
         )
+
+    def adjust(self, deployment: str, policy: Mapping[str, int | None]) -> None:
+        """Change some settings of a running deployment."""
+        body = _policy_body(policy)
+        self._send("change the deployment", "PATCH", f"deployments/{deployment}", json=body)
 
     def release(self, deployment: str) -> None:
         """Let the hypervisor of a complete deployment leave."""
@@ -216,6 +221,12 @@ class Client:
 def connect() -> Client:
     """Return a client of the configured image service."""
     return Client(conf.endpoint())
+
+
+def _policy_body(policy: Mapping[str, int | None]) -> dict[str, object]:
+    rest: dict[str, object] = dict(policy)
+    moderation = {name: rest.pop(name) for name in conf.MODERATION_LIMITS if name in policy}
+    return {**rest, "moderation": moderation}
 
 
 def _complaint(response: requests.Response) -> str:

@@ -14,6 +14,25 @@ CONF = cfg.CONF
 GROUP = cfg.OptGroup("lostwax", title="Lostwax streaming deployment")
 DEFAULT_WIRE_PORT = 7470
 
+MODERATION_LIMITS = {
+    "guest_io_threshold": 10_000_000,
+    "write_interval_ms": 60_000,
+    "suspend_interval_ms": 600_000,
+    "busy_share_percent": 100,
+}
+
+
+def _moderation(name: str, meaning: str) -> cfg.Opt:
+    return cfg.IntOpt(
+        name,
+        min=0,
+        max=MODERATION_LIMITS[name],
+        mutable=True,
+        help=f"{meaning} If unset, the image service's default holds. "
+        f"instance_info/lostwax_{name} overrides this.",
+    )
+
+
 OPTIONS: list[cfg.Opt] = [
     cfg.URIOpt(
         "api_url",
@@ -40,8 +59,27 @@ OPTIONS: list[cfg.Opt] = [
     cfg.BoolOpt(
         "background_copy",
         default=True,
+        mutable=True,
         help="Whether to copy the blocks that the instance has not asked for. Without it the "
         "hypervisor stays. instance_info/lostwax_background_copy overrides this.",
+    ),
+    _moderation(
+        "guest_io_threshold",
+        "Disk commands a second above which the instance is busy, and the copy stands back.",
+    ),
+    _moderation("write_interval_ms", "Least time between two writes of the background copy."),
+    _moderation("suspend_interval_ms", "How long the copy stands back after a busy moment."),
+    _moderation(
+        "busy_share_percent",
+        "Share of the time that the copy keeps while it stands back. With 0, an instance that is "
+        "always busy never gets its whole disk.",
+    ),
+    cfg.BoolOpt(
+        "boot_profile",
+        default=True,
+        mutable=True,
+        help="Whether to fetch ahead what the image's first boot read, or else to record that. "
+        "instance_info/lostwax_boot_profile overrides this.",
     ),
     cfg.IntOpt(
         "import_timeout",

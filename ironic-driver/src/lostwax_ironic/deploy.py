@@ -1,6 +1,6 @@
 """The ``lostwax`` deploy interface."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -20,6 +20,7 @@ from lostwax_ironic import (
     config_drive,
     finishing,
     images,
+    policy,
     record,
     request,
     revocation,
@@ -33,16 +34,22 @@ from lostwax_ironic.record import Phase
 LOG = log.getLogger(__name__)
 
 _T = TypeVar("_T")
+_Condition = Callable[[Mapping[str, Any]], bool]
+"""A test of a node's ``driver_internal_info``."""
 
 
-def _every_poll(purpose: str, *, phase: Phase | None = None, **filters: object) -> Any:
-    """Decorate a periodic task over the unlocked nodes that fit ``filters`` and ``phase``."""
+def _in(phase: Phase) -> _Condition:
+    return lambda info: record.phase(info) is phase
+
+
+def _every_poll(purpose: str, *, when: _Condition = lambda _: True, **filters: object) -> Any:
+    """Decorate a periodic task over the unlocked nodes that fit ``filters`` and ``when``."""
     return periodics.node_periodic(
         purpose=purpose,
         spacing=lambda: CONF.lostwax.poll_interval,
         filters={"reserved": False, **filters},
         predicate_extra_fields=["driver_internal_info"],
-        predicate=lambda node: phase is None or record.phase(node.driver_internal_info) is phase,
+        predicate=lambda node: when(node.driver_internal_info),
     )
 
 
@@ -93,6 +100,7 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
         node = task.node
         service = client.connect()
         drive = config_drive.render(node)
+        settings = policy.of(node)
 
         def create() -> client.Credentials:
             # Also on a retry: the attempt before may have lost only its answer.
@@ -102,7 +110,7 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
                 node=node.uuid,
                 config_drive=drive,
                 root_device=root_device.hints(node),
-                background_copy=request.background_copy(node),
+                policy=settings,
             )
 
         # An earlier step, or someone at the BMC during a long import, may have powered it on.
@@ -111,6 +119,7 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
         record.set_phase(node, Phase.COPYING)
         credentials = _through_outages(create)
         record.set_deployment(node, credentials.deployment)
+        record.set_policy(node, settings)
         LOG.info("Node %s runs deployment %s", node.uuid, credentials.deployment)
 
         task.driver.network.configure_tenant_networks(task)
@@ -161,7 +170,7 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
 
     @_every_poll(
         "finishing a copy",
-        phase=Phase.COPYING,
+        when=_in(Phase.COPYING),
         provision_state=states.ACTIVE,
         maintenance=False,
     )
@@ -169,12 +178,17 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
         with _contained(task):
             finishing.poll(task)
 
-    @_every_poll("revoking a deployment", phase=Phase.REVOKING)
+    @_every_poll("seeing a hypervisor off", when=record.is_leaving, provision_state=states.ACTIVE)
+    def _poll_leaving(self, task: TaskManager, manager: Any, context: Any) -> None:
+        with _contained(task):
+            finishing.see_off(task)
+
+    @_every_poll("revoking a deployment", when=_in(Phase.REVOKING))
     def _poll_revoking(self, task: TaskManager, manager: Any, context: Any) -> None:
         with _contained(task):
             revocation.catch_up(task)
 
-    @_every_poll("cleaning up", phase=Phase.COPYING, provision_state=states.DEPLOYFAIL)
+    @_every_poll("cleaning up", when=_in(Phase.COPYING), provision_state=states.DEPLOYFAIL)
     def _poll_interrupted(self, task: TaskManager, manager: Any, context: Any) -> None:
         """Clean up after a conductor that died in a step: Ironic only marks the node failed."""
         with _contained(task):

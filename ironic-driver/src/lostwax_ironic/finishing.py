@@ -1,4 +1,6 @@
-"""Hand an active node over to its own disk once the copy is complete."""
+"""Follow an active node's copy, and hand the node over to its disk once that is whole."""
+
+from contextlib import suppress
 
 import sushy
 from ironic.common import exception, states
@@ -6,13 +8,15 @@ from ironic.conductor import utils as manager_utils
 from ironic.conductor.task_manager import TaskManager
 from oslo_log import log
 
-from lostwax_ironic import client, publisher, record, verdict
-from lostwax_ironic.errors import NotFound
+from lostwax_ironic import client, policy, publisher, record, verdict
+from lostwax_ironic.errors import BadField, NotFound, ServiceRefused
 
 LOG = log.getLogger(__name__)
 
 # Each attempt locks the node, so a broken BMC must not be tried at every poll.
 RETRY_SECONDS = 30
+# Nothing says that a node was switched off before its hypervisor left, so the watch has an end.
+LEAVING_SECONDS = 300
 _PREFIX = "Lostwax: "
 
 
@@ -32,12 +36,36 @@ def poll(task: TaskManager) -> None:
 
     match verdict.of_copy(deployment):
         case verdict.Pending():
-            _show(task, deployment_id, None)
+            _show(task, deployment_id, _adjust(task, service, deployment_id))
         case verdict.Failed(reason):
             _show(task, deployment_id, reason)
         case verdict.Done():
             if not record.is_paused(node) and _lock(task, deployment_id):
                 _finish(task, service, deployment)
+
+
+def see_off(task: TaskManager) -> None:
+    """Look once at a hypervisor that was told to leave. Takes a task with a shared lock."""
+    if record.is_leaving(task.node.driver_internal_info):
+        deployment_id = record.deployment(task.node)
+        with suppress(NotFound):
+            deployment = client.connect().deployment(deployment_id)
+            _show(task, deployment_id, verdict.of_departure(deployment))
+
+
+def _adjust(task: TaskManager, service: client.Client, deployment_id: str) -> str | None:
+    """Pass on the settings that have changed, or return why not.
+
+    The others are left out, so that a change made in the image service itself stays.
+    """
+    try:
+        if policy.of(task.node) != record.policy(task.node) and _lock(task, deployment_id):
+            settings = policy.of(task.node)
+            service.adjust(deployment_id, policy.changes(record.policy(task.node), settings))
+            record.set_policy(task.node, settings)
+    except (BadField, ServiceRefused) as error:
+        return f"The copy keeps its settings. {error}"
+    return None
 
 
 def _finish(task: TaskManager, service: client.Client, deployment: client.Deployment) -> None:
@@ -52,32 +80,38 @@ def _finish(task: TaskManager, service: client.Client, deployment: client.Deploy
         problem = f"The disk is filled, but the hypervisor cannot leave yet. {error}"
         _show(task, deployment.id, publisher.mask(problem))
         return
-    _show(task, deployment.id, None)
-    record.set_phase(node, record.Phase.COMPLETE)
+    _show(task, deployment.id, verdict.of_departure(deployment))
+    record.set_complete(node, LEAVING_SECONDS)
     LOG.info("Node %s boots from its disk; released deployment %s", node.uuid, deployment.id)
 
 
 def _show(task: TaskManager, deployment_id: str, problem: str | None) -> None:
-    """Put a problem into ``last_error`` once, or take ours out when it is gone."""
+    """Keep a problem in ``last_error``, which a power sync clears, but log it only once."""
     shown = task.node.last_error or ""
+    ours = shown.removeprefix(_PREFIX) if shown.startswith(_PREFIX) else None
+    if problem == ours == record.problem(task.node) or not _lock(task, deployment_id):
+        return
+    node = task.node
     if problem is None:
-        if shown.startswith(_PREFIX) and _lock(task, deployment_id):
-            task.node.last_error = None
-            task.node.save()
-    elif shown != _PREFIX + problem and _lock(task, deployment_id):
-        LOG.error("Node %s: %s", task.node.uuid, problem)
+        if (node.last_error or "").startswith(_PREFIX):
+            node.last_error = None
+    elif problem == record.problem(node):
+        node.last_error = _PREFIX + problem
+    else:
+        LOG.error("Node %s: %s", node.uuid, problem)
         manager_utils.node_history_record(
-            task.node, event=_PREFIX + problem, event_type=states.DEPLOYING, error=True
+            node, event=_PREFIX + problem, event_type=states.DEPLOYING, error=True
         )
-        task.node.save()
+    record.set_problem(node, problem)
 
 
 def _lock(task: TaskManager, deployment_id: str) -> bool:
     """Lock the node, and tell whether it is still the one that was looked at."""
+    phase = record.phase(task.node.driver_internal_info)
     task.upgrade_lock(retry=False)
     node = task.node
     return (
         node.provision_state == states.ACTIVE
-        and record.is_copying(node)
+        and record.phase(node.driver_internal_info) is phase
         and record.deployment(node) == deployment_id
     )

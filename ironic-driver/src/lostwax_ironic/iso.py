@@ -35,6 +35,8 @@ def config(credentials: Credentials, service: str, nic: ManagementNic) -> str:
         "mac": nic.mac,
         "address": nic.address or "dhcp",
         "gateway": nic.gateway,
+        "vlan": nic.vlan,
+        "mtu": nic.mtu,
     }
     return "".join(f"{name} = {value}\n" for name, value in settings.items() if value is not None)
 

@@ -6,6 +6,7 @@ from ipaddress import IPv4Address, IPv4Interface
 
 from ironic.conductor.task_manager import TaskManager
 
+from lostwax_ironic import conf, fields
 from lostwax_ironic.errors import BadField
 
 PROPERTIES = {
@@ -15,6 +16,10 @@ PROPERTIES = {
     "192.0.2.11/24, or 'dhcp' (the default). Optional.",
     "lostwax_gateway": "IPv4 address of the router to the image service, when lostwax_address "
     "is static and the service is on another subnet. Optional.",
+    "lostwax_vlan": "802.1Q tag of the management NIC's traffic, from 1 to 4094. Optional: "
+    "without it the traffic is untagged.",
+    "lostwax_mtu": "MTU of the whole path from the management NIC to the image service, from 1280 "
+    "to 9000. Optional, 1500 by default.",
 }
 
 
@@ -25,6 +30,8 @@ class ManagementNic:
     mac: str
     address: IPv4Interface | None = None
     gateway: IPv4Address | None = None
+    vlan: int | None = None
+    mtu: int | None = None
 
 
 def of(task: TaskManager) -> ManagementNic:
@@ -32,11 +39,32 @@ def of(task: TaskManager) -> ManagementNic:
     info = task.node.driver_info
     address = _address(str(info.get("lostwax_address") or "dhcp").strip())
     gateway = info.get("lostwax_gateway")
+    if address and not gateway:
+        _check_neighbour(address)
     return ManagementNic(
         mac=_mac(task),
         address=address,
         gateway=_gateway(str(gateway).strip(), address) if gateway else None,
+        vlan=_number(task, "lostwax_vlan", 1, 4094),
+        mtu=_number(task, "lostwax_mtu", 1280, 9000),
     )
+
+
+def _number(task: TaskManager, name: str, low: int, high: int) -> int | None:
+    value = task.node.driver_info.get(name)
+    if value in (None, ""):
+        return None
+    return fields.whole_number(f"driver_info/{name}", value, low, high)
+
+
+def _check_neighbour(address: IPv4Interface) -> None:
+    service = IPv4Address(conf.wire_address().partition(":")[0])
+    if service not in address.network:
+        raise BadField(
+            field="driver_info/lostwax_gateway",
+            problem=f"must be set, because the image service at {service} is outside "
+            f"{address.network}",
+        )
 
 
 def _mac(task: TaskManager) -> str:

@@ -16,6 +16,9 @@ _DEPLOYMENT = "lostwax_deployment"
 _IMAGE = "lostwax_image"
 _WAIT = "lostwax_wait"
 _RETRY_AT = "lostwax_retry_at"
+_POLICY = "lostwax_policy"
+_PROBLEM = "lostwax_problem"
+_LEAVING_UNTIL = "lostwax_leaving_until"
 
 
 class Phase(StrEnum):
@@ -48,6 +51,22 @@ def phase(info: Mapping[str, Any]) -> Phase | None:
 def is_copying(node: Node) -> bool:
     """Tell whether the node cannot boot without its media."""
     return phase(node.driver_internal_info) is Phase.COPYING
+
+
+def is_leaving(info: Mapping[str, Any]) -> bool:
+    """Tell from a ``driver_internal_info`` whether a released hypervisor may still be at work."""
+    return phase(info) is Phase.COMPLETE and time.time() < float(info.get(_LEAVING_UNTIL, 0))
+
+
+def policy(node: Node) -> dict[str, bool | int | None]:
+    """Return the settings that the image service was last sent."""
+    return dict(node.driver_internal_info.get(_POLICY, {}))
+
+
+def problem(node: Node) -> str | None:
+    """Return the problem that the operator has been told of, if it has lasted."""
+    text: str | None = node.driver_internal_info.get(_PROBLEM)
+    return text
 
 
 def deployment(node: Node) -> str:
@@ -86,6 +105,22 @@ def set_deployment(node: Node, value: str) -> None:
     _save(node, {_DEPLOYMENT: value})
 
 
+def set_complete(node: Node, leaving_seconds: float) -> None:
+    """Enter the last phase, in which the hypervisor has this long to leave."""
+    node.set_driver_internal_info(_LEAVING_UNTIL, time.time() + leaving_seconds)
+    set_phase(node, Phase.COMPLETE)
+
+
+def set_policy(node: Node, value: Mapping[str, int | None]) -> None:
+    """Remember the settings that the image service has taken."""
+    _save(node, {_POLICY: dict(value)})
+
+
+def set_problem(node: Node, value: str | None) -> None:
+    """Remember what the operator has been told."""
+    _save(node, {_PROBLEM: value})
+
+
 def set_image(node: Node, value: str) -> None:
     """Remember the name of the image to deploy."""
     _save(node, {_IMAGE: value})
@@ -103,7 +138,7 @@ def start_wait(node: Node) -> None:
 
 def forget(node: Node) -> None:
     """Drop everything but a revocation that is still owed."""
-    changes = dict.fromkeys((_DEPLOYMENT, _IMAGE, _WAIT))
+    changes = dict.fromkeys((_DEPLOYMENT, _IMAGE, _WAIT, _POLICY, _PROBLEM, _LEAVING_UNTIL))
     if phase(node.driver_internal_info) is not Phase.REVOKING:
         changes[_PHASE] = None
     _save(node, changes)

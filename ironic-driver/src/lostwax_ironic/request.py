@@ -4,11 +4,9 @@ from ironic.common import boot_modes
 from ironic.conductor.task_manager import TaskManager
 from ironic.drivers.modules import boot_mode_utils, deploy_utils
 from ironic.objects.node import Node
-from oslo_utils import strutils
 
-from lostwax_ironic import images, root_device
-from lostwax_ironic.conf import CONF
-from lostwax_ironic.errors import BadField, Unsupported
+from lostwax_ironic import images, policy, root_device
+from lostwax_ironic.errors import Unsupported
 
 _OTHER_DRIVER = "deploy this node with the redfish hardware type"
 
@@ -23,21 +21,7 @@ def validate(task: TaskManager) -> None:
     images.source_of(node)
     _check_image_type(node)
     root_device.hints(node)
-    background_copy(node)
-
-
-def background_copy(node: Node) -> bool:
-    """Tell whether the hypervisor is to copy blocks that the instance has not asked for."""
-    value = node.instance_info.get("lostwax_background_copy")
-    if value is None:
-        return bool(CONF.lostwax.background_copy)
-    try:
-        return bool(strutils.bool_from_string(value, strict=True))
-    except ValueError as error:
-        raise BadField(
-            field="instance_info/lostwax_background_copy",
-            problem=f"is {value!r}, but must be true or false",
-        ) from error
+    policy.of(node)
 
 
 def _check_machine(node: Node) -> None:

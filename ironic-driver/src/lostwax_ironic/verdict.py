@@ -59,7 +59,7 @@ def of_boot(deployment: Deployment, elapsed: float) -> Verdict:
     report = deployment.hypervisor
     if problem := _problem(deployment):
         return Failed(problem)
-    if report and report.stage in ("os", "left"):
+    if report and report.stage in ("os", "left", "stayed"):
         return Done()
     # A restarted service has no report until the next one comes, but remembers the state.
     heard = report is not None or deployment.state != "new"
@@ -75,7 +75,15 @@ def of_copy(deployment: Deployment) -> Verdict:
     if deployment.completed:
         return Done()
     problem = _problem(deployment)
+    if problem and deployment.state != "revoked":
+        problem += ". The copy resumes when the node is rebooted."
     return Failed(problem) if problem else Pending()
+
+
+def of_departure(deployment: Deployment) -> str | None:
+    """Return what has gone wrong with the hypervisor of a whole disk, if anything."""
+    problem = _problem(deployment)
+    return problem and f"{problem}. The disk is whole: reboot the node."
 
 
 def _problem(deployment: Deployment) -> str | None:

@@ -353,7 +353,7 @@ def web():
             self.end_headers()
             self.wfile.write(body)
 
-        do_GET = do_POST = do_PUT = answer
+        do_GET = do_POST = do_PUT = do_PATCH = answer
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         web.url = f"http://127.0.0.1:{server.server_port}"

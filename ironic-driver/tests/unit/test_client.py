@@ -61,13 +61,27 @@ def test_nothing_goes_through_the_conductors_proxy(api, web, monkeypatch):
 
 def test_creates_a_deployment_and_hides_its_key(api, web):
     web.serve("/v1/deployments", encoded({**DEPLOYMENT, "key": "k3y"}), 201)
-    fields = {"image": "i", "node": "n", "root_device": {"size": 8}, "background_copy": True}
+    fields = {"image": "i", "node": "n", "root_device": {"size": "== 8"}}
+    policy = {"background_copy": True, "write_interval_ms": 5}
 
-    credentials = api.create_deployment(config_drive=b"\xff\0", **fields)
+    credentials = api.create_deployment(config_drive=b"\xff\0", policy=policy, **fields)
 
-    assert json.loads(web.requests[0].body) == {**fields, "config_drive": "/wA="}
+    assert json.loads(web.requests[0].body) == {
+        **fields,
+        "config_drive": "/wA=",
+        "background_copy": True,
+        "moderation": {"write_interval_ms": 5},
+    }
     assert (credentials.deployment, credentials.key) == ("d1", "k3y")
     assert "k3y" not in repr(credentials)
+
+
+def test_changes_a_deployment(api, web):
+    web.serve("/v1/deployments/d1", encoded(DEPLOYMENT))
+    api.adjust("d1", {"busy_share_percent": None})
+
+    assert web.requests[0].command == "PATCH"
+    assert json.loads(web.requests[0].body) == {"moderation": {"busy_share_percent": None}}
 
 
 @pytest.mark.parametrize(("checksum", "query"), [(None, ""), ("md5:00", "?checksum=md5%3A00")])

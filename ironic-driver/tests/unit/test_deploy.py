@@ -10,6 +10,7 @@ from ironic.common import exception, states
 from ironic.conductor import task_manager
 from ironic.drivers.modules import agent_client, image_utils
 
+from lostwax_ironic.conf import MODERATION_LIMITS
 from lostwax_ironic.errors import ServiceRefused, ServiceUnreachable
 
 DOWN = ServiceUnreachable(url="http://service.test", reason="Connection refused")
@@ -35,8 +36,8 @@ def test_the_deployment_gets_what_the_node_asks_for(conductor, node, service):
         image=service.api.import_image.call_args.args[0],
         node=node.uuid,
         config_drive=drive,
-        root_device={"serial": "s1"},
-        background_copy=False,
+        root_device={"serial": "s== s1"},
+        policy={**dict.fromkeys(MODERATION_LIMITS), "background_copy": False, "boot_profile": True},
     )
 
 

@@ -1,6 +1,7 @@
 import pytest
 import sushy
-from ironic.common import states
+from ironic import objects
+from ironic.common import context, states
 
 from lostwax_ironic import finishing
 from lostwax_ironic.errors import NotFound, ServiceUnreachable
@@ -102,6 +103,42 @@ def test_the_hypervisors_error_is_shown_until_it_is_gone(copying, service):
     service.change(error=None)
     copying.poll()
     assert copying.node.last_error is None
+
+
+def test_a_panic_outlasts_power_syncs_and_is_logged_once(copying, service, caplog):
+    service.change(error="internal error at fill.rs:1")
+    for _ in range(3):
+        copying.node.last_error = None
+        copying.poll()
+        assert "internal error at fill.rs:1. The copy resumes" in copying.node.last_error
+
+    history = objects.NodeHistory.list_by_node_id(context.get_admin_context(), copying.node.id)
+    assert sum("internal error" in entry.event for entry in history) == 1
+    assert (
+        sum("internal error" in it.message for it in caplog.records if it.levelname == "ERROR") == 1
+    )
+    assert copying.node.provision_state == states.ACTIVE
+
+
+@pytest.mark.parametrize("polls_before", [0, 1])
+def test_a_panic_on_a_whole_disk_is_shown_too(copying, bmc, service, polls_before):
+    service.complete()
+    for _ in range(polls_before):
+        copying.poll()
+    service.change(error="internal error")
+    copying.poll()
+
+    assert "internal error. The disk is whole" in copying.node.last_error
+    assert bmc.override == ("Hdd", "Continuous")
+
+
+def test_a_released_hypervisor_is_not_watched_for_ever(copying, service, later):
+    service.complete()
+    copying.poll()
+    later(finishing.LEAVING_SECONDS)
+    service.api.deployment.reset_mock()
+    copying.poll()
+    service.api.deployment.assert_not_called()
 
 
 def test_someone_elses_error_stays(copying, service):

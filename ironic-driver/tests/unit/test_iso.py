@@ -21,6 +21,7 @@ def run(*command):
     ("nic", "rest"),
     [
         (ManagementNic("m"), "address = dhcp\n"),
+        (ManagementNic("m", vlan=7, mtu=9000), "address = dhcp\nvlan = 7\nmtu = 9000\n"),
         (
             ManagementNic("m", IPv4Interface("192.0.2.11/24"), IPv4Address("192.0.2.1")),
             "address = 192.0.2.11/24\ngateway = 192.0.2.1\n",

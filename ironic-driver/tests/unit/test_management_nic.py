@@ -24,9 +24,11 @@ def test_explicit_settings(task):
         "lostwax_management_mac": "52-54-00-AB-CD-EF",
         "lostwax_address": "192.0.2.11/255.255.255.0\r\n",
         "lostwax_gateway": "192.0.2.1",
+        "lostwax_vlan": "4094",
+        "lostwax_mtu": 1280,
     }
     assert management_nic.of(task) == management_nic.ManagementNic(
-        "52:54:00:ab:cd:ef", IPv4Interface("192.0.2.11/24"), IPv4Address("192.0.2.1")
+        "52:54:00:ab:cd:ef", IPv4Interface("192.0.2.11/24"), IPv4Address("192.0.2.1"), 4094, 1280
     )
 
 
@@ -39,6 +41,10 @@ def test_explicit_settings(task):
         ({"lostwax_address": "DHCP", "lostwax_gateway": "192.0.2.1"}, "needs a static"),
         ({"lostwax_address": "192.0.2.11/24", "lostwax_gateway": "198.51.100.1"}, "192.0.2.0/24"),
         ({"lostwax_address": "192.0.2.11/24", "lostwax_gateway": "router"}, "'router'"),
+        ({"lostwax_address": "198.51.100.11/24"}, "gateway must be set.* outside 198.51.100.0/24"),
+        ({"lostwax_vlan": 0}, "1 to 4094"),
+        ({"lostwax_vlan": "7\nmode = check"}, "1 to 4094"),
+        ({"lostwax_mtu": "9001"}, "1280 to 9000"),
     ],
 )
 def test_bad_settings(task, fields, text):

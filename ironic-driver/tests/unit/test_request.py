@@ -40,13 +40,3 @@ def test_boot_from_volume_is_refused(task):
         pytest.raises(InvalidParameterValue, match="booting from a volume"),
     ):
         request.validate(task)
-
-
-@pytest.mark.parametrize(
-    ("option", "field", "expected"),
-    [(True, None, True), (False, None, False), (True, "False", False), (False, True, True)],
-)
-def test_the_instance_overrides_background_copy(node, configure, option, field, expected):
-    configure("lostwax", background_copy=option)
-    node.set_instance_info("lostwax_background_copy", field)
-    assert request.background_copy(node) is expected

@@ -45,3 +45,8 @@ def test_a_failed_boot_names_its_cause(deployment, elapsed, words):
 
 def test_silence_alone_does_not_blame_the_key():
     assert "key" not in verdict.of_boot(Deployment("d", "new"), 901).reason
+
+
+def test_a_hypervisor_that_stayed_has_booted_its_guest():
+    deployment = Deployment("d", "revoked", completed=True, hypervisor=Hypervisor("stayed"))
+    assert verdict.of_boot(deployment, 0) == verdict.Done()

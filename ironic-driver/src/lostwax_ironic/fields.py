@@ -1,0 +1,29 @@
+"""Read a node's fields, which the command line sets as strings and other clients as JSON."""
+
+import re
+import reprlib
+
+from oslo_utils import strutils
+
+from lostwax_ironic.errors import BadField
+
+
+def boolean(field: str, value: object) -> bool:
+    """Return a truth value, in any of the spellings that OpenStack knows."""
+    try:
+        return bool(strutils.bool_from_string(value, strict=True))
+    except ValueError:
+        raise _bad(field, value, "true or false") from None
+
+
+def whole_number(field: str, value: object, low: int, high: int) -> int:
+    """Return a number from ``low`` to ``high``."""
+    text = str(value).strip()
+    if not (re.fullmatch(r"[0-9]{1,20}", text) and low <= int(text) <= high):
+        raise _bad(field, value, f"a whole number from {low} to {high}")
+    return int(text)
+
+
+def _bad(field: str, value: object, expected: str) -> BadField:
+    # The value may be a tenant's, and goes into the log and the node's history.
+    return BadField(field=field, problem=f"is {reprlib.repr(value)}, but must be {expected}")
