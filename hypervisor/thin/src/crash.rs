@@ -86,8 +86,3 @@ fn panic(info: &PanicInfo<'_>) -> ! {
     }
     host::halt()
 }
-
-trait LastWords {
-    fn last_words(&mut self, _: &Tsc, _: alloc::string::String, _: Duration) {}
-}
-impl LastWords for Service<Udp> {}

@@ -158,7 +158,7 @@ fn work(slot: &mut Option<Runtime>, turn: Turn) -> Activity {
         let activity = runtime.poll(turn);
         let slice = match (activity, turn) {
             (Activity::Urgent, _) => URGENT_SLICE,
-            (Activity::Busy, Turn::Borrowed) if false => EARNED_SLICE,
+            (Activity::Earned, _) => EARNED_SLICE,
             (Activity::Busy, Turn::Idle | Turn::Spare) => IDLE_SLICE,
             _ => break activity,
         };
@@ -166,9 +166,7 @@ fn work(slot: &mut Option<Runtime>, turn: Turn) -> Activity {
             break activity;
         }
     };
-    if let Some(done) = slot
-        .take_if(|r| r.verdict.is_some() && r.engine.is_dismissed() && r.mediator.is_transparent())
-    {
+    if let Some(done) = slot.take_if(|r| r.engine.is_dismissed() && r.mediator.is_transparent()) {
         let verdict = done.verdict.unwrap_or(Stage::Stayed);
         if verdict == Stage::Left {
             log::info!("leaving");
@@ -224,15 +222,5 @@ impl Runtime {
         // There is nobody else to tell.
         let _ = startup.fail(news.to_string());
         host::halt()
-    }
-}
-
-trait Releasing {
-    fn is_released(&self) -> bool;
-    fn bid_farewell(&mut self, _: Stage) {}
-}
-impl Releasing for Engine {
-    fn is_released(&self) -> bool {
-        self.is_dismissed()
     }
 }

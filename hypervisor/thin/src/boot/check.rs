@@ -76,8 +76,15 @@ fn controller(function: &Function) -> bool {
 
 fn nic(function: &Function) -> bool {
     let name = format!("{} at {}", function.id, function.address);
-    match devices::mac_of(function) {
-        Ok(Some(mac)) => report("nic", &format!("{name} ({mac})"), Ok(())),
+    match devices::identify_nic(function) {
+        Ok(Some((driver, mac))) => {
+            let (kind, mtu) = (driver.name, driver.max_mtu);
+            report(
+                "nic",
+                &format!("{name} ({kind}, {mac}, MTU up to {mtu})"),
+                Ok(()),
+            )
+        }
         Ok(None) => report("nic", &name, Err("no driver knows it".into())),
         Err(error) => report("nic", &name, Err(error.to_string())),
     }

@@ -48,15 +48,17 @@ impl FoundDisk<'_> {
     }
 }
 
-/// A NIC's address, if it has a driver.
-pub fn mac_of(function: &Function) -> Result<Option<MacAddress>, BootError> {
-    let Some(driver) = net::driver_for::<_, Tsc>(function.id) else {
+/// A NIC's driver and its address, if there is a driver for its id.
+pub fn identify_nic(
+    function: &Function,
+) -> Result<Option<(net::Driver<Function, Tsc>, MacAddress)>, BootError> {
+    let Some(driver) = net::driver_for(function.id) else {
         return Ok(None);
     };
     let enabled = function.enable(MEMORY)?;
     let mac = (driver.mac)(function);
     function.disable(enabled)?;
-    Ok(mac.map(MacAddress))
+    Ok(Some((driver, MacAddress(mac?))))
 }
 
 pub fn take_nic(
@@ -66,8 +68,8 @@ pub fn take_nic(
 ) -> Result<(Box<dyn Nic>, &Function), BootError> {
     let mut others = Vec::new();
     for function in functions.iter().filter(|f| f.id.is_network()) {
-        match mac_of(function)?.zip(net::driver_for(function.id)) {
-            Some((found, driver)) if found == mac => {
+        match identify_nic(function) {
+            Ok(Some((driver, found))) if found == mac => {
                 function.disconnect()?;
                 function.enable(MEMORY | BUS_MASTER)?;
                 // Its ports would be a way around the hidden registers. It is an error to have none.
@@ -78,8 +80,11 @@ pub fn take_nic(
                     .store(COMMAND, Width::Word, command | NO_LINE_INTERRUPT);
                 return Ok(((driver.start)(function, Tsc, mtu.into())?, function));
             }
-            Some((found, _)) => others.push(format!("{} with the address {found}", function.id)),
-            None => others.push(function.id.to_string()),
+            Ok(Some((_, found))) => {
+                others.push(format!("{} with the address {found}", function.id))
+            }
+            Ok(None) => others.push(function.id.to_string()),
+            Err(error) => others.push(format!("{} ({error})", function.id)),
         }
     }
     Err(BootError::NoNic {
