@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from lostwax_lab.commands import access, bench, demo, lifecycle, trial
+from lostwax_lab.commands import access, bench, check, demo, lifecycle, trial
 from lostwax_lab.errors import LabError
 
 
@@ -18,6 +18,7 @@ from lostwax_lab.errors import LabError
         access.ssh,
         access.console,
         trial.try_,
+        check.check,
         bench.bench,
         demo.demo,
     ],

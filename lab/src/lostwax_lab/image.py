@@ -10,7 +10,7 @@ from lostwax_lab import guests, host
 from lostwax_lab.errors import HostError, LabError
 from lostwax_lab.machine.spec import GIB
 
-_GUEST_USERS = {"small": "root", "debian": "debian"}
+_GUEST_USERS = {"debian": "debian"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Image:
     @classmethod
     def guest(cls, name: str) -> Self:
         """One of the lab's guests. Building it needs the network: call this outside any lab."""
-        return cls.read(guests.ensure(name), _GUEST_USERS[name])
+        return cls.read(guests.ensure(name), _GUEST_USERS.get(name, "root"))
 
     @property
     def roomy_disk_bytes(self) -> int:

@@ -54,15 +54,21 @@ class Instance:
 
     @classmethod
     def deploy(
-        cls, node: Node, image: Image, hostname: str | None = None, background_copy: bool = True
+        cls,
+        node: Node,
+        image: Image,
+        hostname: str | None = None,
+        background_copy: bool = True,
+        **more_info: object,
     ) -> Self:
-        """Ask Ironic for the deployment, and return at once."""
+        """Ask Ironic for the deployment, and return at once. `more_info` joins instance_info."""
         ironic, uuid = node.lab.ironic, node.spec.uuid
         instance_info = {
             "image_source": node.lab.publish(image.path, f"{image.sha256}.img"),
             "image_os_hash_algo": "sha256",
             "image_os_hash_value": image.sha256,
             "lostwax_background_copy": background_copy,
+            **more_info,
         }
         ironic.set_field(uuid, "instance_info", instance_info)
         ironic.set_field(uuid, "extra/ssh_user", image.user)

@@ -13,6 +13,7 @@ from lostwax_lab.clients.http import Client
 from lostwax_lab.clients.images import Images
 from lostwax_lab.clients.ironic import Ironic
 from lostwax_lab.errors import ApiError, LabError, NotRunningError
+from lostwax_lab.machine import qemu
 from lostwax_lab.machine.console import plain
 from lostwax_lab.machine.spec import Hardware, NodeSpec
 from lostwax_lab.node import Node
@@ -119,6 +120,7 @@ class Lab:
 
     def add_node(self, name: str, hardware: Hardware) -> Node:
         """Rack a node with an empty disk, and make it `available` in Ironic."""
+        qemu.check(hardware)
         nodes = self.nodes()
         if name in nodes:
             raise LabError(f"The lab already has a node {name!r}.")

@@ -12,7 +12,7 @@ from lostwax_lab.errors import LabError
 from lostwax_lab.machine import qemu
 from lostwax_lab.machine.console import Console
 from lostwax_lab.machine.qmp import Monitor
-from lostwax_lab.machine.spec import GIB, NodeSpec
+from lostwax_lab.machine.spec import GIB, ROOT, NodeSpec
 from lostwax_lab.rack import network
 
 if TYPE_CHECKING:
@@ -105,10 +105,11 @@ class Node:
             switch.remove_port(self.spec.slot)
 
     def blank(self) -> None:
-        """Give the node, which must be off, an empty disk and factory firmware settings."""
+        """Give the node, which must be off, empty disks and factory firmware settings."""
         shutil.copyfile(host.FIRMWARE_VARS, self.spec.firmware_vars)
-        with self.spec.disk.open("wb") as disk:
-            disk.truncate(self.spec.hardware.disk_bytes)
+        for drive in self.spec.drives:
+            with drive.file.open("wb") as file:
+                file.truncate(drive.disk.size)
 
     def shut_down(self, timeout: float) -> None:
         """Press the power button, and wait for the guest to act on it."""
@@ -134,5 +135,5 @@ class Node:
     def disk_statistics(self) -> Json:
         """The emulator's counts for the disk since power-on."""
         devices = self.ask_emulator("query-blockstats")
-        statistics: Json = next(entry["stats"] for entry in devices if entry["device"] == "root")
+        statistics: Json = next(entry["stats"] for entry in devices if entry["device"] == ROOT)
         return statistics

@@ -36,11 +36,10 @@ def test_help_has_an_example(command):
 @pytest.mark.parametrize(
     ("arguments", "phrase"),
     [
-        (["try", "disk.raw", "--controller", "nvme"], "nvme is not supported yet. Use ahci."),
-        (
-            ["try", "disk.raw", "--nic", "virtio"],
-            "virtio is not supported yet. Use e1000 or e1000e",
-        ),
+        (["try", "disk.raw", "--controller", "scsi"], "scsi is not supported yet. Use ahci or"),
+        (["check", "--nic", "pcnet"], "pcnet is not supported yet. Use e1000 or e1000e or"),
+        (["check", "--sector-bytes", "4096"], "only 512-byte sectors. Use nvme."),
+        (["check", "--controller", "IDE", "--iommu", "amd"], "takes no IOMMU"),
         (["try", "disk.raw", "--cpu-vendor", "intel"], "intel is not supported yet. Use amd."),
         (["try", "disk.raw", "--cpus", "0"], "not in the range"),
         (["try", "missing.raw"], "'missing.raw' does not exist"),

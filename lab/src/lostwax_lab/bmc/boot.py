@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, Self
 
-from lostwax_lab.machine.qemu import CDROM, DISK
+from lostwax_lab.machine.storage import CDROM, DISK
 
 
 class Target(StrEnum):

@@ -1,13 +1,12 @@
 """One node's power, boot order and virtual CD."""
 
-import subprocess
 import threading
 import time
 from contextlib import suppress
 
 from lostwax_lab.bmc.boot import Override
 from lostwax_lab.errors import LabError, NotRunningError
-from lostwax_lab.machine import qemu
+from lostwax_lab.machine import qemu, storage
 from lostwax_lab.machine.qmp import Monitor
 from lostwax_lab.machine.spec import NodeSpec
 
@@ -23,12 +22,12 @@ class Controller:
         self.spec = spec
         self.override = Override()
         self.media: str | None = None
-        self._emulator: subprocess.Popen[bytes] | None = None
+        self._emulator: qemu.Emulator | None = None
         self._lock = threading.RLock()
 
     @property
     def powered(self) -> bool:
-        return self._emulator is not None and self._emulator.poll() is None
+        return self._emulator is not None and self._emulator.running
 
     def _monitor(self) -> Monitor:
         return Monitor(self.spec.socket(qemu.COMMANDS))
@@ -38,7 +37,7 @@ class Controller:
             if self.powered:
                 return
             self.spec.power_on_stamp.write_text(str(time.monotonic()))
-            self._emulator = qemu.start(self.spec)
+            self._emulator = qemu.Emulator(self.spec)
             try:
                 self.set_media(self.media)
                 self.set_override(self.override)
@@ -59,7 +58,6 @@ class Controller:
         with self._lock:
             if self._emulator:
                 self._emulator.kill()
-                self._emulator.wait()
 
     def restart(self) -> None:
         with self._lock:
@@ -82,17 +80,16 @@ class Controller:
             self.override = override
             with suppress(NotRunningError), self._monitor() as monitor:
                 # No two devices may hold one index, not even for a moment.
-                indexes = [(-1, qemu.CDROM), (-1, qemu.DISK), *enumerate(override.order)]
+                indexes = [(-1, storage.CDROM), (-1, storage.DISK), *enumerate(override.order)]
                 for index, device in indexes:
-                    monitor.execute(
-                        "qom-set", {"path": device, "property": "bootindex", "value": index}
-                    )
+                    setting = {"property": "bootindex", "value": index}
+                    monitor.execute("qom-set", {"path": f"/machine/peripheral/{device}", **setting})
 
     def set_media(self, path: str | None) -> None:
         with self._lock:
             self.media = path
             with suppress(NotRunningError), self._monitor() as monitor:
-                drive: dict[str, object] = {"id": qemu.CDROM, "force": True}
+                drive: dict[str, object] = {"id": storage.CDROM, "force": True}
                 if path:
                     medium = {"filename": path, "format": "raw", "read-only-mode": "read-only"}
                     monitor.execute("blockdev-change-medium", drive | medium)

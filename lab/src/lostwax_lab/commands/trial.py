@@ -2,14 +2,15 @@
 
 import os
 import tempfile
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import click
 import rich.console
 
 from lostwax_lab import host, lab
 from lostwax_lab.commands.common import output
+from lostwax_lab.commands.hardware import hardware_options
 from lostwax_lab.errors import LabError, WaitError
 from lostwax_lab.image import Image
 from lostwax_lab.instance import COPY_TIMEOUT, Instance
@@ -20,30 +21,13 @@ from lostwax_lab.timeline import Timeline
 _SHUTDOWN_TIMEOUT = 60
 
 
-class Supported(click.Choice):  # type: ignore[type-arg]
-    """A choice of hardware, which refuses the rest by name."""
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        if value.lower() not in self.choices:
-            self.fail(f"{value} is not supported yet. Use {' or '.join(self.choices)}.", param, ctx)
-        return str(value.lower())
-
-
 @click.command(
     "try",
     context_settings={"show_default": True},
     epilog="Example: lostwax-lab try debian.qcow2 --cpus 4 --expect login:",
 )
 @click.argument("image", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--controller", type=Supported(["ahci"]), default="ahci", help="Disk controller.")
-@click.option(
-    "--nic", type=Supported(["e1000", "e1000e"]), default=Hardware.nic, help="Management NIC."
-)
-@click.option("--cpus", type=click.IntRange(1, 64), default=Hardware.cpus, help="Number of CPUs.")
-@click.option(
-    "--cpu-vendor", type=Supported(["amd"]), default="amd", expose_value=False, help="CPU vendor."
-)
-@click.option("--memory-mib", type=click.IntRange(256, 1 << 20), default=2048, help="Memory.")
+@hardware_options
 @click.option(
     "--disk-gib",
     type=click.IntRange(1, 8192),
@@ -71,10 +55,7 @@ class Supported(click.Choice):  # type: ignore[type-arg]
 def try_(
     *,
     image: Path,
-    controller: str,
-    nic: str,
-    cpus: int,
-    memory_mib: int,
+    hardware: Hardware,
     disk_gib: int | None,
     expect: str | None,
     keep_disk: Path | None,
@@ -89,13 +70,7 @@ def try_(
         _check_destination(keep_disk, image)
     out = output()
     source = Image.read(image)
-    hardware = Hardware(
-        cpus=cpus,
-        memory_mib=memory_mib,
-        controller=controller,
-        disk_bytes=disk_gib * GIB if disk_gib else source.roomy_disk_bytes,
-        nic=nic,
-    )
+    hardware = replace(hardware, disk_bytes=disk_gib * GIB if disk_gib else source.roomy_disk_bytes)
     out.print("Starting a lab.")
     with lab.private("try") as rack:
         node = rack.add_node("trial", hardware)

@@ -2,36 +2,41 @@
 
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from lostwax_lab import host
-from lostwax_lab.machine.spec import NodeSpec
+from lostwax_lab.errors import HostError, LabError
+from lostwax_lab.faults import disk
+from lostwax_lab.machine import storage
+from lostwax_lab.machine.spec import Hardware, NodeSpec
 from lostwax_lab.rack.network import MANAGEMENT, TENANT
-
-DISK = "disk"
-CDROM = "cdrom"
 
 CONSOLE = "console"
 COMMANDS = "commands"
 EVENTS = "events"
 
+_PROGRAM = "qemu-system-x86_64"
+_NIC_MODELS = {"virtio-net": "virtio-net-pci,rx_queue_size=1024"}
 
-def _disk(spec: NodeSpec) -> list[tuple[str, str]]:
-    drive = ("-drive", f"if=none,id=root,format=raw,file={spec.disk.name}")
-    disk = f"id={DISK},drive=root,serial={spec.disk_serial}"
-    if spec.hardware.controller == "ahci":
-        return [drive, ("-device", f"ide-hd,bus=ide.0,{disk}")]
-    return [
-        drive,
-        ("-device", f"{spec.hardware.controller},id=hba,addr=5"),
-        ("-device", f"scsi-hd,bus=hba.0,{disk}"),
-    ]
+
+def check(hardware: Hardware) -> None:
+    """Refuse hardware that this machine's emulator cannot provide."""
+    storage.check(hardware)
+    if hardware.iommu and hardware.chipset != "q35":
+        raise LabError("QEMU's chipset with IDE takes no IOMMU. Use ahci or nvme.")
+    if f'"{hardware.nic}"' not in host.run(_PROGRAM, "-device", "help"):
+        version = host.run(_PROGRAM, "--version").partition(" (")[0].splitlines()[0]
+        raise HostError(
+            f"{version} has no {hardware.nic} NIC. Put a later {_PROGRAM} on the PATH "
+            "(igb came with 8.0), or choose another NIC."
+        )
 
 
 def _nics(spec: NodeSpec) -> list[tuple[str, str]]:
     options = []
     for switch, model, address in (
-        (MANAGEMENT, spec.hardware.nic, 3),
+        (MANAGEMENT, _NIC_MODELS.get(spec.hardware.nic, spec.hardware.nic), 3),
         (TENANT, "virtio-net-pci", 4),
     ):
         cable = f"tap,id={switch.name},ifname={switch.port(spec.slot)},script=no,downscript=no"
@@ -40,19 +45,7 @@ def _nics(spec: NodeSpec) -> list[tuple[str, str]]:
     return options
 
 
-def _virtual_cd(spec: NodeSpec) -> list[tuple[str, str]]:
-    """Like a real BMC's it hangs on USB, and not on the disk's controller."""
-    if spec.hardware.controller != "ahci":
-        # On such a node OVMF often leaves a USB drive out of its boot options.
-        return [("-device", f"ide-cd,id={CDROM},bus=ide.1")]
-    return [
-        ("-device", "qemu-xhci,id=usb,addr=2,p2=1,p3=1"),
-        ("-device", "usb-bot,id=media,bus=usb.0"),
-        ("-device", f"scsi-cd,id={CDROM},bus=media.0"),
-    ]
-
-
-def arguments(spec: NodeSpec, listeners: dict[str, int]) -> list[str]:
+def arguments(spec: NodeSpec, listeners: dict[str, int], disk_server: int | None) -> list[str]:
     """Files go by their bare names, so that a comma in the folder's path is not an option."""
     hardware = spec.hardware
 
@@ -62,7 +55,7 @@ def arguments(spec: NodeSpec, listeners: dict[str, int]) -> list[str]:
     options = [
         ("-name", spec.name),
         ("-uuid", spec.uuid),
-        ("-machine", "q35"),
+        ("-machine", hardware.chipset),
         ("-accel", "tcg,thread=multi"),
         ("-cpu", hardware.cpu_model),
         ("-smp", str(hardware.cpus)),
@@ -70,9 +63,11 @@ def arguments(spec: NodeSpec, listeners: dict[str, int]) -> list[str]:
         ("-display", "none"),
         ("-drive", f"if=pflash,format=raw,readonly=on,file={host.FIRMWARE_CODE}"),
         ("-drive", f"if=pflash,format=raw,file={spec.firmware_vars.name}"),
-        *_disk(spec),
+        # An IOMMU serves only the devices that come after it.
+        *([("-device", f"{hardware.iommu}-iommu")] if hardware.iommu else []),
+        *storage.options(spec, disk_server),
         *_nics(spec),
-        *_virtual_cd(spec),
+        *([("-device", "bochs-display,addr=0x10,romfile=")] if hardware.display else []),
         ("-chardev", f"{chardev(CONSOLE)},logfile={spec.console_log.name},logappend=on"),
         ("-serial", f"chardev:{CONSOLE}"),
         ("-chardev", chardev(COMMANDS)),
@@ -83,21 +78,57 @@ def arguments(spec: NodeSpec, listeners: dict[str, int]) -> list[str]:
     return ["-nodefaults", "-no-user-config", "-S", *(word for pair in options for word in pair)]
 
 
-def start(spec: NodeSpec) -> subprocess.Popen[bytes]:
-    """Start the emulator with its CPUs stopped. Its sockets take connections at once."""
-    with ExitStack() as stack:
-        listeners = {}
-        for name in (CONSOLE, COMMANDS, EVENTS):
-            listener = stack.enter_context(socket.socket(socket.AF_UNIX))
-            listener.bind(spec.socket(name))
-            listener.listen()
-            listeners[name] = listener.fileno()
-        log = stack.enter_context(spec.emulator_log.open("ab"))
-        return subprocess.Popen(
-            [host.program("qemu-system-x86_64"), *arguments(spec, listeners)],
-            cwd=spec.folder,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            pass_fds=list(listeners.values()),
-        )
+class Emulator:
+    """QEMU, and the server of a faulty disk. When either ends, so does the other."""
+
+    def __init__(self, spec: NodeSpec) -> None:
+        """Start it with its CPUs stopped. Its sockets take connections at once."""
+        self._disk_server: subprocess.Popen[bytes] | None = None
+        # nbdkit quits when the thread that started it ends, so that thread also waits for it.
+        keeper = ThreadPoolExecutor(max_workers=1)
+        with ExitStack() as stack:
+            listeners = {}
+            for name in (CONSOLE, COMMANDS, EVENTS):
+                listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+                listener.bind(spec.socket(name))
+                listener.listen()
+                listeners[name] = listener.fileno()
+            log = stack.enter_context(spec.emulator_log.open("ab"))
+            cable = None
+            if spec.hardware.faulty_disk:
+                ours, theirs = map(stack.enter_context, socket.socketpair())
+                cable, served = ours.fileno(), theirs.fileno()
+                serve = ("--single", "python", disk.__file__, f"file={spec.disk}")
+                command = [host.program("nbdkit"), *serve]
+                self._disk_server = keeper.submit(
+                    lambda: subprocess.Popen(command, stdin=served, stdout=served, stderr=log)
+                ).result()
+            self._qemu = subprocess.Popen(
+                [host.program(_PROGRAM), *arguments(spec, listeners, cable)],
+                cwd=spec.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[*listeners.values(), *([] if cable is None else [cable])],
+            )
+        if self._disk_server:
+            keeper.submit(self._end_with, self._disk_server)
+        keeper.shutdown(wait=False)
+
+    def _end_with(self, server: subprocess.Popen[bytes]) -> None:
+        server.wait()
+        self._qemu.kill()
+
+    @property
+    def _processes(self) -> list[subprocess.Popen[bytes]]:
+        return [self._qemu, *filter(None, [self._disk_server])]
+
+    @property
+    def running(self) -> bool:
+        return any(process.poll() is None for process in self._processes)
+
+    def kill(self) -> None:
+        """Returns once the disk holds what it will hold at the next power-on."""
+        self._qemu.kill()
+        for process in self._processes:
+            process.wait()

@@ -1,4 +1,4 @@
-"""What a node is made of, and where its files are."""
+"""A node's place in the rack, its drives, and where its files are."""
 
 import json
 import uuid
@@ -6,24 +6,28 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
+from lostwax_lab.machine.hardware import EPYC, GIB, MIB, Disk, Hardware
 from lostwax_lab.paths import StateDir
 
-MIB = 1 << 20
-GIB = 1 << 30
+__all__ = ["EPYC", "GIB", "MIB", "ROOT", "Disk", "Drive", "Hardware", "NodeSpec"]
 
-EPYC = "EPYC,+svm,+npt"
+ROOT = "root"
+_FIRST_WWN = 0x5525_4000_0000_0000
+"""NAA type 5, and the OUI of QEMU's addresses."""
 
 
 @dataclass(frozen=True)
-class Hardware:
-    """Models go by QEMU's names, except `ahci`, which is the chipset's own controller."""
+class Drive:
+    """A disk in its place."""
 
-    cpus: int = 2
-    cpu_model: str = EPYC
-    memory_mib: int = 1024
-    controller: str = "ahci"
-    disk_bytes: int = 4 * GIB
-    nic: str = "e1000e"
+    name: str
+    disk: Disk
+    unit: int
+    """Its position on its controller, from 0."""
+    file: Path
+    serial: str
+    """The namespaces of an NVMe controller share one."""
+    wwn: int
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,22 @@ class NodeSpec:
         return str(uuid.uuid5(uuid.NAMESPACE_OID, f"lostwax-lab/{self.slot}/{self.name}"))
 
     @property
-    def disk_serial(self) -> str:
-        return f"LWX{self.slot:05}"
+    def drives(self) -> list[Drive]:
+        disks = self.hardware.disks
+        drives = []
+        for index, disk in enumerate(disks):
+            is_root = index == len(self.hardware.disks_before)
+            name = ROOT if is_root else f"disk{index}"
+            file = self.disk if is_root else self.folder / f"{name}.raw"
+            unit = sum(earlier.controller == disk.controller for earlier in disks[:index])
+            serial = f"LWX{self.slot:05}-{'N' if disk.controller == 'nvme' else index}"
+            wwn = _FIRST_WWN + (self.slot << 8) + index
+            drives.append(Drive(name, disk, unit, file, serial, wwn))
+        return drives
+
+    @property
+    def root_drive(self) -> Drive:
+        return self.drives[len(self.hardware.disks_before)]
 
     @property
     def disk(self) -> Path:
@@ -76,7 +94,8 @@ class NodeSpec:
 
     def retire(self) -> None:
         """Take the node out of the rack. Only its logs stay."""
-        for path in (self.folder / "node.json", self.disk, self.firmware_vars):
+        disks = [drive.file for drive in self.drives]
+        for path in (self.folder / "node.json", self.firmware_vars, *disks):
             path.unlink(missing_ok=True)
 
     @classmethod
@@ -87,5 +106,5 @@ class NodeSpec:
                 saved = json.loads(path.read_text())
             except FileNotFoundError:
                 continue  # Retired since the listing.
-            specs.append(cls(path.parent, saved["slot"], Hardware(**saved["hardware"])))
+            specs.append(cls(path.parent, saved["slot"], Hardware.from_json(saved["hardware"])))
         return sorted(specs, key=lambda spec: spec.slot)

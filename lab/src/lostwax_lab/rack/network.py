@@ -15,6 +15,7 @@ BMC_PORT = 8000
 FILES_PORT = 8080
 
 MAX_NODES = 100
+JUMBO_MTU = 9000
 LINK_RATE = "1gbit"
 _FIRST_NODE_HOST = 10
 _FIRST_LEASED_HOST = 150
@@ -30,6 +31,7 @@ class Switch:
 
     name: str
     subnet: IPv4Network
+    mtu: int = 1500
 
     @property
     def rack_address(self) -> IPv4Address:
@@ -53,17 +55,24 @@ class Switch:
         host.run("ip", "link", "add", self.name, "type", "bridge", "forward_delay", "0")
         # A bridge otherwise takes its lowest port's MAC, and changes it as nodes come and go.
         host.run("ip", "link", "set", self.name, "address", self.mac(1 - _FIRST_NODE_HOST), "up")
+        # Each port has its own limit. One that is set here no longer follows the lowest of them.
+        host.run("ip", "link", "set", self.name, "mtu", str(self.mtu))
         host.run("ip", "address", "add", address, "dev", self.name)
 
     def add_port(self, slot: int) -> None:
         port = self.port(slot)
         host.run("ip", "tuntap", "add", port, "mode", "tap")
-        host.run("ip", "link", "set", port, "master", self.name, "up")
+        # Without ARP, the rack cannot be reached through a port that is off the bridge.
+        host.run("ip", "link", "set", port, "arp", "off", "master", self.name, "up")
         shape = ("tbf", "rate", LINK_RATE, "burst", "128kb", "latency", "20ms")
         host.run("tc", "qdisc", "add", "dev", port, "root", *shape)
 
     def remove_port(self, slot: int) -> None:
         host.run("ip", "link", "delete", self.port(slot))
+
+    def set_mtu(self, slot: int, mtu: int) -> None:
+        """A port starts with 1500, and drops longer frames that are bound for the node."""
+        host.run("ip", "link", "set", self.port(slot), "mtu", str(mtu))
 
     def set_forwarding(self, slot: int, forwarding: bool) -> None:
         """Pass or drop a port's traffic. The node sees its link up either way."""
@@ -71,7 +80,7 @@ class Switch:
         host.run("ip", "link", "set", self.port(slot), *master)
 
 
-MANAGEMENT = Switch("management", IPv4Network("10.77.0.0/24"))
+MANAGEMENT = Switch("management", IPv4Network("10.77.0.0/24"), JUMBO_MTU)
 TENANT = Switch("tenant", IPv4Network("10.78.0.0/24"))
 SWITCHES = (MANAGEMENT, TENANT)
 WIRE_ADDRESS = f"{MANAGEMENT.rack_address}:{WIRE_PORT}"

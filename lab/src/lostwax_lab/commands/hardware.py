@@ -1,0 +1,60 @@
+"""The options that describe a node."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from lostwax_lab.machine import qemu
+from lostwax_lab.machine.hardware import CONTROLLERS, IOMMUS, MIB, NICS, Hardware
+
+
+class Supported(click.Choice):  # type: ignore[type-arg]
+    """A choice of hardware, which refuses the rest by name."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if value.lower() not in self.choices:
+            self.fail(f"{value} is not supported yet. Use {' or '.join(self.choices)}.", param, ctx)
+        return str(value.lower())
+
+
+def _option(name: str, kind: Any, default: object, text: str) -> Callable[[Any], Any]:
+    return click.option(name, type=kind, default=default, show_default=True, help=text)
+
+
+_OPTIONS = (
+    _option("--controller", Supported(CONTROLLERS), Hardware.controller, "Disk controller."),
+    _option("--nic", Supported(NICS), Hardware.nic, "Management NIC."),
+    _option("--cpus", click.IntRange(1, 64), Hardware.cpus, "Number of CPUs."),
+    _option("--cpu-vendor", Supported(["amd"]), "amd", "CPU vendor."),
+    _option("--memory-mib", click.IntRange(256, 1 << 20), 2048, "Memory."),
+    _option("--iommu", Supported(IOMMUS), None, "Add an IOMMU."),
+    _option("--sector-bytes", Supported(["512", "4096"]), "512", "The disk's sector size."),
+    _option("--disk-mib-per-second", click.IntRange(1, 1 << 20), None, "Limit the disk's rate."),
+    click.option("--no-write-cache", is_flag=True, help="Turn the disk's write cache off."),
+    click.option("--no-discard", is_flag=True, help="Make the disk ignore TRIM and deallocation."),
+)
+
+
+def hardware_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command these options, and pass them to it as one `hardware`."""
+
+    @functools.wraps(command)
+    def with_hardware(**options: Any) -> None:
+        del options["cpu_vendor"]
+        rate = options.pop("disk_mib_per_second")
+        plain = ("controller", "nic", "cpus", "memory_mib", "iommu")
+        hardware = Hardware(
+            **{name: options.pop(name) for name in plain},
+            sector_bytes=int(options.pop("sector_bytes")),
+            disk_bytes_per_second=rate and rate * MIB,
+            write_cache=not options.pop("no_write_cache"),
+            discard=not options.pop("no_discard"),
+        )
+        qemu.check(hardware)
+        command(hardware=hardware, **options)
+
+    for option in reversed(_OPTIONS):
+        option(with_hardware)
+    return with_hardware

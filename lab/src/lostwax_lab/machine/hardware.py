@@ -1,0 +1,67 @@
+"""What a node is made of."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+MIB = 1 << 20
+GIB = 1 << 30
+
+EPYC = "EPYC,+svm,+npt"
+
+CONTROLLERS = ("ahci", "nvme", "ide")
+NICS = ("e1000", "e1000e", "igb", "rtl8139", "virtio-net")
+IOMMUS = ("amd", "intel")
+
+
+@dataclass(frozen=True)
+class Disk:
+    size: int
+    controller: str = "ahci"
+    """The disks of one kind share a controller. On NVMe they are its namespaces."""
+    sector_bytes: int = 512
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Any other controller (a SCSI one) or NIC goes by QEMU's name for it."""
+
+    cpus: int = 2
+    cpu_model: str = EPYC
+    memory_mib: int = 1024
+    controller: str = "ahci"
+    disk_bytes: int = 4 * GIB
+    nic: str = "e1000e"
+    sector_bytes: int = 512
+    iommu: str | None = None
+    display: bool = False
+    """A frame buffer that nobody looks at, for guests that need one."""
+
+    disks_before: tuple[Disk, ...] = ()
+    """Other disks, which take their places on the controllers ahead of the root disk."""
+    disks_after: tuple[Disk, ...] = ()
+
+    write_cache: bool = True
+    discard: bool = True
+    """Whether TRIM and deallocation really drop the data."""
+    disk_bytes_per_second: int | None = None
+    disk_commands_per_second: int | None = None
+    faulty_disk: bool = False
+    """The root disk loses unflushed writes with the power, and obeys `DiskFaults`. It is slower."""
+
+    @property
+    def disks(self) -> tuple[Disk, ...]:
+        root = Disk(self.disk_bytes, self.controller, self.sector_bytes)
+        return (*self.disks_before, root, *self.disks_after)
+
+    @property
+    def chipset(self) -> str:
+        """QEMU's name. Linux finds IDE disks only on the older one, whose own controller it is."""
+        return "pc" if any(disk.controller == "ide" for disk in self.disks) else "q35"
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        others: dict[str, Any] = {
+            side: tuple(Disk(**disk) for disk in saved.get(side, ()))
+            for side in ("disks_before", "disks_after")
+        }
+        return cls(**saved | others)
