@@ -9,6 +9,7 @@
 extern crate alloc;
 
 pub mod net;
+mod pci;
 mod register;
 pub mod storage;
 

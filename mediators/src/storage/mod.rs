@@ -5,6 +5,7 @@
 
 pub mod ahci;
 mod ata;
+pub mod nvme;
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -14,7 +15,7 @@ use lostwax_hal::{Clock, Disk, Gate, GuestMemory, PciFunction, Width, Window};
 use crate::PciId;
 
 /// The controllers that [`driver_for`] knows, for an operator who has none of them.
-pub const SUPPORTED: &str = "SATA disks on an AHCI controller";
+pub const SUPPORTED: &str = "SATA disks on an AHCI controller, and NVMe disks";
 
 /// The mediator has the controller now. The guest must repeat its access after the next poll.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,6 +74,7 @@ where
 {
     match (id.class, id.subclass, id.interface) {
         (0x01, 0x06, 0x01) => Some(ahci::probe),
+        (0x01, 0x08, 0x02) => Some(nvme::probe),
         _ => None,
     }
 }

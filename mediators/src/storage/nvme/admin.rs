@@ -1,0 +1,218 @@
+//! The guest's admin queue: following what its commands change, and refusing some.
+
+use alloc::vec::Vec;
+
+use lostwax_hal::{GuestMemory, NotGuestMemory, Payload};
+
+use super::buffers::GuestBuffers;
+use super::command::{self, Command, admin, feature, queue_flag, subject};
+use super::identify::Identity;
+use super::laps::{Laps, Script};
+use super::ring::{Completions, Submissions};
+
+/// A controller takes no more event requests than this (5.15.2.2).
+const MAX_EVENT_REQUESTS: usize = 256;
+
+/// In the first argument of a Get Features: any value but the current one.
+const OTHER_VALUE: u32 = 7 << 8;
+
+/// What a command changes if it succeeds.
+#[derive(Clone, Copy)]
+pub enum Change {
+    NewQueue(u16, Submissions),
+    CacheOn,
+    /// Nothing, but the guest must be told of these queue counts, which leave out our pair.
+    QueueCounts(u32),
+}
+
+/// What to do about a command.
+pub enum Plan {
+    Send(Command),
+    /// Later commands wait for this one's completion.
+    Watch(Command, Change),
+    DeleteQueue(u16),
+    ShareVector,
+    CacheOff,
+    Refuse,
+}
+
+/// Decides on a command. The guest may use the queues below `our_queue`.
+pub fn plan(
+    guest: &impl GuestMemory,
+    command: Command,
+    identity: &Identity,
+    our_queue: u16,
+) -> Plan {
+    let [first, second, ..] = command.arguments;
+    let (queue, selector) = (first as u16, first as u8);
+    let (entries, partner) = ((first >> 16) + 1, (second >> 16) as u16);
+    let is_guests = |queue| (1..our_queue).contains(&queue);
+    match (command.opcode, selector) {
+        _ if command.is_fused() => Plan::Refuse,
+        (admin::CREATE_SUBMISSIONS, _)
+            if is_guests(queue) && is_guests(partner) && second & queue_flag::CONTIGUOUS != 0 =>
+        {
+            let ring = Submissions::new(guest, command.pages[0], entries);
+            let change = ring.map(|ring| Change::NewQueue(queue, ring));
+            change.map_or(Plan::Refuse, |change| Plan::Watch(command, change))
+        }
+        (admin::CREATE_COMPLETIONS, _) if is_guests(queue) => {
+            match second & queue_flag::INTERRUPTS != 0 && partner == 0 {
+                true => Plan::ShareVector,
+                false => Plan::Send(command),
+            }
+        }
+        (admin::DELETE_SUBMISSIONS, _) if is_guests(queue) => Plan::DeleteQueue(queue),
+        (admin::DELETE_COMPLETIONS, _) if is_guests(queue) => Plan::Send(command),
+        // The controller does not find a held command, and says that it has not aborted it.
+        (admin::ABORT, _) if queue < our_queue => Plan::Send(command),
+        (admin::IDENTIFY, subject::CONTROLLER) => match describe(guest, &command, identity) {
+            Ok(()) => Plan::Send(Script::padding()),
+            Err(NotGuestMemory) => Plan::Refuse,
+        },
+        (admin::GET_FEATURES, feature::QUEUE_COUNT) if first & OTHER_VALUE != 0 => {
+            Plan::Send(command)
+        }
+        // Setting it would fail, now that a queue exists.
+        (admin::GET_FEATURES | admin::SET_FEATURES, feature::QUEUE_COUNT) => Plan::Watch(
+            Command::get_feature(feature::QUEUE_COUNT),
+            Change::QueueCounts(command::queue_counts(our_queue - 1)),
+        ),
+        (admin::SET_FEATURES, feature::WRITE_CACHE) => match second & 1 {
+            0 => Plan::CacheOff,
+            _ => Plan::Watch(command, Change::CacheOn),
+        },
+        (admin::SET_FEATURES, feature::WRITE_PROTECTION) => Plan::Refuse,
+        (
+            admin::GET_LOG_PAGE
+            | admin::IDENTIFY
+            | admin::SET_FEATURES
+            | admin::GET_FEATURES
+            | admin::AWAIT_EVENT
+            | admin::SELF_TEST
+            | admin::KEEP_ALIVE
+            | admin::DIRECTIVE_RECEIVE
+            | admin::MANAGEMENT_RECEIVE
+            | admin::SECURITY_RECEIVE
+            | admin::GET_LBA_STATUS,
+            _,
+        ) => Plan::Send(command),
+        // Format, Sanitize, namespaces, firmware, shadow doorbells, and all that we do not know.
+        _ => Plan::Refuse,
+    }
+}
+
+/// A command that fails, changes nothing and moves no data.
+pub fn refusal() -> Command {
+    Command::get_feature(feature::RESERVED)
+}
+
+fn describe(
+    memory: &impl GuestMemory,
+    command: &Command,
+    identity: &Identity,
+) -> Result<(), NotGuestMemory> {
+    let length = identity.bytes().len() as u64;
+    let buffers = GuestBuffers {
+        memory,
+        command,
+        length,
+    };
+    buffers.write(0, identity.bytes())
+}
+
+/// The queue pair, from the guest's enabling of the controller to the next reset.
+pub struct AdminQueue {
+    pub submissions: Submissions,
+    pub completions: Completions,
+    /// The head that the guest last rang.
+    pub acknowledged: u32,
+    /// A command that was taken from the queue, and waits for the gate.
+    pub waiting: Option<Command>,
+    /// Whether an I/O queue has the admin queue's interrupt vector.
+    pub shares_vector: bool,
+    pub watched: Option<(u16, Change)>,
+    outstanding: usize,
+    event_ids: Vec<u16>,
+}
+
+impl AdminQueue {
+    /// From the registers that place it.
+    pub fn new(guest: &impl GuestMemory, registers: [u32; 5]) -> Option<Self> {
+        let [sizes, commands, commands_high, answers, answers_high] = registers;
+        let address = |low, high| u64::from(low) | u64::from(high) << 32;
+        let entries = |last: u32| (last & 0xFFF) + 1;
+        Some(Self {
+            submissions: Submissions::new(guest, address(commands, commands_high), entries(sizes))?,
+            completions: Completions::new(
+                guest,
+                address(answers, answers_high),
+                entries(sizes >> 16),
+            )?,
+            acknowledged: 0,
+            waiting: None,
+            shares_vector: false,
+            watched: None,
+            outstanding: 0,
+            event_ids: Vec::new(),
+        })
+    }
+
+    pub fn pass(&mut self, guest: &impl GuestMemory, command: Command) {
+        if self.submissions.pass(guest, &command).is_ok() {
+            self.outstanding += 1;
+            if command.opcode == admin::AWAIT_EVENT && self.event_ids.len() < MAX_EVENT_REQUESTS {
+                self.event_ids.push(command.id);
+            }
+        }
+    }
+
+    /// Reads the new completions, and returns the watched command's change if it took effect.
+    pub fn follow(&mut self, guest: &impl GuestMemory) -> Option<Change> {
+        let mut took_effect = None;
+        for _ in 0..self
+            .outstanding
+            .min(self.completions.cursor.entries as usize)
+        {
+            let Some(mut entry) = self.completions.peek(guest) else {
+                break;
+            };
+            self.outstanding -= 1;
+            self.event_ids.retain(|&id| id != entry.id);
+            let watched = self.watched.take_if(|(id, _)| *id == entry.id);
+            match watched.filter(|_| entry.outcome().is_ok()) {
+                Some((_, Change::QueueCounts(counts))) => {
+                    entry.result = counts;
+                    // Left as it is, it only makes the guest ask for a queue that it is refused.
+                    self.completions.rewrite(guest, entry).unwrap_or(());
+                }
+                Some((_, change)) => took_effect = Some(change),
+                None => {}
+            }
+            self.completions.cursor.advance();
+        }
+        took_effect
+    }
+
+    /// Whether the guest has commands here that the controller has not seen, or that need us yet.
+    pub fn is_held(&self) -> bool {
+        self.submissions.has_new() || self.waiting.is_some() || self.watched.is_some()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        !self.is_held()
+            && self.outstanding == self.event_ids.len()
+            && self.acknowledged == self.completions.cursor.index
+    }
+
+    /// Whether the guest reads its completions only when it has sent a command, or when an
+    /// interrupt that we can mask tells it to.
+    pub fn can_be_borrowed(&self, msi_x: bool) -> bool {
+        let room = self.completions.cursor.entries as usize - 1;
+        !self.shares_vector && self.event_ids.len() <= if msi_x { room } else { 0 }
+    }
+
+    pub fn laps(&self) -> Laps {
+        Laps::new(self.submissions, self.completions, &self.event_ids)
+    }
+}

@@ -1,0 +1,186 @@
+//! The guest's queues, which stay in its memory and in the controller's use.
+
+use core::mem::offset_of;
+
+use lostwax_hal::{GuestMemory, GuestPhys, NotGuestMemory, PAGE_BYTES};
+use zerocopy::IntoBytes;
+
+use super::command::{Command, Completion};
+
+/// A place in a completion queue, and the phase tag that a new entry has there.
+#[derive(Clone, Copy)]
+pub struct Cursor {
+    pub index: u32,
+    pub entries: u32,
+    phase: u16,
+}
+
+impl Cursor {
+    pub fn new(entries: u32) -> Self {
+        Self {
+            index: 0,
+            entries,
+            phase: Completion::PHASE,
+        }
+    }
+
+    pub fn offset(&self) -> usize {
+        self.index as usize * size_of::<Completion>()
+    }
+
+    /// The status is read first, since the rest is only whole once the phase tag has changed.
+    pub fn status_offset(&self) -> usize {
+        self.offset() + offset_of!(Completion, status)
+    }
+
+    pub fn is_new(&self, status: u16) -> bool {
+        status & Completion::PHASE == self.phase
+    }
+
+    pub fn advance(&mut self) {
+        self.index = (self.index + 1) % self.entries;
+        if self.index == 0 {
+            self.phase ^= Completion::PHASE;
+        }
+    }
+}
+
+/// A submission queue. Its indices go round in the order `passed`, `taken`, `tail`.
+///
+/// The entries between `passed` and `tail` are no longer the guest's and not yet the controller's.
+/// So a command that was taken from one of them may be passed in another.
+#[derive(Clone, Copy)]
+pub struct Submissions {
+    base: GuestPhys,
+    pub entries: u32,
+    /// The tail that the controller knows.
+    pub passed: u32,
+    taken: u32,
+    /// The tail that the guest rang.
+    tail: u32,
+}
+
+impl Submissions {
+    pub fn new(guest: &impl GuestMemory, base: u64, entries: u32) -> Option<Self> {
+        Some(Self {
+            base: place::<Command>(guest, base, entries)?,
+            entries,
+            passed: 0,
+            taken: 0,
+            tail: 0,
+        })
+    }
+
+    /// Follows the guest's doorbell, unless it would take commands back or overrun them.
+    pub fn submit(&mut self, tail: u32) {
+        if tail < self.entries && self.beyond_passed(tail) >= self.beyond_passed(self.tail) {
+            self.tail = tail;
+        }
+    }
+
+    pub fn has_new(&self) -> bool {
+        self.taken != self.tail
+    }
+
+    /// How many commands were taken and not passed.
+    pub fn held(&self) -> usize {
+        self.beyond_passed(self.taken) as usize
+    }
+
+    /// Copies the next command. One that cannot be read never completes, as on a controller whose
+    /// DMA finds nothing there.
+    pub fn take(&mut self, guest: &impl GuestMemory) -> Option<Command> {
+        if !self.has_new() {
+            return None;
+        }
+        let command = self.load(guest, self.taken).ok();
+        match command {
+            Some(_) => self.taken = (self.taken + 1) % self.entries,
+            None => self.tail = self.taken,
+        }
+        command
+    }
+
+    /// Puts a command where the controller will look next, in return for one that was taken.
+    pub fn pass(
+        &mut self,
+        guest: &impl GuestMemory,
+        command: &Command,
+    ) -> Result<(), NotGuestMemory> {
+        self.store(guest, self.passed, command)?;
+        self.passed = (self.passed + 1) % self.entries;
+        Ok(())
+    }
+
+    pub fn load(&self, guest: &impl GuestMemory, index: u32) -> Result<Command, NotGuestMemory> {
+        guest.load(self.address(index))
+    }
+
+    pub fn store(
+        &self,
+        guest: &impl GuestMemory,
+        index: u32,
+        command: &Command,
+    ) -> Result<(), NotGuestMemory> {
+        guest.write(self.address(index), command.as_bytes())
+    }
+
+    fn address(&self, index: u32) -> GuestPhys {
+        self.base
+            .plus(u64::from(index) * size_of::<Command>() as u64)
+    }
+
+    fn beyond_passed(&self, index: u32) -> u32 {
+        (index + self.entries - self.passed) % self.entries
+    }
+}
+
+/// A completion queue, read over the guest's shoulder.
+#[derive(Clone, Copy)]
+pub struct Completions {
+    base: GuestPhys,
+    pub cursor: Cursor,
+}
+
+impl Completions {
+    pub fn new(guest: &impl GuestMemory, base: u64, entries: u32) -> Option<Self> {
+        let base = place::<Completion>(guest, base, entries)?;
+        let cursor = Cursor::new(entries);
+        Some(Self { base, cursor })
+    }
+
+    /// The entry at the cursor, if the controller has written it.
+    pub fn peek(&self, guest: &impl GuestMemory) -> Option<Completion> {
+        let status = guest.load(self.address(self.cursor.status_offset())).ok()?;
+        let entry = || guest.load(self.address(self.cursor.offset())).ok();
+        self.cursor.is_new(status).then(entry)?
+    }
+
+    /// Replaces the entry at the cursor.
+    pub fn rewrite(
+        &self,
+        guest: &impl GuestMemory,
+        mut entry: Completion,
+    ) -> Result<(), NotGuestMemory> {
+        entry.status = entry.status & !Completion::PHASE | self.cursor.phase;
+        guest.write(self.address(self.cursor.offset()), entry.as_bytes())
+    }
+
+    pub fn clear(&self, guest: &impl GuestMemory) -> Result<(), NotGuestMemory> {
+        const EMPTY: [u8; size_of::<Completion>()] = [0; _];
+        (0..self.cursor.entries as usize)
+            .try_for_each(|index| guest.write(self.address(index * EMPTY.len()), &EMPTY))
+    }
+
+    fn address(&self, offset: usize) -> GuestPhys {
+        self.base.plus(offset as u64)
+    }
+}
+
+/// Checks that a queue of `T`s is well formed, and starts and ends in the guest's memory.
+fn place<T>(guest: &impl GuestMemory, base: u64, entries: u32) -> Option<GuestPhys> {
+    let sound = entries >= 2 && base.is_multiple_of(PAGE_BYTES as u64);
+    let (base, bytes) = (GuestPhys(base), u64::from(entries) * size_of::<T>() as u64);
+    let is_there = |address| guest.load::<u8>(address).is_ok();
+    (sound && is_there(base) && is_there(base.plus(bytes - 1))).then_some(base)
+}
