@@ -34,6 +34,10 @@ const EARNED_SLICE: Duration = Duration::from_millis(1);
 /// How long an idle CPU works before the guest may look for an interrupt.
 const IDLE_SLICE: Duration = Duration::from_micros(300);
 
+/// Under a guest that gives us only rare turns, each lasts this part of the time since the last.
+const RARE_TURN_SHARE: u32 = 16;
+const LONGEST_RARE_TURN: Duration = Duration::from_millis(100);
+
 /// An idle CPU that polled this recently is still at it, and needs no help.
 const SHIFT: Duration = Duration::from_millis(2);
 
@@ -52,6 +56,7 @@ pub struct Runtime {
     engine: Engine,
     service: Lifeline,
     last_idler: Option<(ApicId, Duration)>,
+    last_work: Duration,
     rehearsal: Option<Rehearsal>,
     verdict: Option<Stage>,
 }
@@ -66,6 +71,7 @@ pub fn install(mediator: Box<dyn Mediator>, decoding: Decoding, engine: Engine, 
         engine,
         service,
         last_idler: None,
+        last_work: Tsc.now(),
         rehearsal: None,
         verdict: None,
     });
@@ -86,6 +92,22 @@ pub fn tick() {
     {
         work(&mut guard, Turn::Borrowed);
     }
+}
+
+/// Works under a guest that takes no interrupts, and so neither idles nor minds a pause.
+pub fn rare_tick() {
+    let mut guard = lock();
+    let Some(runtime) = guard.as_ref() else {
+        return;
+    };
+    let now = Tsc.now();
+    let share = now.saturating_sub(runtime.last_work) / RARE_TURN_SHARE;
+    let end = now + share.min(LONGEST_RARE_TURN);
+    if share < EARNED_SLICE {
+        work(&mut guard, Turn::Borrowed);
+        return;
+    }
+    while work(&mut guard, Turn::Idle) != Activity::Resting && Tsc.now() < end {}
 }
 
 /// Works in place of a sleep, and says whether this CPU should go on doing so.
@@ -166,6 +188,7 @@ fn work(slot: &mut Option<Runtime>, turn: Turn) -> Activity {
             break activity;
         }
     };
+    runtime.last_work = Tsc.now();
     if let Some(done) = slot.take_if(|r| r.engine.is_dismissed() && r.mediator.is_transparent()) {
         let verdict = done.verdict.unwrap_or(Stage::Stayed);
         if verdict == Stage::Left {
@@ -187,10 +210,14 @@ impl Runtime {
         let disk = &mut *self.mediator;
         let activity = self.engine.poll(disk, &mut self.service, &Tsc, turn);
         self.mediator.release(&mut self.engine);
-        if self.engine.is_released() {
-            self.prepare_to_leave();
+        if !self.engine.is_released() {
+            return activity;
         }
-        activity
+        self.prepare_to_leave();
+        match self.mediator.is_transparent() {
+            true => activity,
+            false => Activity::Busy,
+        }
     }
 
     fn prepare_to_leave(&mut self) {

@@ -15,11 +15,16 @@ use crate::machine::config::{ADDRESS_PORT, DATA_PORTS};
 use crate::machine::memory::Ram;
 use crate::machine::ports::{input, output};
 use crate::platform::Platform;
+use crate::runtime;
 use crate::vcpu::PortAccess;
 
-/// The end of an interrupt on the old PIC, and the keyboard's status. They give us time under a
-/// guest that takes no interrupts from the APIC, and any other guest hardly touches them.
-pub const TICK_PORTS: [u16; 2] = [0x20, 0x64];
+/// Where a guest ends an interrupt on the old PIC.
+const PIC_COMMAND: u16 = 0x20;
+const KEYBOARD_STATUS: u16 = 0x64;
+
+/// They give us time under a guest that takes no interrupts from the APIC, and any other guest
+/// hardly touches them.
+pub const TICK_PORTS: [u16; 2] = [PIC_COMMAND, KEYBOARD_STATUS];
 
 /// Lower ports belong to the chipset.
 const FIRST_PCI_PORT: u64 = 0x1000;
@@ -42,6 +47,7 @@ impl Context {
         access: PortAccess,
     ) -> Result<u8, Setback> {
         let (rip, first) = (state.rip, u64::from(access.port));
+        let polling = access.port == KEYBOARD_STATUS && !state.takes_interrupts();
         let mut touched = first..first + u64::from(access.width);
         let mut execute = |device: &mut dyn Device| execute(state, access, device);
         let result = if touched.start < DATA_PORTS.end.into() && touched.end > ADDRESS_PORT.into() {
@@ -50,7 +56,12 @@ impl Context {
         } else if touched.any(|port| Platform::get().controller.traps(Space::Ports, port)) {
             self.access_disk(Space::Ports, &mut Direct, execute)
         } else {
-            execute(&mut Direct).inspect(|_| self.tick())
+            let result = execute(&mut Direct);
+            match polling {
+                true => runtime::rare_tick(),
+                false => self.tick(),
+            }
+            result
         };
         result.map_err(|stop| memory::setback(stop, rip, first))
     }
