@@ -22,6 +22,7 @@ mod size;
 mod view;
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -46,10 +47,16 @@ use folder::Folder;
 use manifest::Manifest;
 
 const MARKER_KEY: &str = "lostwax-store";
+const SERVER_KEY: &str = "server";
 
 /// Holds nothing but the version of the store's layout.
 #[derive(Serialize, Deserialize)]
 struct Marker {}
+
+#[derive(Serialize, Deserialize)]
+struct Server {
+    wire: SocketAddr,
+}
 
 /// A handle on a store. Clones are cheap.
 #[derive(Clone)]
@@ -76,6 +83,17 @@ impl Store {
     /// Becomes the store's only server, for as long as the claim is kept.
     pub fn claim(&self) -> Result<Claim, Error> {
         self.folder.claim()
+    }
+
+    /// Tells other processes where the store's server takes datagrams.
+    pub fn announce(&self, _: &Claim, wire: SocketAddr) -> Result<(), Error> {
+        self.folder.delete(SERVER_KEY)?;
+        self.create_document(SERVER_KEY, &Server { wire }).map(drop)
+    }
+
+    /// What was last announced, which holds only while the store is claimed.
+    pub fn server_address(&self) -> Result<Option<SocketAddr>, Error> {
+        Ok(self.document(SERVER_KEY)?.map(|Server { wire }| wire))
     }
 
     fn in_folder(folder: Folder, path: &Path) -> Result<Self, Error> {

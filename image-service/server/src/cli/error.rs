@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use lostwax_store::ImportError;
 
+use super::finish::FinishError;
 use crate::api::TokenError;
 use crate::fleet;
 
@@ -29,6 +30,8 @@ pub enum Error {
     Output(io::Error),
     #[error(transparent)]
     Token(#[from] TokenError),
+    #[error(transparent)]
+    Finish(#[from] FinishError),
     #[error(transparent)]
     Import(#[from] ImportError),
     #[error(transparent)]

@@ -2,6 +2,7 @@
 
 mod draft;
 mod error;
+mod finish;
 mod get;
 mod progress;
 mod serve;
@@ -66,6 +67,11 @@ enum Command {
         /// The file to make or replace
         file: PathBuf,
     },
+    /// Complete a half-filled disk, from a rescue system with no hypervisor
+    #[command(after_help = "Example:
+  lostwax-images finish /dev/nvme0n1 --config LOSTWAX.CFG
+  lostwax-images --store /var/lib/lostwax finish disk.raw --deployment ID")]
+    Finish(finish::Options),
     /// List the images
     #[command(after_help = "Example:
   lostwax-images --store /var/lib/lostwax list --json")]
@@ -97,19 +103,20 @@ impl Output {
 
 impl Cli {
     pub fn run(self) -> Result<(), Error> {
-        let folder = &self.store.ok_or(Error::NoStore)?;
+        let folder = self.store.as_deref().ok_or(Error::NoStore);
         let output = Output { json: self.json };
         match self.command {
-            Command::Serve(options) => serve::run(folder, &options, output),
+            Command::Serve(options) => serve::run(folder?, &options, output),
             Command::Import {
                 source,
                 name,
                 checksum,
-            } => import(folder, &source, &name, checksum.as_ref(), output),
-            Command::Get { name, file } => get::run(&Store::open(folder)?, &name, &file, output),
-            Command::List => list(Store::open(folder)?.images()?, output),
+            } => import(folder?, &source, &name, checksum.as_ref(), output),
+            Command::Get { name, file } => get::run(&Store::open(folder?)?, &name, &file, output),
+            Command::Finish(options) => finish::run(folder.ok(), &options, output),
+            Command::List => list(Store::open(folder?)?.images()?, output),
             Command::Remove { name } => {
-                Store::open(folder)?.remove_image(&name)?;
+                Store::open(folder?)?.remove_image(&name)?;
                 output.print(&json!({"removed": name}), &format!("Removed {name}."))
             }
         }

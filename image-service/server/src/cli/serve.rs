@@ -36,13 +36,14 @@ pub fn run(folder: &Path, options: &Options, output: Output) -> Result<(), Error
         .init();
     let token = Token::read(&options.token_file)?;
     let store = Store::create(folder)?;
-    let _claim = store.claim()?;
+    let claim = store.claim()?;
     let fleet = Arc::new(Fleet::load(store.clone())?);
-    let router = api::router(store, fleet.clone(), token);
+    let router = api::router(store.clone(), fleet.clone(), token);
 
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_all().build().map_err(Error::Runtime)?;
-    let served = runtime.block_on(serve(options, router, fleet.clone(), output));
+    let announce = |wire| store.announce(&claim, wire);
+    let served = runtime.block_on(serve(options, router, fleet.clone(), announce, output));
     let saved = fleet.save();
     // An import that is running is abandoned, as it would be by a kill.
     runtime.shutdown_background();
@@ -53,6 +54,7 @@ async fn serve(
     options: &Options,
     router: axum::Router,
     fleet: Arc<Fleet>,
+    announce: impl FnOnce(SocketAddr) -> Result<(), lostwax_store::Error>,
     output: Output,
 ) -> Result<(), Error> {
     let mut terminate = signal(SignalKind::terminate()).map_err(Error::Runtime)?;
@@ -68,6 +70,10 @@ async fn serve(
     let listener = listener.map_err(deaf("--http", options.http))?;
     let http = listener.local_addr().map_err(Error::Runtime)?;
     let wire = udp::start(options.wire, fleet).map_err(deaf("--wire", options.wire))?;
+    // Only `finish` needs that, and a full store must not keep nodes from their images.
+    if let Err(error) = announce(wire) {
+        tracing::warn!("{error}");
+    }
     output.print(
         &json!({"http": http, "wire": wire}),
         &format!("Serving the API at http://{http}, and nodes at {wire} (UDP)."),

@@ -12,7 +12,7 @@ use crate::harness::{Process, Service, command, wait_for};
 use crate::origin::Origin;
 
 #[track_caller]
-fn succeeds(folder: &Path, arguments: &str) -> Vec<u8> {
+pub fn succeeds(folder: &Path, arguments: &str) -> Vec<u8> {
     let output = command(folder).args(arguments.split(' ')).output().unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stderr), "");
     assert!(output.status.success());
@@ -20,12 +20,12 @@ fn succeeds(folder: &Path, arguments: &str) -> Vec<u8> {
 }
 
 #[track_caller]
-fn json_of(folder: &Path, arguments: &str) -> Value {
+pub fn json_of(folder: &Path, arguments: &str) -> Value {
     serde_json::from_slice(&succeeds(folder, &format!("{arguments} --json"))).unwrap()
 }
 
 #[track_caller]
-fn fails(folder: &Path, arguments: &str, words: &str) {
+pub fn fails(folder: &Path, arguments: &str, words: &str) {
     let output = command(folder).args(arguments.split(' ')).output().unwrap();
     let error = String::from_utf8_lossy(&output.stderr);
     assert!(matches!(output.status.code(), Some(1 | 2)), "{error}");

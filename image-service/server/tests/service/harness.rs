@@ -109,7 +109,7 @@ impl Service {
         service
     }
 
-    fn start_in(folder: TempDir) -> Self {
+    pub fn start_in(folder: TempDir) -> Self {
         let log = File::options().create(true).append(true).clone();
         let mut child = command(folder.path())
             .args(["serve", "--json", "--token-file", "token"])
@@ -131,12 +131,17 @@ impl Service {
     }
 
     /// Ends the server with this signal, and starts another on new ports.
-    pub fn restart(mut self, signal: &str) -> Self {
+    pub fn restart(self, signal: &str) -> Self {
+        Self::start_in(self.stop(signal))
+    }
+
+    /// Ends the server with this signal, and leaves its folder.
+    pub fn stop(mut self, signal: &str) -> TempDir {
         let kill = format!("kill -{signal} $0");
         run("sh", &["-c", &kill], self.pid().to_string().as_ref());
         let status = self.process.0.wait().unwrap();
         assert_eq!(status.success(), signal != "KILL");
-        Self::start_in(self.folder)
+        self.folder
     }
 
     pub fn pid(&self) -> u32 {

@@ -4,6 +4,7 @@ mod api;
 mod cli;
 #[path = "../../../store/tests/store/disks.rs"]
 mod disks;
+mod finish;
 mod harness;
 mod hostile;
 mod node;
@@ -11,3 +12,4 @@ mod origin;
 mod profiles;
 mod protocol;
 mod steering;
+mod tenant;

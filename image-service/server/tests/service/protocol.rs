@@ -29,7 +29,7 @@ pub fn booted() -> (Service, Deployed, Node) {
     (service, deployed, node)
 }
 
-fn whole_view(service: &Service, of: &Deployed) -> Vec<u8> {
+pub fn whole_view(service: &Service, of: &Deployed) -> Vec<u8> {
     let path = format!("{}/view/data?offset=0&length={DISK_BYTES}", of.path);
     service.send("GET", &path, b"").bytes
 }

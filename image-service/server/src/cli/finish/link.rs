@@ -1,0 +1,91 @@
+//! This system's network and clock, as the streaming engine's.
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::time::{Duration, Instant};
+
+use lostwax_hal::{Clock, Datagrams};
+use lostwax_stream::Service;
+use lostwax_wire::{Credentials, Key};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use socket2::SockRef;
+
+/// The kernel may grant less (`net.core.rmem_max`).
+const SOCKET_BUFFER_BYTES: usize = 4 << 20;
+
+/// The engine polls without pause. After so many polls with no traffic, each one sleeps a little.
+const POLLS_BEFORE_NAP: u32 = 16;
+const NAP: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 1_000_000,
+};
+
+pub struct Stopwatch(pub Instant);
+
+impl Clock for Stopwatch {
+    fn now(&self) -> Duration {
+        self.0.elapsed()
+    }
+}
+
+pub struct Link {
+    socket: UdpSocket,
+    payload_bytes: usize,
+    backlog: usize,
+    quiet_polls: u32,
+}
+
+pub fn connect(
+    service: SocketAddr,
+    payload_bytes: usize,
+    credentials: Credentials,
+) -> io::Result<Service<Link>> {
+    let socket = match service {
+        SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)),
+        SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0)),
+    }?;
+    socket.connect(service)?;
+    socket.set_nonblocking(true)?;
+    SockRef::from(&socket).set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
+    let link = Link {
+        // Linux charges a datagram up to about twice its size.
+        backlog: SockRef::from(&socket).recv_buffer_size()? / (2 * payload_bytes),
+        socket,
+        payload_bytes,
+        quiet_polls: 0,
+    };
+    let mut seed = [0; 32];
+    getrandom::fill(&mut seed)?;
+    Ok(Service::new(
+        link,
+        credentials,
+        Key::new(seed),
+        getrandom::u64()?,
+    ))
+}
+
+/// An error of the socket is as good as a lost datagram.
+impl Datagrams for Link {
+    fn payload_bytes(&self) -> usize {
+        self.payload_bytes
+    }
+
+    fn backlog(&self) -> usize {
+        self.backlog
+    }
+
+    fn send(&mut self, _: Duration, payload: &[u8]) {
+        self.quiet_polls = 0;
+        let _ = self.socket.send(payload);
+    }
+
+    fn receive(&mut self, _: Duration, into: &mut [u8]) -> Option<usize> {
+        if self.quiet_polls >= POLLS_BEFORE_NAP {
+            let readable = PollFd::new(&self.socket, PollFlags::IN);
+            let _ = rustix::event::poll(&mut [readable], Some(&NAP));
+        }
+        let length = self.socket.recv(into).ok();
+        self.quiet_polls = length.map_or(self.quiet_polls.saturating_add(1), |_| 0);
+        length
+    }
+}
