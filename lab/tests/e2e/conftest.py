@@ -9,16 +9,22 @@ from lostwax_lab.guests.small import PAYLOAD
 from lostwax_lab.image import Image
 from lostwax_lab.lab import Lab, discard, private_state
 
-from . import disks
+from . import disks, tenant
 
 KEPT = pytest.StashKey()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--long-outage", action="store_true", help="also run the test of a 15-minute outage"
+    )
 
 
 @pytest.fixture(scope="session")
 def built_guests(request):
     """Building needs the network, which this process leaves when it enters the lab."""
     used = {name for item in request.session.items for name in item.fixturenames}
-    return {name: Image.guest(name) for name in guests.NAMES if name in used}
+    return {name: Image.guest(name) for name in guests.NAMES if name.replace("-", "_") in used}
 
 
 @pytest.fixture(scope="session")
@@ -60,6 +66,15 @@ def traced(small, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def with_scratch(small, tmp_path_factory):
+    """The small guest, with a partition for a `Tenant` to write to."""
+    path = tmp_path_factory.mktemp("images") / "scratch.raw"
+    tenant.add_scratch(small.path, path)
+    yield Image.read(path)
+    path.unlink()
+
+
+@pytest.fixture(scope="session")
 def payload(small):
     """The content of the small guest's large file."""
     return disks.read_file(small.path, PAYLOAD)
@@ -73,7 +88,8 @@ def rack(lab):
     def add(name, hardware):
         node = lab.add_node(name, hardware)
         nodes.append(node)
-        disks.fill_with_garbage(node.spec.disk)
+        for drive in node.spec.drives:
+            disks.fill_with_garbage(drive.file)
         return node
 
     yield add

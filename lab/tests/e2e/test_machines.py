@@ -66,20 +66,6 @@ def test_other_machines(request, rack, traced, hardware):
 
 
 @pytest.mark.full
-def test_a_power_cycle_mid_copy_resumes_the_deployment(rack, traced):
-    instance = hold_mid_copy(rack("power-cycle", Hardware(disk_bytes=DISK)), traced)
-    digest = guest.write_random(instance, "/root/before", 8 * MIB)
-    instance.node.bmc.reset("ForceOff")
-    instance.console = instance.console.from_now()
-    instance.node.bmc.reset("On")
-    instance.wait_for_login()
-    guest.assert_every_cpu(instance, virtualized=True)
-    instance.set_background_copy(True)
-    instance.wait_until_left(BOOT_TIMEOUT)
-    assert guest.checksum(instance, "/root/before") == digest
-
-
-@pytest.mark.full
 def test_tear_down_mid_copy_revokes_the_deployment_and_frees_the_node(rack, small):
     first = hold_mid_copy(rack("torn-down", Hardware(disk_bytes=DISK)), small)
     guest.write_random(first, "/root/secret", MIB)

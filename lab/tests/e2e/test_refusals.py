@@ -9,14 +9,13 @@ from dataclasses import replace
 import pytest
 
 from lostwax_lab import wait
-from lostwax_lab.clients.http import Client
 from lostwax_lab.instance import Instance
 from lostwax_lab.machine.console import HYPERVISOR_ERROR
 from lostwax_lab.machine.spec import MIB, Hardware
 from lostwax_lab.rack import network
 from lostwax_lab.rack.services import CONTACT_TIMEOUT
 
-from . import disks
+from . import disks, media
 
 GOOD = Hardware(cpus=1, memory_mib=512, disk_bytes=320 * MIB)
 BOUND = CONTACT_TIMEOUT + 120
@@ -59,7 +58,7 @@ class TestHeardByTheService:
         assert_refused(deployed[name], phrases, phrases)
 
 
-def spoil_key(instance, folder):
+def spoil_key(instance):
     """Swap the node's media for a copy with another key, as a mix-up at the BMC would."""
     node = instance.node
 
@@ -67,24 +66,20 @@ def spoil_key(instance, folder):
         return instance.raise_if_failed()["provision_state"] != "deploying" and node.bmc.powered()
 
     wait.until(waiting, "Ironic to power the node on, and to let go of the BMC", BOUND)
-    path = node.bmc.media()["Image"].removeprefix(network.url(network.FILES_PORT))
-    media = Client("The file server", network.FILES_PORT).request("GET", path).content
-    spoiled, count = re.subn(rb"key = [0-9a-f]{64}", b"key = " + b"5a" * 32, media)
+    spoiled, count = re.subn(rb"key = [0-9a-f]{64}", b"key = " + b"5a" * 32, media.read(node))
     assert count == 1
-    (folder / "spoiled.iso").write_bytes(spoiled)
-
     node.bmc.reset("ForceOff")
-    node.bmc.eject()
-    node.bmc.insert(node.lab.publish(folder / "spoiled.iso", "spoiled.iso"))
+    media.swap(node, spoiled)
     node.bmc.reset("On")
 
 
+@pytest.mark.full
 class TestNeverHeard:
     """These last as long as Ironic's patience, so they run side by side."""
 
     @pytest.fixture(scope="class")
     @classmethod
-    def deployed(cls, rack, small, tmp_path_factory):
+    def deployed(cls, rack, small):
         wrong_key, cut_off = rack("wrong-key", GOOD), rack("cut-off", GOOD)
         odd_nic = rack("odd-nic", replace(GOOD, nic="pcnet"))
         # The first is cut off only until its key is spoiled, so that the right one is never used.
@@ -93,7 +88,7 @@ class TestNeverHeard:
         instances = {
             node.name: Instance.deploy(node, small) for node in (wrong_key, cut_off, odd_nic)
         }
-        spoil_key(instances["wrong-key"], tmp_path_factory.mktemp("media"))
+        spoil_key(instances["wrong-key"])
         network.MANAGEMENT.set_forwarding(wrong_key.spec.slot, True)
         return instances
 
@@ -106,3 +101,16 @@ class TestNeverHeard:
     def test_a_wrong_key(self, deployed):
         assert_refused(deployed["wrong-key"], ["refused the key"], [NEVER_HEARD, "wrong key"])
         assert deployed["wrong-key"].status()["served_bytes"] == 0
+
+
+@pytest.mark.full
+def test_an_image_for_512_byte_sectors_does_not_go_on_a_4kn_disk(rack, small):
+    node = rack("wrong-sectors", replace(GOOD, controller="nvme", sector_bytes=4096))
+    assert_refused(Instance.deploy(node, small), ["512", "4096"], ["512", "4096"])
+
+
+@pytest.mark.full
+def test_a_hint_that_fits_no_disk_lists_those_found(rack, small):
+    node = rack("wrong-hint", GOOD)
+    found = [node.spec.root_drive.serial]
+    assert_refused(Instance.deploy(node, small, root_device={"serial": "other"}), found, found)
