@@ -6,6 +6,7 @@ use std::task::Poll;
 use lostwax_hal::{Access, DiskOp, Gate, Payload, Span, Ticket, Verdict};
 use lostwax_sim::ahci::AhciRig;
 use lostwax_sim::clock::FakeClock;
+use lostwax_sim::ide::IdeRig;
 use lostwax_sim::medium::Medium;
 use lostwax_sim::pattern;
 use lostwax_sim::rig::{Command, MAX_TRANSFER_BYTES, Rig};
@@ -154,5 +155,10 @@ proptest! {
     #[test]
     fn ahci_keeps_every_command_apart(random in Just(()).prop_perturb(|(), random| random)) {
         exercise::<AhciRig>(random);
+    }
+
+    #[test]
+    fn ide_keeps_every_command_apart(random in Just(()).prop_perturb(|(), random| random)) {
+        exercise::<IdeRig>(random);
     }
 }

@@ -2,4 +2,5 @@
 
 mod ahci;
 mod ata_rigs;
+mod ide;
 mod net;

@@ -10,6 +10,7 @@ pub mod contents;
 pub mod dma;
 pub mod function;
 pub mod gate;
+pub mod ide;
 pub mod medium;
 pub mod net;
 pub mod ram;

@@ -5,6 +5,7 @@
 
 pub mod ahci;
 mod ata;
+mod ide;
 pub mod nvme;
 
 use alloc::boxed::Box;
@@ -15,7 +16,8 @@ use lostwax_hal::{Clock, Disk, Gate, GuestMemory, PciFunction, Width, Window};
 use crate::PciId;
 
 /// The controllers that [`driver_for`] knows, for an operator who has none of them.
-pub const SUPPORTED: &str = "SATA disks on an AHCI controller, and NVMe disks";
+pub const SUPPORTED: &str =
+    "SATA disks on an AHCI controller, NVMe disks, and disks on a bus-mastering IDE controller";
 
 /// The mediator has the controller now. The guest must repeat its access after the next poll.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,6 +75,7 @@ where
     C: Clock + Clone + 'static,
 {
     match (id.class, id.subclass, id.interface) {
+        (0x01, 0x01, 0x80..) => Some(ide::probe),
         (0x01, 0x06, 0x01) => Some(ahci::probe),
         (0x01, 0x08, 0x02) => Some(nvme::probe),
         _ => None,

@@ -57,7 +57,7 @@ fn act(guest: &mut Guest, hba: &Hba, script: &mut Script) {
     match script.below(13) {
         0 => _ = guest.read_at(offset(script)),
         1..5 => {
-            let any = script.number(4) as u32;
+            let any = script.word();
             let value = script.pick(&[any, any % 32, u32::MAX, GHC_AE]);
             let lanes = script.pick(&[u32::MAX, u32::MAX, 0xFF, 0xFF00, 0xFFFF_0000]);
             _ = guest.write_at(offset(script), value, lanes);
@@ -65,7 +65,10 @@ fn act(guest: &mut Guest, hba: &Hba, script: &mut Script) {
         5..9 => guest.issue(script.below(4) as u8, script.fis(LIKELY), &script.regions()),
         9..11 => {
             let word = script.pick(&[LIST, TABLES, TABLES + 0x80]) + 8 * script.below(16) as u64;
-            let values = [script.address(), script.number(8)];
+            let values = [
+                script.address(),
+                u64::from(script.word()) << 32 | u64::from(script.word()),
+            ];
             hba.ram.put(word, &script.pick(&values).to_le_bytes());
         }
         _ => {

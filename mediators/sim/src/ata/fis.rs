@@ -161,7 +161,8 @@ impl Fis {
         if count == 0 { most } else { count }
     }
 
-    fn is_short(&self) -> bool {
+    /// Whether its address has 28 bits.
+    pub fn is_short(&self) -> bool {
         matches!(self.opcode(), 0x20 | 0x30 | 0xC4 | 0xC5 | 0xC8 | 0xCA)
     }
 }

@@ -6,12 +6,12 @@ use std::iter;
 use std::task::Poll;
 use std::time::Duration;
 
-use lostwax_hal::{DiskOp, Span, Verdict};
+use lostwax_hal::{Access, DiskOp, Span, Verdict};
 use lostwax_mediators::storage::Mediator;
 
 use super::*;
 use crate::clock::FakeClock;
-use crate::gate::ScriptedGate;
+use crate::gate::{Event, ScriptedGate};
 use crate::medium::Medium;
 use crate::number;
 use crate::ram::RAM_BYTES;
@@ -32,6 +32,12 @@ impl Script<'_> {
         number(taken.unwrap_or_default())
     }
 
+    /// Any value but an address from 1 to 2 GiB, where the hypervisor's buffers are. Without an
+    /// IOMMU, nothing keeps the DMA that a guest programs away from those.
+    pub fn word(&mut self) -> u32 {
+        self.number(4) as u32 & !(1 << 30)
+    }
+
     pub fn below(&mut self, limit: usize) -> usize {
         self.number(if limit > 256 { 4 } else { 1 }) as usize % limit
     }
@@ -40,8 +46,7 @@ impl Script<'_> {
         choices[self.below(choices.len())]
     }
 
-    /// Mostly in the guest's memory, and never one of the hypervisor's buffers: without an IOMMU,
-    /// nothing keeps the DMA that a guest programs away from those.
+    /// Mostly in the guest's memory.
     pub fn address(&mut self) -> u64 {
         match self.below(8) {
             0 => RAM_BYTES - 64 + self.below(128) as u64,
@@ -137,6 +142,18 @@ impl Siege {
         self.working = result.is_pending();
         if result == Poll::Ready(Ok(())) {
             assert_eq!(self.medium.peek(OURS), OUR_DATA);
+        }
+    }
+
+    /// Checks that the gate was asked about every write of the guest's that the disk has run.
+    pub fn assert_gated(&self, drive: &Drive) {
+        for fis in drive.log.iter().filter(|fis| fis.is_write()) {
+            let written = Span::new(fis.lba() * 512, fis.sectors() * 512);
+            let asked = |event: &Event| matches!(event, Event::Asked(_, Access::Write { span, .. }) if *span == written);
+            assert!(
+                written == OURS || self.gate.events.iter().any(asked),
+                "{fis:x?} went round the gate"
+            );
         }
     }
 

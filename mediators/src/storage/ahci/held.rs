@@ -161,7 +161,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
     fn substitute(&mut self, held: &Held, verdict: Verdict) -> Result<(), NotGuestMemory> {
         let lba = match verdict {
             Verdict::Served => Lba(0),
-            _ => self.drive.lba(self.drive.info.bytes),
+            _ => Lba(self.drive.info.bytes / u64::from(self.drive.info.sector_bytes)),
         };
         let mut finished = held.header;
         if let Effect::Read(span) | Effect::Write { span, .. } = held.petition.effect {

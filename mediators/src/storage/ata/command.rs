@@ -64,6 +64,13 @@ pub enum Effect {
     Unknown,
 }
 
+impl Effect {
+    /// Whether the gate may need the command's data.
+    pub fn moves_data(self) -> bool {
+        matches!(self, Self::Read(_) | Self::Write { .. } | Self::Trim { .. })
+    }
+}
+
 /// A command's input fields.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Taskfile {

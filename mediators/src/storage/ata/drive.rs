@@ -3,7 +3,9 @@
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use lostwax_hal::{Clock, DiskInfo, DiskOp, DmaBuffer, HostPhys, MAX_ZERO_BYTES, TRANSFER_BYTES};
+use lostwax_hal::{
+    Clock, DiskInfo, DiskOp, DmaBuffer, HostPhys, MAX_ZERO_BYTES, Span, TRANSFER_BYTES,
+};
 
 use super::identity::WriteCache;
 use super::{Effect, Identity, Lba, Protocol, Taskfile};
@@ -85,6 +87,11 @@ impl Drive {
         }
     }
 
+    /// The disk has identified itself again.
+    pub fn learn(&mut self, identity: &Identity) {
+        self.write_cache = identity.write_cache;
+    }
+
     /// Whether the disk keeps its settings is unknown.
     pub fn was_reset(&mut self) {
         if self.initial_write_cache == WriteCache::Off {
@@ -100,8 +107,13 @@ impl Drive {
         now >= self.settled_at
     }
 
-    pub fn lba(&self, offset: u64) -> Lba {
-        Lba(offset / u64::from(self.info.sector_bytes))
+    /// The address and the count of a span that one command can move.
+    pub fn sectors(&self, span: Span) -> (Lba, u16) {
+        let sector_bytes = u64::from(self.info.sector_bytes);
+        (
+            Lba(span.offset / sector_bytes),
+            (span.length / sector_bytes) as u16,
+        )
     }
 
     pub fn buffer(&mut self) -> &mut [u8] {
@@ -120,7 +132,7 @@ impl Drive {
         let address = self.data().address(offset);
         let starts = (0..length).step_by(region_bytes);
         let regions = starts.map(|done| (address, region_bytes.min(length - done)));
-        let (lba, sectors) = (self.lba(span.offset), self.lba(span.length).0 as u16);
+        let (lba, sectors) = self.sectors(span);
         let (taskfile, to_disk) = match op {
             DiskOp::Read(_) => (Taskfile::read(Protocol::Plain, lba, sectors), false),
             _ => (Taskfile::write(lba, sectors, false), true),

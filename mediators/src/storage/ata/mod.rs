@@ -7,7 +7,7 @@ pub mod opcode;
 mod petition;
 mod scattered;
 
-pub use command::{Effect, Lba, Protocol, Taskfile};
+pub use command::{DataPath, Effect, Lba, Protocol, Taskfile};
 pub use drive::{COMMAND_TIMEOUT, Drive, MAX_REGIONS, SETTLE, Transfer};
 pub use identity::{IDENTIFY_BYTES, Identity};
 pub use petition::Petition;

@@ -1,0 +1,122 @@
+//! Finding a controller's channels (PCI IDE Controller Specification 1.0), and their disks.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::task::Poll;
+
+use lostwax_hal::{Attachment, Clock, GuestMemory, PciFunction, Registers, Window};
+
+use super::Ide;
+use super::bus_master::{BusMaster, Use};
+use super::channel::{self, Channel};
+use super::loan::{Cable, Loan};
+use super::regs::{self, DmaStatus, Status};
+use super::shadow::Shadow;
+use crate::register::{Block, Register};
+use crate::storage::Mediator;
+use crate::storage::ata::{IDENTIFY_BYTES, Identity, Taskfile};
+
+/// In the configuration space. Bits 0 and 2 say which channels are in native mode.
+const INTERFACE: Register<u8> = Register::at(0x09);
+
+/// Each channel's command block and control register, in compatibility mode.
+const LEGACY_PORTS: [(u16, u16); 2] = [(0x1F0, 0x3F6), (0x170, 0x376)];
+
+/// Where the control register is in its BAR.
+const NATIVE_CONTROL: usize = 2;
+
+const BUS_MASTER: Window = Window::Bar(4);
+
+pub fn probe<F, M, C>(function: &F, guest: M, clock: C) -> Vec<Box<dyn Mediator>>
+where
+    F: PciFunction,
+    M: GuestMemory + Clone + 'static,
+    C: Clock + Clone + 'static,
+{
+    let disk = |(channel, device)| {
+        let (windows, mut cable) = connect(function, channel, device)?;
+        let identity = identify(&mut cable, Attachment::Ide { channel, device }, &clock)?;
+        Some(Box::new(Ide::new(
+            windows,
+            cable,
+            identity,
+            guest.clone(),
+            clock.clone(),
+        )) as _)
+    };
+    [(0, 0), (0, 1), (1, 0), (1, 1)]
+        .into_iter()
+        .filter_map(disk)
+        .collect()
+}
+
+fn connect<F: PciFunction>(
+    function: &F,
+    number: u8,
+    unit: u8,
+) -> Option<([Window; 3], Cable<F::Registers>)> {
+    let config = Block {
+        registers: function.config(),
+        base: 0,
+    };
+    let (command, control) = LEGACY_PORTS[usize::from(number)];
+    let (command, control, control_base) = match config.load(INTERFACE) >> (2 * number) & 1 {
+        0 => (
+            Window::Ports(command..command + 8),
+            Window::Ports(control..control + 1),
+            0,
+        ),
+        _ => (
+            Window::Bar(2 * number),
+            Window::Bar(2 * number + 1),
+            NATIVE_CONTROL,
+        ),
+    };
+    let block = |window: &Window, base| {
+        let registers = function.window(window.clone())?;
+        Some(Block { registers, base })
+    };
+    let cable = Cable {
+        channel: Channel {
+            command: block(&command, 0)?,
+            control: block(&control, control_base)?,
+        },
+        master: BusMaster::new(block(&BUS_MASTER, regs::DMA_BYTES * usize::from(number))?),
+        shadow: Shadow::default(),
+        unit,
+    };
+    // Our DMA would collide with the guest's on the other channel, which we do not watch.
+    let simplex = cable.master.status().contains(DmaStatus::SIMPLEX);
+    (!simplex).then_some(([command, control, BUS_MASTER], cable))
+}
+
+/// Leaves the first device selected and interrupts unmasked, as they are at power-on.
+fn identify(
+    cable: &mut Cable<impl Registers>,
+    attachment: Attachment,
+    clock: &impl Clock,
+) -> Option<Identity> {
+    let selected = cable.channel.select(channel::selector(cable.unit));
+    let status = cable.channel.status();
+    cable.channel.select(channel::selector(0));
+    if !selected || status.is_floating() || !status.contains(Status::READY) {
+        return None;
+    }
+    let (identify, tidying) = (Taskfile::identify().into(), Taskfile::check_power_mode());
+    let mut loan = Loan::begin(cable, &identify, tidying, clock.now())?;
+    let mut answer = Vec::new();
+    let result = loop {
+        let offered = cable.channel.status() & (Status::BUSY | Status::DATA_REQUEST);
+        if offered == Status::DATA_REQUEST && answer.is_empty() {
+            let words = (0..IDENTIFY_BYTES / 2).map(|_| cable.channel.command.load(regs::DATA));
+            answer.extend(words.flat_map(u16::to_le_bytes));
+        }
+        if let Poll::Ready(result) = loan.poll(cable, clock.now()) {
+            break result;
+        }
+    };
+    cable.master.put_to(Use::Guest);
+    cable.shadow = Shadow::default();
+    result.ok()?;
+    Identity::parse(answer.get(..IDENTIFY_BYTES)?, attachment)
+}

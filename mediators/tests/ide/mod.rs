@@ -1,0 +1,3 @@
+//! The IDE mediator, between a mock guest and a simulated controller.
+
+mod hostile;
