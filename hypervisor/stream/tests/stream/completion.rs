@@ -125,7 +125,7 @@ fn a_revoked_deployment_is_neither_left_nor_released_unfinished() {
     machine.read(SMALL.whole());
     machine.run_for(15 * SECOND);
     assert!(!machine.engine().is_dismissed());
-    assert!(!machine.disk.current.is_zero(SMALL.map_page(0)[0]));
+    assert!(!machine.disk.medium.is_zero(SMALL.map_page(0)[0]));
     assert_eq!(said("will not record completion"), 2);
 }
 
@@ -146,4 +146,28 @@ fn the_heartbeat_counts_what_happened() {
         (status.guest_read_bytes, status.guest_written_bytes),
         (1024, 1536)
     );
+    machine.read(sectors(2, 0, 1));
+    let status = machine.engine().status();
+    let reads = (status.guest_reads, status.guest_reads_waited);
+    assert_eq!((status.guest_commands, reads), (4, (2, 1)));
+}
+
+#[test]
+fn the_farewell_waits_for_the_host_and_says_what_it_found() {
+    let mut machine = copied();
+    machine.farewell = None;
+    machine.engine().bid_farewell(Stage::Left);
+    machine.run_for(SECOND);
+    assert!(machine.engine().is_complete() && !machine.engine().is_released());
+
+    machine.server().released = true;
+    machine.engine().status().cpus = 3;
+    machine.run_for(SECOND);
+    assert!(machine.engine().is_released() && !machine.engine().is_dismissed());
+    assert_eq!(machine.server().status.cpus, 3);
+
+    machine.engine().bid_farewell(Stage::Stayed);
+    machine.farewell = Some(Stage::Left);
+    machine.finish();
+    assert_eq!(machine.server().status.stage, Stage::Stayed);
 }

@@ -5,7 +5,12 @@ use lostwax_hal::{Access, Clock, DiskOp};
 use lostwax_stream::Activity;
 use lostwax_wire::{Request, Stall};
 
-use crate::sim::{Machine, SECOND, SMALL, Survivors, chunks, said, sectors, write, write_fua};
+use crate::sim::{
+    CHUNK, DENSE, Machine, SECOND, SMALL, Survivors, chunks, overlap, said, sectors, write,
+    write_fua,
+};
+
+type Fault = fn(DiskOp) -> bool;
 
 fn begin_outage(machine: &Machine, seconds: u32) {
     let now = machine.clock.now();
@@ -95,7 +100,7 @@ fn a_hung_store_shows_as_a_stall_although_heartbeats_are_answered() {
 #[test]
 fn a_chunk_that_does_not_decode_never_reaches_the_disk() {
     let mut machine = Machine::booted(&SMALL);
-    let before = machine.disk.current.read(chunks(2, 1));
+    let before = machine.disk.medium.peek(chunks(2, 1));
     machine
         .server()
         .store
@@ -106,7 +111,7 @@ fn a_chunk_that_does_not_decode_never_reaches_the_disk() {
     machine.server().background_copy = true;
     machine.run_until(|_| said("does not decode") > 0);
     machine.run_for(2 * SECOND);
-    assert!(machine.disk.current.read(chunks(2, 1)) == before);
+    assert!(machine.disk.medium.peek(chunks(2, 1)) == before);
     assert_eq!(machine.server().status.stall, Some(Stall::Service));
     assert_eq!(said("does not decode"), 1);
     let fetches = machine.server().fetched.len();
@@ -121,7 +126,7 @@ fn a_chunk_that_does_not_decode_never_reaches_the_disk() {
 
 #[test]
 fn a_failing_disk_holds_the_guest_and_is_tried_until_it_works() {
-    let failures: [fn(DiskOp) -> bool; 6] = [
+    let failures: [Fault; 6] = [
         |op| op == DiskOp::Write(SMALL.lodging(0)),
         |op| op == DiskOp::Write(sectors(13, 127, 1)),
         |op| op == DiskOp::Write(SMALL.map_page(0)[0]),
@@ -143,7 +148,7 @@ fn a_failing_disk_holds_the_guest_and_is_tried_until_it_works() {
 
 #[test]
 fn a_failing_disk_delays_completion() {
-    let failures: [fn(DiskOp) -> bool; 3] = [
+    let failures: [Fault; 3] = [
         |op| op == DiskOp::Read(SMALL.lodging(1)),
         |op| op == DiskOp::Write(SMALL.tables()[0]),
         |op| op == DiskOp::Zero(SMALL.map_partition()),
@@ -171,4 +176,85 @@ fn a_stall_ends_with_the_withdrawal_of_the_command_that_failed() {
     machine.withdraw();
     machine.run_for(2 * SECOND);
     assert_eq!(machine.server().status.stall, None);
+}
+
+#[test]
+fn a_chunk_that_cannot_be_written_holds_up_only_the_commands_that_need_it() {
+    let failures: [(u64, Fault); 2] = [
+        (
+            1,
+            |op| matches!(op, DiskOp::Write(s) if overlap(s, chunks(1, 1))),
+        ),
+        (
+            4,
+            |op| matches!(op, DiskOp::Zero(s) if overlap(s, chunks(4, 1))),
+        ),
+    ];
+    for (bad, broken) in failures {
+        let mut machine = Machine::booted(&SMALL);
+        machine.disk.broken = broken;
+        machine.submit(Access::Read(chunks(1, 5)));
+        assert_eq!(machine.run_for(SECOND / 10), []);
+        for chunk in (1..10).filter(|&chunk| chunk != bad) {
+            machine.submit(write_fua(sectors(chunk, 0, 1)));
+            assert_eq!(machine.run_for(SECOND / 10), [Pass]);
+        }
+        machine.server().background_copy = true;
+        machine.run_for(5 * SECOND);
+        let status = machine.server().status;
+        assert_eq!(status.stall, Some(Stall::Disk));
+        assert_eq!(status.filled_bytes, status.total_bytes - CHUNK);
+        machine.disk.broken = |_| false;
+        assert_recovers(machine);
+    }
+}
+
+#[test]
+fn a_dead_disk_is_not_hammered() {
+    let mut machine = Machine::booted(&DENSE);
+    machine.disk.broken = |_| true;
+    machine.server().background_copy = true;
+    machine.run_for(5 * SECOND);
+    assert!(machine.server().fetched.iter().all(|&chunk| chunk < 24));
+    assert!(machine.take_trace().len() < 24 * 10);
+}
+
+#[test]
+fn a_controller_that_stays_off_shows_as_a_stall_with_the_heartbeat_going_on() {
+    let mut machine = Machine::booted(&SMALL);
+    machine.disk.available = false;
+    machine.server().background_copy = true;
+    machine.run_for(4 * SECOND);
+    assert_eq!(machine.server().status.stall, None);
+    machine.run_for(2 * SECOND);
+    assert_eq!(machine.server().status.stall, Some(Stall::Controller));
+    machine.disk.available = true;
+    assert_recovers(machine);
+}
+
+#[test]
+fn last_words_get_through_whatever_was_going_on() {
+    let mut machine = Machine::booted(&SMALL);
+    machine.submit(Access::Read(chunks(1, 2)));
+    machine.run_until(|machine| !machine.server().fetched.is_empty());
+    let cause = String::from("internal error");
+    assert!(
+        machine
+            .service
+            .last_words(&machine.clock, cause.clone(), SECOND)
+    );
+    assert_eq!(machine.server().error, Some(cause));
+}
+
+#[test]
+fn last_words_are_not_waited_for_past_their_time() {
+    let mut machine = Machine::booted(&SMALL);
+    begin_outage(&machine, 60);
+    let start = machine.clock.now();
+    assert!(
+        !machine
+            .service
+            .last_words(&machine.clock, "oh".into(), 2 * SECOND)
+    );
+    assert_eq!((machine.clock.now() - start).as_secs(), 2);
 }

@@ -7,7 +7,8 @@ use lostwax_wire::{SLOTS_PER_HOLE_PAGE, State};
 
 use crate::sim::Act::Disk;
 use crate::sim::{
-    CHUNK, Machine, SECOND, SECTOR, SMALL, Survivors, View, chunks, sectors, write, write_fua,
+    CHUNK, DENSE, Machine, SECOND, SECTOR, SMALL, Survivors, View, chunks, sectors, write,
+    write_fua,
 };
 
 #[test]
@@ -24,7 +25,7 @@ fn the_guest_reads_exactly_the_view_and_each_chunk_of_data_crosses_once() {
 fn holes_read_as_zeros_and_cross_no_wire() {
     let mut machine = Machine::booted(&SMALL);
     assert_eq!(machine.read(sectors(3, 100, 200)), Pass);
-    assert!(machine.disk.current.is_zero(chunks(3, 3)));
+    assert!(machine.disk.medium.is_zero(chunks(3, 3)));
     assert_eq!(machine.server().fetched, []);
 }
 
@@ -48,7 +49,6 @@ fn holes_are_known_past_the_first_page_of_their_bitmap() {
 
 #[test]
 fn a_read_of_more_chunks_than_fit_in_memory_ends() {
-    static DENSE: LazyLock<View> = LazyLock::new(|| View::new(40, &Vec::from_iter(0..40)));
     let mut machine = Machine::booted(&DENSE);
     assert_eq!(machine.read(chunks(1, 39)), Pass);
 }
@@ -99,7 +99,7 @@ fn the_guests_tables_are_kept_beside_the_map_until_the_end() {
         SMALL
             .tables()
             .iter()
-            .all(|&t| machine.disk.current.is_zero(t))
+            .all(|&t| machine.disk.medium.is_zero(t))
     );
     machine.finish();
     machine.check_bare([SMALL.whole()]);
@@ -207,6 +207,30 @@ fn a_reset_at_any_moment_leaves_nothing_of_a_command_to_the_next_with_its_ticket
             machine.read(chunks(0, 2));
         }
     }
+}
+
+#[test]
+fn a_write_that_was_being_served_at_a_reset_does_not_land_on_a_later_one() {
+    let mut machine = Machine::booted(&SMALL);
+    machine.side_by_side = true;
+    machine.submit(write(sectors(0, 127, 2)));
+    machine.run_until(|m| m.take_trace().contains(&Disk(Write(sectors(1, 0, 1)))));
+    machine.withdraw();
+    machine.perform(write(sectors(1, 0, 1)));
+    machine.run_for(SECOND);
+    machine.read(chunks(1, 1));
+}
+
+#[test]
+fn a_deep_queue_is_fetched_for_oldest_first() {
+    let mut machine = Machine::booted(&DENSE);
+    machine.side_by_side = true;
+    let order = Vec::from_iter((1..=128).map(|n| n * 37 % 599));
+    for &chunk in &order {
+        machine.submit(Access::Read(sectors(chunk, 3, 1)));
+    }
+    assert_eq!(machine.drain(), [Pass; 128]);
+    assert_eq!(machine.server().demanded, order);
 }
 
 #[test]

@@ -2,11 +2,16 @@
 //!
 //! Every read that a test's guest makes is checked against a model of what it may see.
 
+mod clear;
 mod completion;
 mod faults;
+mod flush_errors;
 mod gate;
+mod hostile;
+mod moderation;
 mod pacing;
 mod power;
+mod profiles;
 mod resume;
 mod root_disk;
 mod sim;

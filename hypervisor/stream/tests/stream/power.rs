@@ -7,7 +7,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use crate::sim::{
-    CHUNK, Machine, SECOND, SECTOR, SMALL, Survivors, chunks, overlap, sectors, write, write_fua,
+    CHUNK, Machine, SECOND, SECTOR, SMALL, Survivors, chunks, clear, overlap, sectors, write,
+    write_fua,
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -24,8 +25,7 @@ enum Move {
 
 fn clash(a: Access, b: Access) -> bool {
     let span = |access| match access {
-        Access::Clear { .. } => unreachable!("this guest clears nothing"),
-        Access::Read(span) | Access::Write { span, .. } => Some(span),
+        Access::Read(span) | Access::Write { span, .. } | Access::Clear { span, .. } => Some(span),
         Access::Flush => None,
     };
     span(a).zip(span(b)).is_some_and(|(a, b)| overlap(a, b))
@@ -53,14 +53,14 @@ fn play(machine: &mut Machine, moves: &[Move]) {
 
 /// Checks what firmware would find on a disk that has just lost power.
 fn check_disk(machine: &Machine) {
-    let (disk, state) = (&machine.disk.current, machine.server().state);
+    let (disk, state) = (&machine.disk.medium, machine.server().state);
     if state == State::New {
-        let untouched = Machine::new(&SMALL).disk.current;
+        let untouched = Machine::new(&SMALL).disk.medium;
         assert!(
             SMALL
                 .body()
                 .iter()
-                .all(|&span| disk.read(span) == untouched.read(span))
+                .all(|&span| disk.peek(span) == untouched.peek(span))
         );
     } else if state == State::Complete {
         machine.check_bare(SMALL.tables().into_iter().chain(SMALL.body()));
@@ -165,6 +165,7 @@ fn any_move() -> impl Strategy<Value = Move> {
         3 => span().prop_map(|span| Move::Issue(Access::Read(span))),
         4 => writable().prop_map(|span| Move::Issue(write(span))),
         2 => writable().prop_map(|span| Move::Issue(write_fua(span))),
+        2 => writable().prop_map(|span| Move::Issue(clear(span))),
         2 => Just(Move::Issue(Access::Flush)),
         3 => Just(Move::Drain),
         1 => Just(Move::Reset),

@@ -8,13 +8,13 @@ use crate::sim::{
     write_fua,
 };
 
-const PAGE_BYTES: usize = 4096;
+pub const PAGE_BYTES: usize = 4096;
 const SLOTS_PER_PAGE: u64 = 508 * 64;
 
 type Harm = fn(&mut Machine, Span);
 
 /// A machine that is off. Its guest wrote to chunk 1 and read chunks 6 and 12.
-fn interrupted() -> Machine {
+pub fn interrupted() -> Machine {
     let mut machine = Machine::booted(&SMALL);
     machine.read(chunks(6, 1));
     machine.read(chunks(12, 1));
@@ -23,8 +23,8 @@ fn interrupted() -> Machine {
 }
 
 /// Edits a page of the map, and then makes its checksum right.
-fn forge(machine: &mut Machine, page: Span, at: usize, bytes: &[u8]) {
-    let mut body = machine.disk.current.read(page);
+pub fn forge(machine: &mut Machine, page: Span, at: usize, bytes: &[u8]) {
+    let mut body = machine.disk.medium.peek(page);
     body.truncate(PAGE_BYTES - 4);
     body[at..][..bytes.len()].copy_from_slice(bytes);
     body.extend(Crc::<u32>::new(&CRC_32_ISCSI).checksum(&body).to_le_bytes());
@@ -33,7 +33,7 @@ fn forge(machine: &mut Machine, page: Span, at: usize, bytes: &[u8]) {
 
 /// Flips the bit that stands for chunk 2.
 fn damage(machine: &mut Machine, page: Span) {
-    let byte = machine.disk.current.read(page)[28];
+    let byte = machine.disk.medium.peek(page)[28];
     machine.disk.tamper(page.offset + 28, &[byte ^ 1 << 2]);
 }
 
@@ -57,7 +57,7 @@ fn version_1_of_a_map_page() {
     golden.extend(0x2E2B_D56A_u32.to_le_bytes());
     let machine = interrupted();
     for chunk in [15, 16] {
-        assert!(machine.disk.current.read(sectors(chunk, 0, 8)) == golden);
+        assert!(machine.disk.medium.peek(sectors(chunk, 0, 8)) == golden);
     }
 }
 
@@ -84,12 +84,15 @@ fn progress_becomes_durable_without_any_flush_by_the_guest() {
 
 #[test]
 fn with_no_usable_copy_of_the_map_the_boot_stops_and_says_why() {
-    let harms: [(Harm, _); 6] = [
+    let harms: [(Harm, _); 8] = [
         (
             |m, page| m.disk.tamper(page.offset, &[0; PAGE_BYTES]),
             "is missing",
         ),
         (damage, "is damaged"),
+        // A slot past the last, and tables that are published before all else is filled.
+        (|m, page| forge(m, page, 29, &[1 << 6]), "is damaged"),
+        (|m, page| forge(m, page, 29, &[1 << 5]), "is damaged"),
         (|m, page| forge(m, page, 4, &[2]), "format version 2"),
         (|m, page| forge(m, page, 8, &[0]), "another deployment"),
         (|m, page| forge(m, page, 24, &[1]), "another deployment"),
@@ -111,11 +114,11 @@ fn one_good_copy_is_enough_and_repairs_the_other() {
     for harm in harms {
         for (bad, good) in [(first, second), (second, first)] {
             let mut machine = interrupted();
-            let sound = machine.disk.current.read(good);
+            let sound = machine.disk.medium.peek(good);
             harm(&mut machine, bad);
             machine.boot().unwrap();
-            let repaired = machine.after_power_cut(Survivors::None).disk.current;
-            assert!(repaired.read(bad) == sound && repaired.read(good) == sound);
+            let repaired = machine.after_power_cut(Survivors::None).disk.medium;
+            assert!(repaired.peek(bad) == sound && repaired.peek(good) == sound);
             machine.read(chunks(1, 2));
         }
     }
@@ -149,7 +152,7 @@ fn the_only_good_copy_is_not_written_until_the_other_is_durable() {
 #[test]
 fn a_new_deployment_does_not_believe_the_map_of_the_last() {
     let mut machine = Machine::new(&SMALL);
-    let old = interrupted().disk.current.read(SMALL.map_partition());
+    let old = interrupted().disk.medium.peek(SMALL.map_partition());
     machine.disk.tamper(SMALL.map_partition().offset, &old);
     machine.boot().unwrap();
     let mut machine = machine.after_power_cut(Survivors::None);
@@ -198,7 +201,7 @@ fn a_large_map_is_pieced_together_from_both_copies_and_completes() {
     machine.check_bare(LARGE.tables());
     machine.check_bare([chunks(SLOTS_PER_PAGE - 2, 4), LARGE.map_partition()]);
     let holes = [1, SLOTS_PER_PAGE + 1].map(|first| chunks(first, SLOTS_PER_PAGE - 4));
-    assert!(holes.iter().all(|&span| machine.disk.current.is_zero(span)));
+    assert!(holes.iter().all(|&span| machine.disk.medium.is_zero(span)));
 }
 
 #[test]

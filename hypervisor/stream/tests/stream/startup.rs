@@ -101,6 +101,14 @@ fn a_service_that_answers_only_hellos_is_named_too() {
 }
 
 #[test]
+fn a_rescue_gives_up_on_a_silent_service() {
+    let mut machine = Machine::new(&SMALL);
+    machine.service.give_up_after(3 * SECOND);
+    machine.server().outage = Some((Duration::ZERO..4 * SECOND, None));
+    assert_eq!(refusal(machine), StartError::Unreachable(None));
+}
+
+#[test]
 fn a_disk_that_fails_is_not_recorded_as_streaming() {
     let mut machine = Machine::new(&SMALL);
     machine.disk.broken = |op| op == Write(SMALL.map_page(0)[1]);

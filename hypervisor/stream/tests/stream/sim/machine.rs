@@ -5,13 +5,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use lostwax_hal::{Access, Clock, DiskInfo, Gate, Span, Ticket, Verdict};
+use lostwax_sim::medium::Medium;
+use lostwax_simulator::{Cable, Model, Server, credentials};
 use lostwax_stream::{Activity, Binding, Engine, Found, Service, StartError, Startup, Turn};
-use lostwax_wire::{Credentials, Key, MacAddress, State};
+use lostwax_wire::{Key, MacAddress, Stage, State};
 
 use super::disk::SimDisk;
-use super::guest::{Command, Guest};
-use super::server::{Cable, KEY, Server};
-use super::{Act, DEPLOYMENT, FakeClock, Survivors, View, console, overlap};
+use super::guest::Command;
+use super::{Act, FakeClock, Survivors, View, console, overlap};
 
 pub struct Machine {
     pub view: &'static View,
@@ -19,20 +20,24 @@ pub struct Machine {
     pub service: Service<Cable>,
     pub clock: FakeClock,
     pub turn: Turn,
+    /// Whether the guest's commands run beside the engine's operations, as on NVMe.
+    pub side_by_side: bool,
+    /// What the host says once it is released.
+    pub farewell: Option<Stage>,
     /// The guest's commands that wait, oldest first.
     pub held: Vec<(Ticket, Command)>,
     engine: Option<Engine>,
     server: Rc<RefCell<Server>>,
-    guest: Guest,
+    pub model: Model,
 }
 
 impl Machine {
     /// A new deployment with the background copy off, and a disk full of garbage.
     pub fn new(view: &'static View) -> Self {
         console::attach();
-        let disk = SimDisk::new(view.disk_bytes);
+        let disk = SimDisk::new(Medium::new(view.disk_bytes, view.sector_bytes, true));
         let server = Server::new(view, disk.trace.clone());
-        Self::assemble(view, disk, server, Guest::new(view))
+        Self::assemble(view, disk, server, Model::new(view))
     }
 
     pub fn booted(view: &'static View) -> Self {
@@ -43,32 +48,30 @@ impl Machine {
 
     /// The machine as it would be, not yet booted again, if it lost power now.
     pub fn after_power_cut(&self, survivors: Survivors) -> Self {
-        let disk = self.disk.after_power_cut(survivors);
+        let disk = SimDisk::new(self.disk.medium.after_power_cut(survivors));
         let mut server = self.server().clone();
         server.trace = disk.trace.clone();
         server.fetched.clear();
-        let mut guest = self.guest.clone();
-        guest.power_cut();
-        Self::assemble(self.view, disk, server, guest)
+        let mut model = self.model.clone();
+        model.power_cut();
+        Self::assemble(self.view, disk, server, model)
     }
 
-    fn assemble(view: &'static View, disk: SimDisk, server: Server, guest: Guest) -> Self {
+    fn assemble(view: &'static View, disk: SimDisk, server: Server, model: Model) -> Self {
         let server = Rc::new(RefCell::new(server));
-        let credentials = Credentials {
-            deployment: DEPLOYMENT,
-            key: Key::new(KEY),
-        };
         let cable = Cable::new(server.clone());
         Self {
             view,
             disk,
-            service: Service::new(cable, credentials, Key::new([1; 32]), 1),
+            service: Service::new(cable, credentials(), Key::new([1; 32]), 1),
             clock: FakeClock::default(),
             turn: Turn::Idle,
+            side_by_side: false,
+            farewell: Some(Stage::Left),
             held: Vec::new(),
             engine: None,
             server,
-            guest,
+            model,
         }
     }
 
@@ -112,7 +115,8 @@ impl Machine {
     pub fn submit(&mut self, access: Access) {
         let is_free = |ticket: &Ticket| self.held.iter().all(|(held, _)| held != ticket);
         let ticket = (0..).map(Ticket).find(is_free).unwrap();
-        self.held.push((ticket, self.guest.issue(access)));
+        self.held
+            .push((ticket, Command::issue(access, &mut self.model)));
     }
 
     /// The guest resets its controller.
@@ -126,7 +130,7 @@ impl Machine {
     pub fn mediate(&mut self) -> Vec<Verdict> {
         let mut verdicts = Vec::new();
         for (ticket, command) in std::mem::take(&mut self.held) {
-            let verdict = match self.disk.has_power && !self.disk.is_busy() {
+            let verdict = match self.disk.has_power && (self.side_by_side || !self.disk.is_busy()) {
                 true => self.engine().admit(ticket, command.access, &command),
                 false => Verdict::Hold,
             };
@@ -136,7 +140,7 @@ impl Machine {
                     continue;
                 }
                 Verdict::Pass => self.pass(&command),
-                Verdict::Served => self.guest.complete(&command),
+                Verdict::Served => command.succeed(&mut self.model),
                 Verdict::Fail => self.fail(&command),
             }
             verdicts.push(verdict);
@@ -146,34 +150,35 @@ impl Machine {
 
     fn pass(&mut self, command: &Command) {
         match command.access {
-            Access::Clear { .. } => unreachable!("this guest clears nothing"),
-            Access::Read(span) => *command.buffer.borrow_mut() = self.disk.current.read(span),
+            Access::Clear { span, durable } => self.disk.write(span, None, durable),
+            Access::Read(span) => *command.buffer.borrow_mut() = self.disk.medium.peek(span),
             Access::Write { span, durable } => {
                 self.disk.write(span, Some(command.buffer.take()), durable);
             }
             Access::Flush => self.disk.flush(),
         }
         if self.disk.has_power {
-            self.guest.complete(command);
+            command.succeed(&mut self.model);
         }
     }
 
     fn fail(&mut self, command: &Command) {
         let deserved = match command.access {
-            Access::Clear { .. } => unreachable!("this guest clears nothing"),
             Access::Read(span) => span.end() > self.view.disk_bytes,
-            Access::Write { span, .. } => {
+            Access::Write { span, .. } | Access::Clear { span, .. } => {
                 span.end() > self.view.disk_bytes || overlap(span, self.view.map_partition())
             }
-            Access::Flush => false,
+            Access::Flush => console::said("the disk reported an error") > 0,
         };
         assert!(deserved || command.stray, "{:?} failed", command.access);
-        self.guest.refuse(command);
+        command.fail(&mut self.model);
     }
 
     pub fn poll(&mut self) -> Activity {
         let engine = self.engine.as_mut().expect("a booted machine");
-        engine.bid_farewell(lostwax_wire::Stage::Left);
+        if let Some(stage) = self.farewell {
+            engine.bid_farewell(stage);
+        }
         engine.poll(&mut self.disk, &mut self.service, &self.clock, self.turn)
     }
 
@@ -219,7 +224,9 @@ impl Machine {
     /// Checks these parts of the disk as a guest would find them with no hypervisor.
     pub fn check_bare(&self, spans: impl IntoIterator<Item = Span>) {
         for span in spans {
-            self.guest.check(span, &self.disk.current.read(span));
+            self.model
+                .check(span, &self.disk.medium.peek(span))
+                .unwrap();
         }
     }
 }

@@ -4,49 +4,52 @@ mod console;
 mod disk;
 mod guest;
 mod machine;
-mod medium;
-mod server;
-mod view;
 
-use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::cell::Cell;
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use lostwax_hal::{Access, Clock, DiskOp, Span};
-use lostwax_wire::{CHUNK_BYTES, Milestone};
+use lostwax_hal::{Access, Clock, Span};
+pub use lostwax_sim::medium::Survivors;
+pub use lostwax_simulator::{Act, CHUNK, DEPLOYMENT, SECTOR, SMALL, View, chunks, overlap};
 
 pub use console::said;
-pub use disk::Survivors;
 pub use machine::Machine;
-pub use server::DEPLOYMENT;
-pub use view::{SMALL, View};
 
-pub const SECTOR: u64 = 512;
-pub const CHUNK: u64 = CHUNK_BYTES as u64;
 pub const SECOND: Duration = Duration::from_secs(1);
 
-/// What the engine did to the disk and to the deployment's record.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Act {
-    Disk(DiskOp),
-    Record(Milestone),
+/// An image of 600 chunks, all of them data.
+pub static DENSE: LazyLock<View> = LazyLock::new(|| View::new(600, &Vec::from_iter(0..600)));
+
+pub struct FakeClock {
+    now: Cell<Duration>,
+    /// How long each reading takes.
+    pub tick: Duration,
 }
 
-pub type Trace = Rc<RefCell<Vec<Act>>>;
-
-#[derive(Default)]
-pub struct FakeClock(Cell<Duration>);
-
-impl Clock for FakeClock {
-    fn now(&self) -> Duration {
-        self.0.update(|now| now + Duration::from_millis(1));
-        assert!(self.0.get() < 300 * SECOND, "the wait never ended");
-        self.0.get()
+impl Default for FakeClock {
+    fn default() -> Self {
+        let (now, tick) = (Cell::default(), SECOND / 1000);
+        Self { now, tick }
     }
 }
 
-pub fn chunks(first: u64, count: u64) -> Span {
-    Span::new(first * CHUNK, count * CHUNK)
+impl FakeClock {
+    pub fn advance(&self, by: Duration) {
+        self.now.update(|now| now + by);
+        assert!(self.peek() < 600 * SECOND, "the wait never ended");
+    }
+
+    pub fn peek(&self) -> Duration {
+        self.now.get()
+    }
+}
+
+impl Clock for FakeClock {
+    fn now(&self) -> Duration {
+        self.advance(self.tick);
+        self.peek()
+    }
 }
 
 /// `count` sectors, from `first` sectors into `chunk`.
@@ -54,8 +57,9 @@ pub fn sectors(chunk: u64, first: u64, count: u64) -> Span {
     Span::new(chunk * CHUNK + first * SECTOR, count * SECTOR)
 }
 
-pub fn overlap(a: Span, b: Span) -> bool {
-    a.offset < b.end() && b.offset < a.end()
+pub fn clear(span: Span) -> Access {
+    let durable = false;
+    Access::Clear { span, durable }
 }
 
 pub fn write(span: Span) -> Access {

@@ -4,22 +4,28 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use lostwax_hal::Span;
+use lostwax_sim::contents::{Contents, Run};
 use lostwax_wire::{
     Blob, CHUNK_BYTES, ChunkIndex, ChunkRange, Plan, SLOTS_PER_HOLE_PAGE, map_partition_bytes,
 };
 
-use super::medium::{Medium, labelled};
-use super::{CHUNK, SECTOR, chunks};
+use crate::{CHUNK, SECTOR, chunks};
 
 /// By chunk: the image 0..10, of which 3, 4, 5 and 8 are holes; free space 10..12; the config drive
 /// 12; the map partition 13..29; the backup table 29 and 30, which the disk's end cuts short.
-pub static SMALL: LazyLock<View> = LazyLock::new(|| View::new(10, &[0, 1, 2, 6, 7, 9]));
+pub static SMALL: LazyLock<View> = LazyLock::new(|| View::new(10, &SMALL_DATA));
+
+/// The same, with sectors of 4096 bytes.
+pub static SMALL_4KN: LazyLock<View> = LazyLock::new(|| View::with_sectors(10, &SMALL_DATA, 4096));
+
+const SMALL_DATA: [u64; 6] = [0, 1, 2, 6, 7, 9];
 
 pub struct View {
     pub plan: Plan,
     pub disk_bytes: u64,
+    pub sector_bytes: u32,
     /// What the guest must see. Where the view says nothing, that is the disk's garbage.
-    pub medium: Medium,
+    pub contents: Contents,
     /// The chunks that are not holes.
     pub data: BTreeMap<u64, Blob>,
     pub hole_pages: Vec<Blob>,
@@ -28,6 +34,10 @@ pub struct View {
 impl View {
     /// An image that is all holes but for the `data` chunks, on a disk laid out like [`SMALL`]'s.
     pub fn new(image_chunks: u64, data: &[u64]) -> Self {
+        Self::with_sectors(image_chunks, data, SECTOR as u32)
+    }
+
+    fn with_sectors(image_chunks: u64, data: &[u64], sector_bytes: u32) -> Self {
         let range = |first, count| ChunkRange {
             first: ChunkIndex(first),
             count,
@@ -41,20 +51,20 @@ impl View {
             tables: vec![ChunkIndex(0), ChunkIndex(last)],
             map,
         };
-        let disk_bytes = last * CHUNK + 3 * SECTOR;
+        let disk_bytes = last * CHUNK + 3 * u64::from(sector_bytes);
 
-        let mut medium = Medium::garbage(disk_bytes);
-        medium.zero(chunks(0, image_chunks));
-        medium.zero(chunks(config, last + 1 - config));
+        let mut contents = Contents::default();
+        contents.put(Run::zeros(chunks(0, image_chunks)));
+        contents.put(Run::zeros(chunks(config, last + 1 - config)));
         let pages = plan.slots().div_ceil(SLOTS_PER_HOLE_PAGE) as usize;
         let mut holes = vec![0xFF; pages * CHUNK_BYTES];
         let data = data.iter().copied().chain([config, last - 1, last]);
         let data = data.map(|chunk| {
             let span = Span::new(chunk * CHUNK, CHUNK.min(disk_bytes - chunk * CHUNK));
-            medium.write(span.offset, &labelled(span, 0));
+            contents.put(Run::of(span.offset, &labelled(span, 0)));
             let slot = plan.slot_of(ChunkIndex(chunk)).unwrap().0 as usize;
             holes[slot / 8] &= !(1 << (slot % 8));
-            let bytes = medium.read(chunks(chunk, 1));
+            let bytes = contents.read(chunks(chunk, 1));
             (chunk, Blob::encode(bytes.first_chunk().unwrap()))
         });
         Self {
@@ -62,7 +72,8 @@ impl View {
             hole_pages: holes.as_chunks().0.iter().map(Blob::encode).collect(),
             plan,
             disk_bytes,
-            medium,
+            sector_bytes,
+            contents,
         }
     }
 
@@ -97,4 +108,14 @@ impl View {
         let start = self.map_partition().offset + page * 4096;
         [2, 3].map(|chunk| Span::new(start + chunk * CHUNK, 4096))
     }
+}
+
+/// Sectors that each name their own place and their writer, so that none passes for another.
+pub(crate) fn labelled(span: Span, writer: u32) -> Vec<u8> {
+    let sector = |lba: u64| {
+        let label = [(lba as u32).to_le_bytes(), (!writer).to_le_bytes()];
+        label.as_flattened().repeat(SECTOR as usize / 8)
+    };
+    let lbas = span.offset / SECTOR..span.end() / SECTOR;
+    lbas.map(sector).collect::<Vec<_>>().concat()
 }

@@ -1,24 +1,25 @@
 //! An image service with one deployment, speaking the real protocol.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::rc::Rc;
 use std::time::Duration;
 
-use lostwax_hal::Datagrams;
 use lostwax_wire::{
-    Blob, Brief, Candidate, ChunkIndex, DeploymentId, DiskIdentity, Fetch, Key, Message, Milestone,
-    Moderation, Object, Orders, Packet, Plan, Profile, Rejection, Reply, Request, Response,
-    Session, SessionId, State, Status,
+    Blob, Brief, Candidate, ChunkIndex, Credentials, DeploymentId, DiskIdentity, Fetch, Key,
+    Milestone, Moderation, Object, Orders, Plan, Profile, Rejection, Reply, Request, Response,
+    State, Status, encode_profile,
 };
 
-use super::{Act, SECTOR, Trace, View};
+use crate::{Act, Trace, View};
 
 pub const DEPLOYMENT: DeploymentId = DeploymentId([0xD1; 16]);
-pub const KEY: [u8; 32] = [0x4B; 32];
 
-const DATAGRAM_BYTES: usize = 1472;
+pub fn credentials() -> Credentials {
+    Credentials {
+        deployment: DEPLOYMENT,
+        key: Key::new([0x4B; 32]),
+    }
+}
 
 #[derive(Clone)]
 pub struct Server {
@@ -27,15 +28,25 @@ pub struct Server {
     pub hints: fn(&Candidate) -> bool,
     pub bound: Option<DiskIdentity>,
     pub background_copy: bool,
+    pub moderation: Moderation,
     pub released: bool,
+    pub profile: Profile,
+    pub profile_object: Option<Blob>,
+    /// The node's recording, and whether it has ended.
+    pub recording: (Vec<u32>, bool),
+    pub hole_pages: Vec<Blob>,
     /// A chunk that is not here is refused.
     pub store: BTreeMap<u64, Blob>,
     /// During this time every datagram is dropped, or answered with the rejection.
     pub outage: Option<(Range<Duration>, Option<Rejection>)>,
+    /// How many of a hundred answers are lost.
+    pub loss_percent: u8,
     /// Requests that get no answer.
     pub ignores: fn(&Request) -> bool,
     /// The chunk of each fetch.
     pub fetched: Vec<u64>,
+    /// Those of them that were urgent.
+    pub demanded: Vec<u64>,
     pub status: Status,
     pub log: Vec<String>,
     pub error: Option<String>,
@@ -51,7 +62,14 @@ impl Server {
             hints: |_| true,
             bound: None,
             background_copy: false,
+            moderation: Moderation::default(),
             released: false,
+            profile: Profile::None,
+            profile_object: None,
+            recording: (Vec::new(), false),
+            hole_pages: view.hole_pages.clone(),
+            loss_percent: 0,
+            demanded: Vec::new(),
             store: view.data.clone(),
             outage: None,
             ignores: |_| false,
@@ -64,13 +82,23 @@ impl Server {
         }
     }
 
+    pub fn offer_profile(&mut self, chunks: &[u32]) {
+        self.profile = Profile::Fetch;
+        self.profile_object = Some(Blob::encode(&encode_profile(chunks)));
+    }
+
     fn fetch(&mut self, fetch: Fetch) -> Vec<Response<'_>> {
         let blob = match fetch.object {
-            Object::Holes { page } => self.view.hole_pages.get(page as usize),
-            Object::Profile => None,
+            Object::Holes { page } => self.hole_pages.get(page as usize),
+            Object::Profile => self.profile_object.as_ref(),
             Object::Chunk(ChunkIndex(chunk)) => {
-                assert!(self.view.data.contains_key(&chunk), "{chunk} is no data");
+                let is_data = self.view.data.contains_key(&chunk);
+                assert!(
+                    is_data || self.store.contains_key(&chunk),
+                    "{chunk} is no data"
+                );
                 self.fetched.push(chunk);
+                self.demanded.extend(fetch.urgent.then_some(chunk));
                 self.store.get(&chunk)
             }
         };
@@ -81,7 +109,7 @@ impl Server {
         fragments.map(Response::Fragment).collect()
     }
 
-    fn respond(&mut self, request: Request) -> Vec<Response<'_>> {
+    pub(crate) fn respond(&mut self, request: Request) -> Vec<Response<'_>> {
         let mut reply = Reply::Done;
         match request {
             _ if (self.ignores)(&request) => return Vec::new(),
@@ -90,8 +118,8 @@ impl Server {
                 reply = Reply::Brief(Brief {
                     state: self.state,
                     required_bytes: self.view.disk_bytes,
-                    sector_bytes: SECTOR as u32,
-                    profile: Profile::None,
+                    sector_bytes: self.view.sector_bytes,
+                    profile: self.profile,
                     report_age_ms: None,
                     bound: self.bound.clone(),
                 });
@@ -119,80 +147,25 @@ impl Server {
                     state: self.state,
                     background_copy: self.background_copy,
                     leave: self.released && self.state == State::Complete,
-                    moderation: Moderation::default(),
+                    moderation: self.moderation,
                 });
             }
             Request::Offer(candidate) => reply = Reply::Matches((self.hints)(&candidate)),
             Request::Locate => reply = Reply::Plan(self.plan.clone()),
-            Request::Trace { .. } => {}
+            Request::Trace {
+                start,
+                chunks,
+                last,
+            } => {
+                if start as usize == self.recording.0.len() {
+                    self.recording.0.extend(chunks);
+                    self.recording.1 |= last;
+                }
+            }
             Request::Farewell(status) => self.status = status,
             Request::Log { text, .. } => self.log.push(text),
             Request::Fail { cause } => self.error = Some(cause),
         }
         vec![Response::Reply(reply)]
-    }
-}
-
-/// One boot's path to the server, which answers at once.
-pub struct Cable {
-    server: Rc<RefCell<Server>>,
-    sessions: HashMap<SessionId, Session>,
-    answers: VecDeque<Vec<u8>>,
-}
-
-impl Cable {
-    pub fn new(server: Rc<RefCell<Server>>) -> Self {
-        Self {
-            server,
-            sessions: HashMap::new(),
-            answers: VecDeque::new(),
-        }
-    }
-}
-
-impl Datagrams for Cable {
-    fn payload_bytes(&self) -> usize {
-        DATAGRAM_BYTES
-    }
-
-    fn backlog(&self) -> usize {
-        512
-    }
-
-    fn send(&mut self, now: Duration, payload: &[u8]) {
-        let mut server = self.server.borrow_mut();
-        if let Some((time, rejection)) = &server.outage
-            && time.contains(&now)
-        {
-            self.sessions.clear();
-            return self.answers.extend(rejection.map(|r| r.datagram().into()));
-        }
-        match Packet::parse(&mut payload.to_vec()).unwrap() {
-            Packet::Hello(hello) => {
-                let id = SessionId(now.as_millis() as u32);
-                let (welcome, session) = hello.accept(&Key::new(KEY), id, [0; 32]).unwrap();
-                self.sessions.insert(id, session);
-                self.answers.push_back(welcome.datagram().into());
-            }
-            Packet::Sealed(sealed) => {
-                let Some(session) = self.sessions.get_mut(&sealed.session()) else {
-                    let rejection = Rejection::UnknownSession;
-                    return self.answers.push_back(rejection.datagram().into());
-                };
-                let Message { tag, body } = session.open(sealed).unwrap();
-                for body in server.respond(body) {
-                    let buffer = &mut [0; DATAGRAM_BYTES];
-                    let datagram = session.seal(&Message { tag, body }, buffer).unwrap();
-                    self.answers.push_back(datagram.into());
-                }
-            }
-            other => panic!("a node sent {other:?}"),
-        }
-    }
-
-    fn receive(&mut self, _: Duration, into: &mut [u8]) -> Option<usize> {
-        let datagram = self.answers.pop_front()?;
-        into[..datagram.len()].copy_from_slice(&datagram);
-        Some(datagram.len())
     }
 }
