@@ -4,10 +4,10 @@
 //! overlap must never be in flight together.
 
 use lostwax_hal::Span;
-use lostwax_sim::contents::GARBAGE;
+use lostwax_sim::medium::{GARBAGE, Medium};
 
 use crate::view::labelled;
-use crate::{SECTOR, View};
+use crate::{CHUNK, SECTOR, View};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum WrongData {
@@ -109,6 +109,13 @@ impl Model {
     pub fn power_cut(&mut self) {
         self.demote(Promise::Visible, Promise::None);
         self.flush_failed();
+    }
+
+    /// Checks a part of a disk as a guest would find it with no hypervisor.
+    pub fn check_medium(&self, medium: &Medium, span: Span) -> Result<(), WrongData> {
+        let offsets = (span.offset..span.end()).step_by(CHUNK as usize);
+        let mut pieces = offsets.map(|offset| Span::new(offset, CHUNK.min(span.end() - offset)));
+        pieces.try_for_each(|piece| self.check(piece, &medium.peek(piece)))
     }
 
     pub fn check(&self, span: Span, found: &[u8]) -> Result<(), WrongData> {

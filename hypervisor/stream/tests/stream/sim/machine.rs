@@ -224,9 +224,7 @@ impl Machine {
     /// Checks these parts of the disk as a guest would find them with no hypervisor.
     pub fn check_bare(&self, spans: impl IntoIterator<Item = Span>) {
         for span in spans {
-            self.model
-                .check(span, &self.disk.medium.peek(span))
-                .unwrap();
+            self.model.check_medium(&self.disk.medium, span).unwrap();
         }
     }
 }
