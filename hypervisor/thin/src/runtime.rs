@@ -34,6 +34,9 @@ const EARNED_SLICE: Duration = Duration::from_millis(1);
 /// How long an idle CPU works before the guest may look for an interrupt.
 const IDLE_SLICE: Duration = Duration::from_micros(300);
 
+/// An engine with nothing to do is not asked again at every interrupt of every CPU.
+const REST: Duration = Duration::from_millis(10);
+
 /// Under a guest that gives us only rare turns, each lasts this part of the time since the last.
 const RARE_TURN_SHARE: u32 = 16;
 const LONGEST_RARE_TURN: Duration = Duration::from_millis(100);
@@ -57,6 +60,7 @@ pub struct Runtime {
     service: Lifeline,
     last_idler: Option<(ApicId, Duration)>,
     last_work: Duration,
+    resting: bool,
     rehearsal: Option<Rehearsal>,
     verdict: Option<Stage>,
 }
@@ -72,6 +76,7 @@ pub fn install(mediator: Box<dyn Mediator>, decoding: Decoding, engine: Engine, 
         service,
         last_idler: None,
         last_work: Tsc.now(),
+        resting: false,
         rehearsal: None,
         verdict: None,
     });
@@ -89,6 +94,9 @@ pub fn with<T>(access: impl FnOnce(&mut Runtime) -> T) -> Option<T> {
 pub fn tick() {
     if WAITERS.load(Relaxed) == 0
         && let Some(mut guard) = RUNTIME.try_lock()
+        && guard
+            .as_ref()
+            .is_some_and(|runtime| !runtime.resting || Tsc.now() >= runtime.last_work + REST)
     {
         work(&mut guard, Turn::Borrowed);
     }
@@ -188,7 +196,7 @@ fn work(slot: &mut Option<Runtime>, turn: Turn) -> Activity {
             break activity;
         }
     };
-    runtime.last_work = Tsc.now();
+    (runtime.last_work, runtime.resting) = (Tsc.now(), activity == Activity::Resting);
     if let Some(done) = slot.take_if(|r| r.engine.is_dismissed() && r.mediator.is_transparent()) {
         let verdict = done.verdict.unwrap_or(Stage::Stayed);
         if verdict == Stage::Left {
