@@ -65,26 +65,12 @@ pub(crate) struct Filler {
     pub fetcher: Fetcher,
     pub setbacks: Setbacks,
     /// Chunks that must be filled again around the guest's writes, and their missing sectors.
-    patches: BTreeMap<Slot, Sectors>,
+    pub patches: BTreeMap<Slot, Sectors>,
     /// All holes before this slot are filled, or among the setbacks.
     next_hole: u64,
 }
 
 impl Filler {
-    pub fn is_patching(&self) -> bool {
-        !self.patches.is_empty()
-    }
-
-    pub fn patches(&self) -> impl Iterator<Item = Slot> {
-        self.patches.keys().copied()
-    }
-
-    /// The fetcher, beside the setbacks and the patches that tell it what to fetch.
-    pub fn parts(&mut self) -> (&mut Fetcher, &Setbacks, impl Iterator<Item = Slot>) {
-        let patches = self.patches.keys().copied();
-        (&mut self.fetcher, &self.setbacks, patches)
-    }
-
     /// The background's next holes.
     pub fn next_holes(&mut self, map: &FillMap, layout: &Layout) -> Range<u64> {
         let end = layout.slots();

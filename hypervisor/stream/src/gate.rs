@@ -72,7 +72,7 @@ impl Engine {
             return Verdict::Fail;
         }
         // Beside a flush of ours, the guest's could succeed because ours took the error.
-        let ready = !self.filler.is_patching()
+        let ready = self.filler.patches.is_empty()
             && self.has_committed(at, self.writes.owed)
             && self.running_op() != Some(DiskOp::Flush);
         match ready {

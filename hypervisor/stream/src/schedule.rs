@@ -83,9 +83,10 @@ impl Engine {
     pub(crate) fn fetch(&mut self, scope: Scope, service: &mut Service<impl Datagrams>) {
         let (layout, map, now) = (&self.layout, &self.map, self.now);
         let of = |slot| Need::of(slot, map);
-        let (fetcher, setbacks, patches) = self.filler.parts();
+        let (fetcher, setbacks) = (&mut self.filler.fetcher, &self.filler.setbacks);
         if scope.demanded {
-            let demands = self.waiters.needs(map).chain(patches.map(of));
+            let patches = self.filler.patches.keys().copied().map(of);
+            let demands = self.waiters.needs(map).chain(patches);
             fetcher.fetch(
                 data(demands, setbacks, now),
                 Purpose::Demand,
@@ -170,8 +171,12 @@ impl Engine {
 
     /// What held commands need. A flush needs the chunks that are being patched.
     fn demands(&self) -> impl Iterator<Item = Need> {
-        let patches = self.filler.patches().filter(|_| !self.waiters.is_empty());
-        let patches = patches.map(|slot| Need::of(slot, &self.map));
+        let patches = self
+            .filler
+            .patches
+            .keys()
+            .filter(|_| !self.waiters.is_empty());
+        let patches = patches.map(|&slot| Need::of(slot, &self.map));
         self.waiters.needs(&self.map).chain(patches)
     }
 
