@@ -25,6 +25,7 @@ mod layout;
 mod map;
 mod pace;
 mod prefetch;
+mod prepare;
 mod record;
 mod root_disk;
 mod schedule;

@@ -3,22 +3,20 @@
 use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec;
-use core::task::Poll;
 use core::time::Duration;
 
-use lostwax_hal::{Clock, Datagrams, Disk, DiskError, DiskOp};
+use lostwax_hal::{Clock, Datagrams, Disk, DiskError};
 use lostwax_wire::{
     Brief, CHUNK_BYTES, MacAddress, Milestone, Object, Profile, Rejection, Reply, Request,
     SLOTS_PER_HOLE_PAGE, Stage, State, Status, VERSION, decode_profile,
 };
 
 use crate::bitmap::Bitmap;
-use crate::commit::Committer;
 use crate::layout::{CHUNK, Layout};
-use crate::map::{self, FillMap, MapCopy, PageError, PageIndex};
+use crate::map::{self, FillMap, PageError};
 use crate::prefetch::Prefetch;
 use crate::record::Recorder;
-use crate::{Engine, Found, Service, root_disk};
+use crate::{Engine, Found, Service, prepare, root_disk};
 
 /// How long the service may be silent before the console says so.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -129,15 +127,11 @@ impl<T: Datagrams, C: Clock> Startup<'_, T, C> {
         let mut map = FillMap::new(self.service.deployment(), layout.slots(), holes);
         match state {
             State::New => {
-                for &table in layout.tables() {
-                    run(disk, DiskOp::Zero(layout.home(table)))?;
-                }
-                commit(&mut map, &layout, disk)?;
+                prepare::begin(&mut map, &layout, disk)?;
                 self.ask(Request::Record(Milestone::Streaming))?;
             }
             State::Streaming => {
-                load(&mut map, &layout, disk)?;
-                commit(&mut map, &layout, disk)?;
+                prepare::resume(&mut map, &layout, disk)?;
                 let mib = (map.filled_slots() * CHUNK) >> 20;
                 log::info!("resuming with {mib} MiB already on the disk");
             }
@@ -251,43 +245,4 @@ impl<T: Datagrams, C: Clock> Startup<'_, T, C> {
             }
         }
     }
-}
-
-fn run(disk: &mut dyn Disk, op: DiskOp) -> Result<(), DiskError> {
-    disk.start(op);
-    loop {
-        if let Poll::Ready(result) = disk.poll() {
-            return result;
-        }
-    }
-}
-
-fn commit(map: &mut FillMap, layout: &Layout, disk: &mut dyn Disk) -> Result<(), DiskError> {
-    let mut committer = Committer::default();
-    committer.require(committer.upcoming());
-    while let Some(op) = committer.next(map, layout, disk.buffer()) {
-        run(disk, op)?;
-        committer.done(map);
-    }
-    Ok(())
-}
-
-fn load(map: &mut FillMap, layout: &Layout, disk: &mut dyn Disk) -> Result<(), StartError> {
-    for page in (0..map::pages_for(layout.slots())).map(PageIndex) {
-        let [first, second] = [MapCopy::First, MapCopy::Second].map(|copy| {
-            let read = run(disk, DiskOp::Read(layout.map_page(copy, page)));
-            read.map_err(|_| PageError::Unreadable)?;
-            map.load(page, disk.buffer())
-        });
-        match (first, second) {
-            (Err(error), Err(_)) => return Err(StartError::MapLost(error)),
-            // A commit rewrites the first copy first, which is safe only beside a sound second.
-            (Ok(()), Err(_)) => {
-                map.write_page(page, disk.buffer());
-                run(disk, DiskOp::Write(layout.map_page(MapCopy::Second, page)))?;
-            }
-            (_, Ok(())) => {}
-        }
-    }
-    map.finish_loading().map_err(StartError::MapLost)
 }

@@ -102,3 +102,4 @@ macro_rules! controller {
 }
 
 controller!(ahci, lostwax_sim::ahci::AhciRig, SMALL, SMALL_4KN);
+controller!(ide, lostwax_sim::ide::IdeRig, SMALL, SMALL_4KN);
