@@ -26,7 +26,7 @@ fn info(drive: Drive) -> Option<DiskInfo> {
 }
 
 #[test]
-fn only_ahci_has_a_driver() {
+fn a_sata_controller_has_a_driver_only_as_ahci() {
     let known = |subclass, interface| {
         let id = PciId {
             subclass,

@@ -15,6 +15,8 @@ const LIST_BLOCKS_PER_TURN: usize = 8;
 /// A held command, and how far the gate has got with it.
 pub struct Petition {
     pub effect: Effect,
+    /// As it was when the gate was first asked, since the question must not change.
+    uncached: Option<bool>,
     blocks_read: u16,
     /// The ranges of the list's current block that have yet to pass, the next one last. They are
     /// copies, so that the guest cannot change one that the gate is holding.
@@ -25,6 +27,7 @@ impl Petition {
     pub fn new(effect: Effect) -> Self {
         Self {
             effect,
+            uncached: None,
             blocks_read: 0,
             ranges: Vec::new(),
         }
@@ -52,10 +55,14 @@ impl Petition {
             Effect::Read(span) => Access::Read(span),
             Effect::Write { span, fua } => Access::Write {
                 span,
-                durable: fua || !drive.is_caching(),
+                durable: fua || self.is_uncached(drive),
             },
         };
         gate.admit(ticket, access, payload)
+    }
+
+    fn is_uncached(&mut self, drive: &Drive) -> bool {
+        *self.uncached.get_or_insert(!drive.is_caching())
     }
 
     fn judge_list(
@@ -66,7 +73,7 @@ impl Petition {
         list: &dyn Payload,
         gate: &mut dyn Gate,
     ) -> Result<Verdict, NotGuestMemory> {
-        let durable = !drive.is_caching();
+        let durable = self.is_uncached(drive);
         let mut turn = 0..LIST_BLOCKS_PER_TURN;
         loop {
             while let Some(&span) = self.ranges.last() {

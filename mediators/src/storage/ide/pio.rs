@@ -41,6 +41,7 @@ pub struct Pio {
     block_bytes: usize,
     /// How much of the piece the guest has moved.
     moved: usize,
+    petition: Option<Petition>,
 }
 
 impl Pio {
@@ -60,6 +61,7 @@ impl Pio {
             piece_bytes: u64::from(PIECE_SECTORS) * u64::from(sector_bytes),
             block_bytes: usize::from(block_sectors) * sector_bytes as usize,
             moved: 0,
+            petition: None,
         })
     }
 
@@ -81,7 +83,7 @@ impl Pio {
     }
 
     pub fn judge(
-        &self,
+        &mut self,
         drive: &Drive,
         ticket: Ticket,
         piece: &mut DmaBuffer,
@@ -93,7 +95,8 @@ impl Pio {
             None => Effect::Read(span),
         };
         let payload = InMemory(RefCell::new(piece.bytes(0, span.length as usize)));
-        Petition::new(effect).judge(drive, ticket, &payload, gate)
+        let petition = self.petition.get_or_insert(Petition::new(effect));
+        petition.judge(drive, ticket, &payload, gate)
     }
 
     /// The command that moves the piece between memory and the disk.
@@ -137,7 +140,7 @@ impl Pio {
     fn next_piece(&mut self, step: Step) {
         let piece = self.piece();
         self.rest = Span::new(piece.end(), self.rest.length - piece.length);
-        self.moved = 0;
+        (self.moved, self.petition) = (0, None);
         self.step = if self.rest.length == 0 {
             Step::Done
         } else {
