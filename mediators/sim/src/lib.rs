@@ -13,6 +13,7 @@ pub mod gate;
 pub mod ide;
 pub mod medium;
 pub mod net;
+pub mod nvme;
 pub mod ram;
 pub mod rig;
 

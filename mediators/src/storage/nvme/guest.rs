@@ -73,15 +73,14 @@ impl<R: Registers, M: GuestMemory, C: Clock> Mediator for Nvme<R, M, C> {
 
     fn guest_configures(&mut self, usable: bool) -> Result<(), Busy> {
         let now = self.clock.now();
-        self.settled_at = now + SETTLE;
+        (self.settled_at, self.resume_at) = (now + SETTLE, now + RIGHT_OF_WAY);
         self.poll_devices();
         let ours = self.owner == Owner::Us && !matches!(self.phase, Phase::Off);
         // The write may be a reset, or change how the controller interrupts.
         if self.usable && (ours || self.vector.is_masked() || !self.worker.pair.is_idle()) {
-            self.resume_at = now + RIGHT_OF_WAY;
             return Err(Busy);
         }
-        (self.usable, self.reconfigured, self.resume_at) = (usable, true, now);
+        (self.usable, self.reconfigured) = (usable, true);
         Ok(())
     }
 
