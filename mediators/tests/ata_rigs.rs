@@ -1,4 +1,4 @@
-//! Whole drivers on both ATA mediators, beside an engine's own commands, in random orders.
+//! Whole drivers on each disk mediator, beside an engine's own commands, in random orders.
 
 use std::collections::BTreeMap;
 use std::task::Poll;
@@ -8,6 +8,7 @@ use lostwax_sim::ahci::AhciRig;
 use lostwax_sim::clock::FakeClock;
 use lostwax_sim::ide::IdeRig;
 use lostwax_sim::medium::Medium;
+use lostwax_sim::nvme::NvmeRig;
 use lostwax_sim::pattern;
 use lostwax_sim::rig::{Command, MAX_TRANSFER_BYTES, Rig};
 use proptest::prelude::*;
@@ -160,5 +161,10 @@ proptest! {
     #[test]
     fn ide_keeps_every_command_apart(random in Just(()).prop_perturb(|(), random| random)) {
         exercise::<IdeRig>(random);
+    }
+
+    #[test]
+    fn nvme_keeps_every_command_apart(random in Just(()).prop_perturb(|(), random| random)) {
+        exercise::<NvmeRig>(random);
     }
 }

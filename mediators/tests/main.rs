@@ -4,3 +4,4 @@ mod ahci;
 mod ata_rigs;
 mod ide;
 mod net;
+mod nvme;

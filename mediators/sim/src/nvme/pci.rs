@@ -8,7 +8,7 @@ use crate::ram::Ram;
 pub const VECTORS: usize = 32;
 
 /// Where the MSI-X table is in its BAR.
-pub const TABLE: usize = 0x3000;
+pub const TABLE: usize = 0x4000;
 pub const ENTRY_BYTES: usize = 16;
 
 /// A message to this address interrupts the guest. Any other is a write to memory.

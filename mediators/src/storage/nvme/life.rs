@@ -196,6 +196,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
             (_, None) => {
                 self.unmask_quietly();
                 (self.phase, self.caching, self.equipped) = (Phase::Running, caching, true);
+                self.withdrawal = self.withdrawal.map(|_| now);
             }
         }
     }

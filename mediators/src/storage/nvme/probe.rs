@@ -14,7 +14,7 @@ use super::regs::{self, ADMIN, Abilities, Config, Controller};
 /// EDK2's driver takes the first two without asking, and the last is ours.
 const MIN_QUEUES: u16 = 3;
 
-/// 256 for the guest. Their doorbells end well before the first place for an MSI-X table.
+/// 256 for the guest, which bounds what we keep about its queues.
 const MAX_QUEUES: u16 = 257;
 
 /// As many as one Identify lists.
