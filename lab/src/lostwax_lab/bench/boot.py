@@ -1,6 +1,5 @@
 """How much later a login comes from an empty disk than from a full one."""
 
-import itertools
 import os
 import statistics
 import time
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lostwax_lab import host, wait
+from lostwax_lab.bench.figures import noise, spread
 from lostwax_lab.clients.http import Json
 from lostwax_lab.errors import WaitError
 from lostwax_lab.image import Image
@@ -75,7 +75,7 @@ def _memory_kib(instance: Instance) -> int:
 
 def _boot_on_demand(node: Node, image: Image, full_disk: Path) -> Json:
     """Also saves the disk view, which is what the local side boots."""
-    instance = Instance.deploy(node, image, background_copy=False)
+    instance = Instance.deploy(node, image, background_copy=False, lostwax_boot_profile=False)
     instance.wait_for_login()
     status = instance.fresh_status()
     with full_disk.open("wb") as disk:
@@ -89,7 +89,7 @@ def _boot_on_demand(node: Node, image: Image, full_disk: Path) -> Json:
 
 def _boot_streamed(node: Node, image: Image, samples: Samples) -> None:
     os.sync()
-    instance = Instance.deploy(node, image)
+    instance = Instance.deploy(node, image, lostwax_boot_profile=False)
     samples.login_seconds["streamed"].append(_time_login(instance))
     samples.percent_at_login.append(instance.status()["hypervisor"]["percent"])
     samples.memory_kib["streamed"].append(_memory_kib(instance))
@@ -114,19 +114,9 @@ def _boot_local(node: Node, full_disk: Path, samples: Samples) -> None:
     node.bmc.reset("ForceOff")
 
 
-def _spread(values: list[float]) -> Json:
-    return {
-        "median": round(statistics.median(values), 2),
-        "min": round(min(values), 2),
-        "max": round(max(values), 2),
-        "runs": [round(value, 2) for value in values],
-    }
-
-
 def summarize(samples: Samples) -> Json:
     login = {side: statistics.median(times) for side, times in samples.login_seconds.items()}
     memory = {side: statistics.median(sizes) for side, sizes in samples.memory_kib.items()}
-    noise = [max(pair) / min(pair) for pair in itertools.pairwise(samples.login_seconds["local"])]
     report = samples.on_demand["hypervisor"]
     # Both ends count what was fetched. The larger count is the one that cannot flatter.
     fetched = max(report["fetched_bytes"], samples.on_demand["served_bytes"])
@@ -135,9 +125,9 @@ def summarize(samples: Samples) -> Json:
         "fetched_vs_read": round(fetched / report["guest_read_bytes"], 3),
         "cpus_still_virtualized": max(samples.still_virtualized),
         "reserved_mib": round((memory["local"] - memory["streamed"]) / 1024, 2),
-        "local_vs_local": round(statistics.median(noise), 3),
-        "login_seconds": {side: _spread(times) for side, times in samples.login_seconds.items()},
-        "percent_copied_at_login": _spread(samples.percent_at_login),
+        "local_vs_local": noise(samples.login_seconds["local"]),
+        "login_seconds": {side: spread(times) for side, times in samples.login_seconds.items()},
+        "percent_copied_at_login": spread(samples.percent_at_login),
         "fetched_mib": round(fetched / MIB, 1),
         "wire_mib": round(samples.on_demand["wire_bytes"] / MIB, 1),
         "guest_read_mib": round(report["guest_read_bytes"] / MIB, 1),

@@ -6,6 +6,9 @@ import click
 
 from lostwax_lab import lab
 from lostwax_lab.bench import boot as boot_benchmark
+from lostwax_lab.bench import interference_report
+from lostwax_lab.bench.interference import CONTROLLERS, MODERATION, Plan
+from lostwax_lab.bench.interference import run as measure_interference
 from lostwax_lab.commands.common import json_option, output
 from lostwax_lab.image import Image
 
@@ -27,3 +30,58 @@ def boot(runs: int, as_json: bool) -> None:
     with lab.private("bench") as rack:
         result = boot_benchmark.run(rack, image, runs, progress.print)
     click.echo(json.dumps(result) if as_json else boot_benchmark.describe(result))
+
+
+@bench.command(epilog="Example: lostwax-lab bench interference --controller nvme --rounds 1")
+@click.option(
+    "--controller",
+    "controllers",
+    type=click.Choice(CONTROLLERS),
+    multiple=True,
+    default=CONTROLLERS,
+    help="Measure only this controller.",
+)
+@click.option(
+    "--rounds",
+    type=click.IntRange(1, 100),
+    default=Plan.rounds,
+    show_default=True,
+    help="Deployments for each controller, each followed by a native boot.",
+)
+@click.option(
+    "--seconds",
+    type=click.IntRange(2, 60),
+    default=Plan.seconds,
+    show_default=True,
+    help="How long each load is measured.",
+)
+@click.option(
+    "--disk-mb-per-second",
+    type=click.IntRange(10, 10_000),
+    default=Plan.disk_mb_per_second,
+    show_default=True,
+    help="The disk's rate limit.",
+)
+@click.option(
+    "--moderation",
+    type=(click.Choice(MODERATION), click.IntRange(0)),
+    multiple=True,
+    metavar="NAME VALUE",
+    help=f"Replace a default of the copy: {', '.join(MODERATION)}.",
+)
+@json_option
+def interference(
+    controllers: tuple[str, ...],
+    rounds: int,
+    seconds: int,
+    disk_mb_per_second: int,
+    moderation: tuple[tuple[str, int], ...],
+    as_json: bool,
+) -> None:
+    """A busy guest's speed during the copy and after it, against the same node on its own."""
+    plan = Plan(controllers, rounds, seconds, disk_mb_per_second, dict(moderation))
+    image = Image.guest("bulk")
+    with lab.private("bench") as rack:
+        samples = measure_interference(rack, image, plan, output(stderr=True).print)
+    result = interference_report.summarize(samples, plan)
+    click.echo(json.dumps(result) if as_json else interference_report.describe(result))
