@@ -16,6 +16,7 @@ pub mod net;
 pub mod nvme;
 pub mod ram;
 pub mod rig;
+pub mod script;
 
 /// The little-endian number in up to eight bytes.
 pub fn number(bytes: &[u8]) -> u64 {

@@ -5,8 +5,9 @@ use lostwax_hal::Verdict;
 use super::guest::{DATA, Guest, LIST, ROOT, TABLES};
 use super::hba::Hba;
 use super::regs::*;
-use crate::ata::siege::{Script, Siege};
+use crate::ata::siege::Siege;
 use crate::ata::*;
+use crate::script::Script;
 
 const LIKELY: &[u8] = &[
     READ_DMA_EXT,

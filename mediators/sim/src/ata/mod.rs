@@ -3,7 +3,7 @@
 mod drive;
 pub mod driver;
 mod fis;
-pub mod siege;
+pub(crate) mod siege;
 
 pub use drive::{Drive, Fault, SECTORS};
 pub use fis::*;

@@ -49,7 +49,7 @@ pub fn describe(controller: &Controller, regions: &[(u64, u32)]) {
         );
         while address < end && table.len() < 0x400 {
             let next = end.min((address | 0xFFFF) + 1);
-            table.extend((address & 0xFFFF_FFFF | (next - address) % 0x1_0000 << 32).to_le_bytes());
+            table.extend((address & 0xFFFF_FFFF | ((next - address) & 0xFFFF) << 32).to_le_bytes());
             address = next;
         }
     }

@@ -6,8 +6,9 @@ use lostwax_mediators::storage::Place;
 use super::controller::{Controller, Position};
 use super::guest::{BUFFER, Guest, TABLE};
 use super::regs::*;
-use crate::ata::siege::{Script, Siege};
+use crate::ata::siege::Siege;
 use crate::ata::*;
+use crate::script::Script;
 
 const LIKELY: &[u8] = &[
     READ_DMA_EXT,

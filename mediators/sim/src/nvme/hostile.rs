@@ -11,8 +11,8 @@ use super::controller::{Model, register};
 use super::pci::{Setting, TABLE};
 use super::queue::Queue;
 use super::spec::*;
-use crate::ata::siege::Script;
 use crate::pattern;
+use crate::script::Script;
 
 /// Far from what the guest is likely to name.
 const OURS: Span = Span {
