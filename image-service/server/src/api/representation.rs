@@ -1,12 +1,15 @@
 //! A deployment as the API shows it. The key is no part of that.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use lostwax_store::{Deployment, ImageName, Traffic};
 use lostwax_wire::{DiskIdentity, Exits, Moderation, Stage, Stall, State, Status};
 use serde::Serialize;
 
 use crate::node_log::sanitize;
+
+/// A hypervisor reports several times a second, but cannot report that its link is down.
+const LINK_SILENCE: Duration = Duration::from_secs(10);
 
 #[derive(Serialize)]
 pub struct DeploymentJson {
@@ -60,6 +63,7 @@ struct HypervisorJson {
 impl DeploymentJson {
     pub fn new(record: &Deployment) -> Self {
         let lifecycle = &record.lifecycle;
+        let is_running = lifecycle.state() == State::Streaming && lifecycle.error().is_none();
         Self {
             id: record.id.to_string(),
             image: record.image.clone(),
@@ -78,7 +82,10 @@ impl DeploymentJson {
             disk: lifecycle.binding().map(|bound| DiskJson::new(&bound.disk)),
             error: lifecycle.error().map(Into::into),
             traffic: record.activity.traffic,
-            hypervisor: record.activity.report.map(HypervisorJson::new),
+            hypervisor: record
+                .activity
+                .report
+                .map(|report| HypervisorJson::new(report, is_running)),
         }
     }
 }
@@ -98,7 +105,8 @@ impl DiskJson {
 }
 
 impl HypervisorJson {
-    fn new((status, heard): (Status, SystemTime)) -> Self {
+    fn new((status, heard): (Status, SystemTime), is_running: bool) -> Self {
+        let silence = heard.elapsed().unwrap_or_default();
         // Rounded down, so that 100 means all.
         let filled = u128::from(status.filled_bytes.min(status.total_bytes));
         let per_mille = (1000 * filled).checked_div(status.total_bytes.into());
@@ -110,18 +118,20 @@ impl HypervisorJson {
                 Stage::Left => "left",
                 Stage::Stayed => "stayed",
             },
-            seconds_since_heard: heard.elapsed().unwrap_or_default().as_millis() as f64 / 1e3,
+            seconds_since_heard: silence.as_millis() as f64 / 1e3,
             filled_bytes: status.filled_bytes,
             total_bytes: status.total_bytes,
             percent: per_mille.unwrap_or(0) as f64 / 10.0,
             fetched_bytes: status.fetched_bytes,
             guest_read_bytes: status.guest_read_bytes,
             guest_written_bytes: status.guest_written_bytes,
-            stall: status.stall.map(|stall| match stall {
-                Stall::Service => "service",
-                Stall::Disk => "disk",
-                Stall::Controller => "controller",
-            }),
+            stall: match status.stall {
+                _ if is_running && silence >= LINK_SILENCE => Some("link"),
+                Some(Stall::Service) => Some("service"),
+                Some(Stall::Disk) => Some("disk"),
+                Some(Stall::Controller) => Some("controller"),
+                None => None,
+            },
             cpus: status.cpus,
             reserved_bytes: status.reserved_bytes,
             exits: status.exits,
@@ -130,5 +140,20 @@ impl HypervisorJson {
             guest_reads: status.guest_reads,
             guest_reads_waited: status.guest_reads_waited,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_hypervisor_that_should_be_reporting_stalls_by_its_silence() {
+        let stall =
+            |heard, is_running| HypervisorJson::new((Status::default(), heard), is_running).stall;
+        let now = SystemTime::now();
+        assert_eq!(stall(now - LINK_SILENCE, true), Some("link"));
+        assert_eq!(stall(now - LINK_SILENCE, false), None);
+        assert_eq!(stall(now, true), None);
     }
 }
