@@ -93,11 +93,15 @@ fn events_at_any_point_of_the_laps_reach_the_guest_with_an_interrupt() {
 
 #[test]
 fn a_command_that_the_guest_writes_during_the_laps_waits_and_is_not_lost() {
-    for moment in [0, 1, 20, 40] {
+    // The entry that the guest writes next is ours at moments 1 and 33.
+    for (moment, is_fetched) in [(0, true), (1, true), (1, false), (20, true), (33, false)] {
         let mut bench = booted();
         pass_seconds(&bench, 1);
         for _ in 0..moment {
+            bench.controller.settle();
             bench.mediator.withdraw();
+        }
+        if is_fetched {
             bench.controller.settle();
         }
         let admin = bench.queues.get_mut(&0).unwrap();

@@ -182,7 +182,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
 
     fn has_just_started(&self) -> bool {
         matches!(self.phase, Phase::Equipping(_, Some(_)))
-            && self.clock.now() + SETTLE < self.settled_at + STALL
+            && self.clock.now() < self.admin_used_at + STALL
     }
 
     fn configure(&mut self, config: Config) {

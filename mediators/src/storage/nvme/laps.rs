@@ -62,8 +62,8 @@ pub struct Laps {
     /// Completions of the guest's event requests. Each pushes one of ours past the end of the
     /// laps, into an entry that the guest will read, and then takes its place.
     events: VecDeque<Completion>,
-    /// How many more of those there can be.
-    event_requests: usize,
+    /// Of the event requests that are still outstanding.
+    event_ids: Vec<u16>,
 }
 
 impl Laps {
@@ -81,7 +81,7 @@ impl Laps {
             received: 0,
             loan: None,
             events: VecDeque::new(),
-            event_requests: event_ids.len(),
+            event_ids: event_ids.into(),
         }
     }
 
@@ -107,11 +107,17 @@ impl Laps {
             let Some(entry) = self.completions.peek(guest) else {
                 break;
             };
-            if entry.id == self.id {
+            if let Some(at) = self.event_ids.iter().position(|&id| id == entry.id) {
+                self.event_ids.swap_remove(at);
+                self.events.push_back(entry);
+            } else {
                 self.give_back(guest)?;
-                script.answers.extend(script.next().map(|_| entry));
+                // Any other id is of a command that the guest wrote over ours just before it was
+                // fetched. Ours is sent again, and so is the guest's when it rings.
+                let answered = script.next().filter(|_| entry.id == self.id);
+                script.answers.extend(answered.map(|_| entry));
             }
-            self.receive(guest, controller, entry)?;
+            self.account(guest, controller)?;
         }
         Poll::Pending
     }
@@ -145,17 +151,12 @@ impl Laps {
         Ok(())
     }
 
-    fn receive(
+    /// Acknowledges the entry at the cursor, or leaves an event there for the guest.
+    fn account(
         &mut self,
         guest: &impl GuestMemory,
         controller: &Controller<impl Registers>,
-        entry: Completion,
     ) -> Result<(), NotGuestMemory> {
-        if entry.id != self.id {
-            // Only a guest that writes to its own completion queue can come by more.
-            self.event_requests = self.event_requests.checked_sub(1).ok_or(NotGuestMemory)?;
-            self.events.push_back(entry);
-        }
         self.received += 1;
         if !self.leaves_events() {
             self.completions.cursor.advance();

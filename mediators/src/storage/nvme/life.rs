@@ -173,6 +173,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
             return self.stop(Some(DiskError::Timeout));
         }
         self.vector.mask(&self.controller);
+        self.admin_used_at = now;
         let cache = self.identity.has_write_cache();
         let cache = cache.then(|| Command::get_feature(feature::WRITE_CACHE));
         let script = Script::new(self.worker.pair.creation().into_iter().chain(cache));
