@@ -9,6 +9,8 @@ use crate::function::Function;
 use crate::number;
 
 const CTRL: usize = 0x0000;
+const STATUS: usize = 0x0008;
+const MDIC: usize = 0x0020;
 const IMS: usize = 0x00D0;
 const IMC: usize = 0x00D8;
 const RCTL: usize = 0x0100;
@@ -16,6 +18,8 @@ const TCTL: usize = 0x0400;
 const RLPML: usize = 0x5004;
 const RAL: usize = 0x5400;
 const RAH: usize = 0x5404;
+const SWSM: usize = 0x5B50;
+const SW_FW_SYNC: usize = 0x5B5C;
 
 const RX: usize = 0x2800;
 const TX: usize = 0x3800;
@@ -31,6 +35,13 @@ const LAG: usize = 0x29;
 const CTRL_SLU: u32 = 1 << 6;
 const CTRL_RST: u32 = 1 << 26;
 const CTRL_VME: u32 = 1 << 30;
+const STATUS_LU: u32 = 1 << 1;
+const STATUS_LAN_1: u32 = 1 << 2;
+const MDIC_R: u32 = 1 << 28;
+const SWSM_SMBI: u32 = 1 << 0;
+const SWSM_SWESMBI: u32 = 1 << 1;
+const SW_PHY_SM1: u32 = 1 << 2;
+const FW_PHY_SM1: u32 = 1 << 18;
 /// In both RCTL and TCTL.
 const EN: u32 = 1 << 1;
 const RCTL_LPE: u32 = 1 << 5;
@@ -67,7 +78,17 @@ impl Intel {
         state.clear();
         state.set(RAL, number(&MAC[..4]) as u32);
         state.set(RAH, number(&MAC[4..]) as u32 | RAH_AV);
+        // The 82576 is its card's second port, with no link, and its firmware is using the PHY.
+        state.set(
+            STATUS,
+            if self.is_82576 {
+                STATUS_LAN_1
+            } else {
+                STATUS_LU
+            },
+        );
         if self.is_82576 {
+            state.set(SW_FW_SYNC, FW_PHY_SM1);
             state.set(RLPML, 0x2600);
             state.set(RX + DCTL, DCTL_ENABLE);
             state.set(TX + DCTL, DCTL_ENABLE);
@@ -82,9 +103,14 @@ impl Intel {
     fn owned(&self, ring: usize, control: usize) -> u32 {
         let state = &self.state;
         let on = state.has(control, EN) && (!self.is_82576 || self.is_queue_on(ring));
-        if !on || !state.has(CTRL, CTRL_SLU) {
+        if !on || !state.has(CTRL, CTRL_SLU) || !state.has(STATUS, STATUS_LU) {
             return 0;
         }
+        assert_eq!(
+            state.get(SWSM) | state.get(SW_FW_SYNC),
+            0,
+            "a lock was kept"
+        );
         let [bytes, head, tail] = [LEN, HEAD, TAIL].map(|register| state.get(ring + register));
         assert!(bytes.is_multiple_of(128) && tail < bytes / 16, "a bad ring");
         (tail + bytes / 16 - head) % (bytes / 16)
@@ -205,7 +231,13 @@ impl Registers for Intel {
             state.set(ring + LAG, state.get(ring + LAG) - 1);
             return state.get(offset) ^ DCTL_ENABLE;
         }
-        state.get(offset)
+        let value = state.get(offset);
+        match offset {
+            SWSM => state.set(SWSM, value | SWSM_SMBI),
+            SW_FW_SYNC => state.set(SW_FW_SYNC, value & !FW_PHY_SM1),
+            _ => {}
+        }
+        value
     }
 
     fn store(&self, offset: usize, width: Width, value: u32) {
@@ -227,6 +259,16 @@ impl Registers for Intel {
             CTRL if value & CTRL_RST != 0 && !state.wedged.get() => {
                 assert!(!self.is_running(), "a reset in the middle of DMA");
                 self.reset();
+            }
+            SW_FW_SYNC => {
+                assert!(state.has(SWSM, SWSM_SMBI | SWSM_SWESMBI), "no semaphore");
+                state.set(SW_FW_SYNC, value);
+            }
+            MDIC => {
+                assert_eq!(state.get(SW_FW_SYNC), SW_PHY_SM1, "the PHY is not ours");
+                assert_eq!(value, 0x0420_1200, "not a restart of the negotiation");
+                state.set(MDIC, value | MDIC_R);
+                state.set(STATUS, state.get(STATUS) | STATUS_LU);
             }
             IMC => state.set(IMS, state.get(IMS) & !value),
             _ => state.set(offset, value),

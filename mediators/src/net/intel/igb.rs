@@ -31,6 +31,7 @@ fn start<F: PciFunction, C: Clock + 'static>(
     let (card, mac) = (super::registers(function)?, super::mac(function)?);
     super::reset(&card, &clock)?;
     card.write(regs::EXTENDED_INTERRUPT_MASK_CLEAR, u32::MAX);
+    super::phy::wake(&card, &clock)?;
 
     let longest = frame_bytes(mtu) + CRC_BYTES;
     let kibibytes = longest.div_ceil(1024);

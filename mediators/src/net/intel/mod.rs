@@ -3,6 +3,7 @@
 mod descriptors;
 pub mod e1000;
 pub mod igb;
+mod phy;
 mod regs;
 
 use core::time::Duration;

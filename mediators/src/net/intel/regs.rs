@@ -8,6 +8,8 @@ use crate::register::Register;
 
 // 13.4
 pub const CONTROL: Register<Control> = Register::at(0x0000);
+pub const STATUS: Register<DeviceStatus> = Register::at(0x0008);
+pub const PHY_ACCESS: Register<PhyAccess> = Register::at(0x0020);
 pub const INTERRUPT_MASK_CLEAR: Register = Register::at(0x00D8);
 pub const RECEIVE_CONTROL: Register<ReceiveControl> = Register::at(0x0100);
 pub const TRANSMIT_CONTROL: Register<TransmitControl> = Register::at(0x0400);
@@ -31,6 +33,14 @@ pub const LONGEST_PACKET: Register = Register::at(0x5004);
 pub const RECEIVE_LAYOUT: Register = Register::at(0x0C);
 /// RXDCTL or TXDCTL, among either ring's registers.
 pub const QUEUE_CONTROL: Register<QueueControl> = Register::at(0x28);
+/// SWSM, which guards [`CLAIMS`].
+pub const SEMAPHORE: Register<Semaphore> = Register::at(0x5B50);
+/// SW_FW_SYNC: what drivers are using, and in its high half what the firmware is.
+pub const CLAIMS: Register = Register::at(0x5B5C);
+
+/// In [`CLAIMS`]. The second port's is the next bit.
+pub const FIRST_PHY_CLAIM: u32 = 1 << 1;
+pub const FIRMWARE_CLAIMS_SHIFT: u32 = 16;
 
 /// In [`RECEIVE_LAYOUT`]: the type of descriptor.
 pub const ADVANCED_ONE_BUFFER: u32 = 1 << 25;
@@ -51,6 +61,26 @@ bitflags! {
         const SET_LINK_UP = 1 << 6;
         const RESET = 1 << 26;
         const STRIP_VLAN_TAGS = 1 << 30;
+    }
+
+    pub struct DeviceStatus: u32 {
+        const LINK_UP = 1 << 1;
+        const SECOND_PORT = 1 << 2;
+    }
+
+    /// The low half is a value for the PHY's control register (IEEE 802.3, 22.2.4.1).
+    pub struct PhyAccess: u32 {
+        const RESTART_NEGOTIATION = 1 << 9;
+        const ENABLE_NEGOTIATION = 1 << 12;
+        const INTERNAL_PHY = 1 << 21;
+        const WRITE = 1 << 26;
+        const READY = 1 << 28;
+    }
+
+    #[derive(Clone, Copy)]
+    pub struct Semaphore: u32 {
+        const AMONG_DRIVERS = 1 << 0;
+        const AGAINST_FIRMWARE = 1 << 1;
     }
 
     #[derive(Clone, Copy)]

@@ -5,13 +5,9 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use crate::register::Register;
 
-// PCI configuration space.
-pub const FIRST_CAPABILITY: Register<u8> = Register::at(0x34);
 pub const VENDOR_CAPABILITY: u8 = 0x09;
 
 // A capability (4.1.4).
-pub const CAPABILITY_ID: Register<u8> = Register::at(0);
-pub const CAPABILITY_NEXT: Register<u8> = Register::at(1);
 pub const STRUCTURE_KIND: Register<u8> = Register::at(3);
 pub const STRUCTURE_BAR: Register<u8> = Register::at(4);
 pub const STRUCTURE_OFFSET: Register = Register::at(8);

@@ -1,15 +1,11 @@
 //! Finding a device's registers through its PCI capabilities, and the handshake with it.
 
-use core::iter;
-
 use lostwax_hal::{Clock, PciFunction, Registers, Window};
 
 use super::regs::{self, Features, Status, Structure};
 use crate::net::{NicError, wait};
+use crate::pci;
 use crate::register::Block;
-
-/// As many as fit in configuration space, so that a list that loops comes to an end.
-const MAX_CAPABILITIES: usize = 48;
 
 const LEGACY: NicError = NicError::Unsupported("it has only the interface from before virtio 1.0");
 
@@ -90,15 +86,7 @@ impl<R: Registers + Clone> Transport<R> {
 
 /// The first capability of its kind, which is the one that the device prefers.
 fn capability<R: Registers + Clone>(config: &R, kind: Structure) -> Result<Block<R>, NicError> {
-    let block = |base| Block {
-        registers: config.clone(),
-        base,
-    };
-    let follow = |pointer: u8| (pointer != 0).then(|| block(usize::from(pointer & !3)));
-    let first = follow(block(0).load(regs::FIRST_CAPABILITY));
-    iter::successors(first, |it| follow(it.load(regs::CAPABILITY_NEXT)))
-        .take(MAX_CAPABILITIES)
-        .filter(|it| it.load(regs::CAPABILITY_ID) == regs::VENDOR_CAPABILITY)
+    pci::capabilities(config, regs::VENDOR_CAPABILITY)
         .find(|it| it.load(regs::STRUCTURE_KIND) == kind as u8)
         .ok_or(LEGACY)
 }
