@@ -35,6 +35,8 @@ macro_rules! targets {
 
 targets! {
     ahci => lostwax_sim::ahci::hostile::run,
+    ide => lostwax_sim::ide::hostile::run,
+    nvme => lostwax_sim::nvme::hostile::run,
     nic => lostwax_sim::net::hostile::run,
     udp => structured(frames::run),
     client => structured(client::run),
