@@ -5,6 +5,11 @@ use lostwax_sim::nvme::controller::WriteZeroes;
 
 use super::*;
 
+const HOLE: Span = Span {
+    offset: 1 << 30,
+    length: 256 << 10,
+};
+
 fn bench(write_zeroes: WriteZeroes, sector_bytes: u32) -> Bench {
     let model = Model {
         write_zeroes,
@@ -38,7 +43,7 @@ fn the_disks_own_command_is_used_only_after_it_has_passed_a_trial() {
     ] {
         for sector_bytes in [512, 4096] {
             let mut bench = bench(kind, sector_bytes);
-            assert_eq!(zero(&mut bench, OURS), first, "{kind:?}");
+            assert_eq!(zero(&mut bench, HOLE), first, "{kind:?}");
             let longest = Span::new(1 << 20, MAX_ZERO_BYTES);
             assert_eq!(zero(&mut bench, longest), [later], "{kind:?}");
         }
@@ -48,8 +53,8 @@ fn the_disks_own_command_is_used_only_after_it_has_passed_a_trial() {
 #[test]
 fn a_command_that_does_nothing_fails_the_trial_on_a_blank_place_too() {
     let mut bench = bench(WriteZeroes::Ignored, 512);
-    bench.root.zero(OURS, false).unwrap();
-    zero(&mut bench, OURS);
+    bench.root.zero(HOLE, false).unwrap();
+    zero(&mut bench, HOLE);
     assert_eq!(zero(&mut bench, Span::new(1 << 20, 8192)), [WRITE]);
 }
 
@@ -57,8 +62,27 @@ fn a_command_that_does_nothing_fails_the_trial_on_a_blank_place_too() {
 fn a_trial_that_could_not_be_read_back_is_an_error_and_is_held_again() {
     let mut bench = bench(WriteZeroes::Works, 512);
     bench.root.set_fault(|op| matches!(op, DiskOp::Read(_)));
-    assert!(bench.run(DiskOp::Zero(OURS)).is_err());
+    assert!(bench.run(DiskOp::Zero(HOLE)).is_err());
     bench.root.set_fault(|_| false);
     bench.controller.take_log();
-    assert_eq!(zero(&mut bench, OURS), [WRITE, WRITE_ZEROES, READ]);
+    assert_eq!(zero(&mut bench, HOLE), [WRITE, WRITE_ZEROES, READ]);
+}
+
+#[test]
+fn a_short_span_is_never_marked() {
+    let mut bench = bench(WriteZeroes::Works, 512);
+    bench.root.zero(OURS, true).unwrap();
+    bench
+        .root
+        .watch(|disk| assert!(disk.peek(OURS).iter().all(|&byte| byte == 0)));
+    assert_eq!(zero(&mut bench, OURS), [WRITE]);
+}
+
+#[test]
+fn zeros_are_written_where_the_command_fails_after_its_trial() {
+    let mut bench = bench(WriteZeroes::Works, 512);
+    zero(&mut bench, HOLE);
+    bench.root.set_fault(|op| matches!(op, DiskOp::Zero(_)));
+    let kinds = zero(&mut bench, Span::new(1 << 20, MAX_ZERO_BYTES));
+    assert_eq!(kinds, [WRITE_ZEROES, WRITE]);
 }

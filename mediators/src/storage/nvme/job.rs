@@ -22,6 +22,9 @@ const BYTES: usize = BUFFER_LIST + PAGE_BYTES;
 
 const MARK: u8 = 0xFF;
 
+/// A shorter span is cheap to write, and may be a guest's, where a power cut must not leave a mark.
+const SHORTEST_TRIAL: u64 = 128 << 10;
+
 /// Some disks complete a Write Zeroes and do nothing.
 #[derive(Clone, Copy)]
 pub enum WriteZeroes {
@@ -86,7 +89,9 @@ impl Worker {
             (DiskOp::Read(span), _) => (Step::Read, span),
             (DiskOp::Write(span), _) => (Step::Write, span),
             (DiskOp::Zero(span), WriteZeroes::Works) => (Step::WriteZeroes, span),
-            (DiskOp::Zero(span), WriteZeroes::Untried) if span.length > 0 => (Step::Mark, span),
+            (DiskOp::Zero(span), WriteZeroes::Untried) if span.length >= SHORTEST_TRIAL => {
+                (Step::Mark, span)
+            }
             (DiskOp::Zero(span), _) => (Step::WriteOurZeros, span),
         };
         let fits = span.length <= TRANSFER_BYTES as u64 || matches!(op, DiskOp::Zero(_));
@@ -168,6 +173,8 @@ impl Worker {
                 self.write_zeroes = WriteZeroes::Unusable;
                 Step::WriteOurZeros
             }
+            // The disk may have a limit for it that the trial did not reach.
+            (Step::WriteZeroes, Some(_)) => Step::WriteOurZeros,
             (_, error) => return self.result = Some(error.map_or(Ok(()), Err)),
         };
         self.begin(next, job.span);
