@@ -147,7 +147,8 @@ impl Serving {
                 payload.read(self.moved, &mut self.piece)?;
                 Step::Queued(DiskOp::Write(place))
             }
-            Direction::Clear { .. } => Step::Queued(DiskOp::Zero(place)),
+            // A `Zero` that is cut short may leave anything, and these sectors are the guest's.
+            Direction::Clear { .. } => Step::Queued(DiskOp::Write(place)),
         };
         Ok(())
     }

@@ -103,3 +103,4 @@ macro_rules! controller {
 
 controller!(ahci, lostwax_sim::ahci::AhciRig, SMALL, SMALL_4KN);
 controller!(ide, lostwax_sim::ide::IdeRig, SMALL, SMALL_4KN);
+controller!(nvme, lostwax_sim::nvme::NvmeRig, SMALL, SMALL_4KN);
