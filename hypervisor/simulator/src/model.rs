@@ -38,6 +38,8 @@ struct Write {
     promise: Promise,
     /// A failing disk may have left its old contents in this write's place.
     spoiled: bool,
+    /// A flush of it has failed, so the guest is owed no other word of its loss.
+    warned: bool,
 }
 
 #[derive(Clone)]
@@ -90,8 +92,11 @@ impl Model {
         }
     }
 
-    pub fn flush_failed(&mut self) {
+    pub fn flush_failed(&mut self, covered: &[WriteId]) {
         self.demote(Promise::Dropped, Promise::None);
+        for &WriteId(n) in covered {
+            self.writes[n].warned = true;
+        }
     }
 
     pub fn awaits_a_failed_flush(&self) -> bool {
@@ -103,12 +108,15 @@ impl Model {
         self.demote(Promise::Visible, Promise::Dropped);
         for write in &mut self.writes {
             write.spoiled = true;
+            if write.warned && write.promise == Promise::Dropped {
+                write.promise = Promise::None;
+            }
         }
     }
 
     pub fn power_cut(&mut self) {
         self.demote(Promise::Visible, Promise::None);
-        self.flush_failed();
+        self.demote(Promise::Dropped, Promise::None);
     }
 
     /// Checks a part of a disk as a guest would find it with no hypervisor.
@@ -158,6 +166,7 @@ impl Model {
             zeros,
             promise: Promise::None,
             spoiled: false,
+            warned: false,
         });
         WriteId(self.writes.len() - 1)
     }

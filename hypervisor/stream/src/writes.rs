@@ -115,9 +115,6 @@ impl GuestWrites {
     }
 
     pub fn take_error(&mut self) -> bool {
-        if self.error_swallowed {
-            self.unflushed = Unflushed::None;
-        }
         mem::take(&mut self.error_swallowed)
     }
 }

@@ -131,7 +131,7 @@ impl Guest {
             (_, None) if !self.expects_errors => {
                 return Err(Violation::Failed(format!("{flight:?}")));
             }
-            (Kind::Flush, None) => model.flush_failed(),
+            (Kind::Flush, None) => model.flush_failed(&flight.writes),
             (_, None) => {}
             (Kind::Read, Some(data)) => model.check(flight.spans[0], &data)?,
             (Kind::Write { .. } | Kind::Clear, Some(_)) => {

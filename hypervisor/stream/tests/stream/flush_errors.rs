@@ -72,6 +72,16 @@ fn the_guest_hears_once_that_its_writes_may_be_lost() {
 }
 
 #[test]
+fn a_second_failure_is_passed_on_too() {
+    let mut machine = Machine::booted(&SMALL);
+    machine.perform(write(sectors(1, 5, 2)));
+    for _ in 0..2 {
+        machine.submit(Access::Flush);
+        assert_eq!(fail_flush(&mut machine, 0), (true, vec![Fail]));
+    }
+}
+
+#[test]
 fn a_guest_whose_writes_were_flushed_hears_nothing() {
     let mut machine = Machine::booted(&SMALL);
     machine.perform(write(sectors(1, 5, 2)));

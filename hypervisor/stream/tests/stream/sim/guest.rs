@@ -47,7 +47,7 @@ impl Command {
     /// A write that fails must have changed nothing.
     pub fn fail(&self, model: &mut Model) {
         match self.access {
-            Access::Flush => model.flush_failed(),
+            Access::Flush => model.flush_failed(&self.covers),
             _ => self.covers.iter().for_each(|&id| model.refused(id)),
         }
     }
