@@ -128,6 +128,8 @@ impl Guest {
         let flight = self.flights.remove(&id).expect("a command in flight");
         let model = &mut *self.model.borrow_mut();
         match (flight.kind, result) {
+            // The disk may have no cache to set.
+            (Kind::SetWriteCache(_), None) if flight.uncached => {}
             (_, None) if !self.expects_errors => {
                 return Err(Violation::Failed(format!("{flight:?}")));
             }

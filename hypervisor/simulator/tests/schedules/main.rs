@@ -26,7 +26,7 @@ use lostwax_stream::StartError;
 use seams::Sabotage;
 
 /// Each of the three controllers runs these seeds, which must make at least this many schedules.
-const SEEDS: u64 = 24;
+const SEEDS: u64 = 32;
 const SCHEDULES: usize = 3400;
 
 #[derive(Debug, thiserror::Error)]
