@@ -8,7 +8,7 @@ SHELL_SCRIPTS = $(shell find .ci scripts lab/src -type f -exec \
 
 # Cargo locks its output folder, and the end-to-end tests want the machine to themselves.
 .NOTPARALLEL:
-.PHONY: help demo test test-full test-unit build guests lint format setup lock clean
+.PHONY: help demo test test-full test-unit build guests fuzz lint format setup lock clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -35,6 +35,9 @@ build: setup ## Make build/lostwax.efi and the commands in build/bin
 
 guests: setup ## Make the lab's guest images now, not at their first use
 	$(VENV)/python -m lostwax_lab.guests
+
+fuzz: setup ## Run each fuzz target for a while
+	@scripts/fuzz
 
 lint: setup ## rustfmt, clippy, ruff, mypy and shellcheck
 	$(CARGO) fmt --all --check

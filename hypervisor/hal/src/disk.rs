@@ -60,6 +60,7 @@ pub struct DiskInfo {
 pub enum DiskOp {
     Read(Span),
     Write(Span),
+    /// If it fails or is cut short, it may leave any bytes there.
     Zero(Span),
     /// Makes every completed write durable, the guest's too.
     Flush,

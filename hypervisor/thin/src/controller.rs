@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use lostwax_hal::{GuestPhys, HostPhys, PAGE_BYTES, Registers, Width};
 use lostwax_mediators::storage::{Busy, Mediator};
-use lostwax_x86::pci::{self, Command, Space, Switches, Write};
+use lostwax_x86::pci::{self, Command, Space, Switch, Switches, Write};
 
 use crate::exit::ports;
 use crate::machine::config::PciAddress;
@@ -24,13 +24,14 @@ pub struct Controller {
     pub switches: Switches,
 }
 
-/// The controller's command register.
+/// The controller's command register, and its power state.
 #[derive(Clone, Copy)]
 pub struct Decoding {
     /// As the guest wrote it.
     wanted: Command,
     /// Less the spaces in which a window could not be trapped.
     actual: Command,
+    powered: bool,
 }
 
 impl Controller {
@@ -39,13 +40,17 @@ impl Controller {
         Decoding {
             wanted: command,
             actual: command,
+            powered: true,
         }
     }
 
-    /// Whether an address or a port is trapped for the controller's sake.
-    pub fn traps(&self, space: Space, at: u64) -> bool {
-        self.regions(space)
-            .any(|range| trapped_part(space, range).contains(&at))
+    /// Whether any of these addresses or ports is trapped for the controller's sake.
+    pub fn traps(&self, space: Space, range: Range<u64>) -> bool {
+        let regions = self.windows.iter().map(|(_, region)| region);
+        let mut trapped = regions
+            .filter(|region| region.space == space)
+            .map(trapped_part);
+        trapped.any(|ours| ours.start < range.end && range.start < ours.end)
     }
 
     /// The window that answers there, and the offset in it.
@@ -62,7 +67,7 @@ impl Controller {
 
     pub fn set_traps(&self, traps: &impl Traps, on: bool) {
         for (_, region) in &self.windows {
-            set_trap(traps, region, on);
+            units(region).for_each(|at| set_trap(traps, region.space, at, on));
         }
     }
 
@@ -75,85 +80,91 @@ impl Controller {
         decoding: &mut Decoding,
         mediator: &mut dyn Mediator,
     ) -> Result<(), Busy> {
+        let switch = self.switches.thrown_by(write);
         let command = write.byte(pci::COMMAND).map(Command::from_bits_retain);
-        let wanted = command.unwrap_or(decoding.wanted);
-        let kept = match write.moves_bar() {
+        let wanted = match switch {
+            Some(Switch::Reset) => Command::empty(),
+            _ => command.unwrap_or(decoding.wanted),
+        };
+        let actual = match write.moves_bar() {
             true => decoding.actual - Command::PORTS - Command::MEMORY,
             false => decoding.actual & wanted,
         };
-        let silences = self.switches.silences(write);
-        mediator.guest_configures(!silences && self.is_usable(kept))?;
-
-        let set = |command: Command| {
-            self.address
-                .store(pci::COMMAND, Width::Byte, command.bits().into())
+        let powered = decoding.powered && switch != Some(Switch::Power(false));
+        let meanwhile = Decoding {
+            wanted,
+            actual,
+            powered,
         };
-        if write.moves_bar() {
-            set(kept);
+        mediator.guest_configures(self.is_usable(meanwhile))?;
+
+        if actual != decoding.actual {
+            self.set_command(actual);
         }
+        *decoding = meanwhile;
         let value = command.map_or(write.value, |_| {
-            write.value & !0xFF | u32::from(kept.bits())
+            write.value & !0xFF | u32::from(actual.bits())
         });
         self.address.store(write.offset, write.width, value);
         if command.is_some() || write.moves_bar() {
-            *decoding = Decoding {
-                wanted,
-                actual: self.follow(wanted),
-            };
-            set(decoding.actual);
-        } else {
-            decoding.actual = pci::command(&self.address);
+            decoding.actual = self.follow(wanted);
+            self.set_command(decoding.actual);
         }
-        if silences {
-            // It may have lost its settings.
-            decoding.wanted = decoding.actual;
+        decoding.powered |= switch == Some(Switch::Power(true));
+        match self.is_usable(*decoding) == self.is_usable(meanwhile) {
+            true => Ok(()),
+            false => mediator.guest_configures(self.is_usable(*decoding)),
         }
-        mediator.guest_configures(self.is_usable(decoding.actual))
     }
 
-    fn is_usable(&self, command: Command) -> bool {
+    fn set_command(&self, command: Command) {
+        self.address
+            .store(pci::COMMAND, Width::Byte, command.bits().into());
+    }
+
+    fn is_usable(&self, decoding: Decoding) -> bool {
         let needed = self.windows.iter().map(|(_, region)| region.space.switch());
-        command.contains(needed.chain([Command::BUS_MASTER]).collect())
-            && self.switches.is_powered(&self.address)
+        decoding.powered
+            && decoding
+                .actual
+                .contains(needed.chain([Command::BUS_MASTER]).collect())
     }
 
     /// Moves our regions to where the BARs say, and returns the command that may take effect.
     fn follow(&self, wanted: Command) -> Command {
-        let platform = Platform::get();
-        let (mut allowed, mut moved) = (wanted, false);
+        let mut allowed = wanted;
         for bar in pci::bars(&self.address).filter(|bar| wanted.contains(bar.space.switch())) {
             let Some((_, region)) = self.bars.iter().find(|(index, _)| *index == bar.index) else {
                 continue;
             };
-            if region.range().start == bar.start && bar.start != 0 {
-                continue;
-            }
             let watched = self
                 .windows
                 .iter()
                 .any(|(index, _)| *index == Some(bar.index));
-            let free = is_free(region, bar.start, watched.then_some(&platform.traps));
-            self.set_traps(&platform.traps, false);
-            // SAFETY: it was checked just now.
-            unsafe { region.move_to(free.then_some(bar.start)) };
-            self.set_traps(&platform.traps, true);
-            moved |= watched && free;
-            if watched && !free {
+            if region.range().start != bar.start {
+                self.move_region(region, bar.start, watched);
+            }
+            if watched && region.range().is_empty() {
                 allowed -= bar.space.switch();
                 warn_once(bar.start);
             }
         }
-        if moved {
-            platform.cpus.flush_tlbs();
-        }
         allowed
     }
 
-    fn regions(&self, space: Space) -> impl Iterator<Item = Range<u64>> {
-        let regions = self.windows.iter().map(|(_, region)| region);
-        regions
-            .filter(move |region| region.space == space)
-            .map(Region::range)
+    /// A region that may not lie there ends up nowhere.
+    fn move_region(&self, region: &Region, start: u64, watched: bool) {
+        let Platform { traps, cpus, .. } = Platform::get();
+        let before = units(region);
+        let free = is_free(region, start, watched.then_some(traps));
+        // SAFETY: it was checked just now.
+        unsafe { region.move_to(free.then_some(start)) };
+        if watched {
+            self.set_traps(traps, true);
+            let vacated = before.filter(|&at| !self.traps(region.space, at..at + 1));
+            vacated.for_each(|at| set_trap(traps, region.space, at, false));
+            cpus.flush_tlbs();
+        }
     }
 }
 
@@ -171,26 +182,31 @@ fn is_free(region: &Region, start: u64, traps: Option<&impl Traps>) -> bool {
     }
 }
 
-fn trapped_part(space: Space, range: Range<u64>) -> Range<u64> {
-    match space {
-        Space::Memory => pages(range),
-        Space::Ports => range,
+fn trapped_part(region: &Region) -> Range<u64> {
+    match region.space {
+        Space::Memory => pages(region.range()),
+        Space::Ports => region.range(),
     }
 }
 
-fn set_trap(traps: &impl Traps, region: &Region, on: bool) {
-    let range = trapped_part(region.space, region.range());
+/// A region's pages or ports, as they are now.
+fn units(region: &Region) -> impl Iterator<Item = u64> + use<> {
+    trapped_part(region).step_by(if region.space == Space::Memory {
+        PAGE_BYTES
+    } else {
+        1
+    })
+}
+
+fn set_trap(traps: &impl Traps, space: Space, at: u64, on: bool) {
     let permit = if on {
         Permit::Nothing
     } else {
         Permit::Everything
     };
-    match region.space {
-        Space::Ports => range.for_each(|port| traps.set_port(port as u16, on)),
-        Space::Memory => {
-            let pages = range.step_by(PAGE_BYTES);
-            pages.for_each(|page| traps.set_page(GuestPhys(page), HostPhys(page), permit));
-        }
+    match space {
+        Space::Ports => traps.set_port(at as u16, on),
+        Space::Memory => traps.set_page(GuestPhys(at), HostPhys(at), permit),
     }
 }
 

@@ -10,6 +10,7 @@ use core::time::Duration;
 use lostwax_hal::{GuestPhys, HostPhys};
 use lostwax_wire::Stage;
 
+use crate::exit::msr;
 use crate::exit::ports::TICK_PORTS;
 use crate::machine::apic::{self, Apic};
 use crate::machine::msr::Msr;
@@ -82,6 +83,9 @@ pub fn conclude(verdict: Stage) {
         apic.wake_others();
     } else {
         Order::Stay.give();
+        // Each has a stack to wipe.
+        Apic::current().wake_others();
+        msr::of_apic().for_each(|msr| traps.set_msr_writes(msr, false));
         let apic = apic::page_of(Msr::APIC_BASE.get());
         traps.set_page(GuestPhys(apic), HostPhys(apic), Permit::Everything);
     }

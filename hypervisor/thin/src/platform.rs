@@ -35,7 +35,11 @@ impl Platform {
         PLATFORM.call_once(|| self)
     }
 
+    pub fn try_get() -> Option<&'static Self> {
+        PLATFORM.get()
+    }
+
     pub fn get() -> &'static Self {
-        PLATFORM.get().expect("no guest runs before the install")
+        Self::try_get().expect("no guest runs before the install")
     }
 }

@@ -36,13 +36,15 @@ pub enum Permit {
 /// They may change while guests run. A permit that shrinks holds once each CPU has flushed its TLB.
 pub trait Traps: Sync + 'static {
     /// At first every page is the guest's own. The heap has room to set pages in so many places.
-    fn new(address_bits: u32, places: usize, msr_writes: &[Msr]) -> Self;
+    fn new(address_bits: u32, places: usize) -> Self;
 
     fn has_room(&self, pages: Range<u64>) -> bool;
 
     fn set_page(&self, page: GuestPhys, backing: HostPhys, permit: Permit);
 
     fn set_port(&self, port: u16, trapped: bool);
+
+    fn set_msr_writes(&self, msr: Msr, trapped: bool);
 }
 
 /// The traps that differ from CPU to CPU.
@@ -86,7 +88,7 @@ pub enum Exit {
         length: u8,
         for_good: bool,
     },
-    /// Of any register given to [`Traps::new`], and perhaps of others.
+    /// Of any register whose writes are trapped, and perhaps of others.
     ReadMsr {
         length: u8,
     },
@@ -118,6 +120,12 @@ pub trait Vcpu: Sized {
     const HOST_EFER: u64;
 
     fn requirements() -> Vec<Requirement>;
+
+    /// How many of the physical address bits that CPUID counts are not for addresses.
+    fn reserved_address_bits() -> u32;
+
+    /// Addresses whose use is a fault, and so would be the host's.
+    fn unusable_addresses(address_bits: u32) -> Range<u64>;
 
     /// The heap that the traps and each CPU's [`memory`](Self::memory) take.
     fn heap_bytes(address_bits: u32, places: usize, cpus: usize) -> usize;

@@ -106,6 +106,13 @@ impl Write {
     }
 }
 
+/// After either, the function may not answer for a while, even in its configuration space.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Switch {
+    Reset,
+    Power(bool),
+}
+
 /// The registers besides the header's that can silence a function.
 #[derive(Debug, Clone, Copy)]
 pub struct Switches {
@@ -121,23 +128,16 @@ impl Switches {
         }
     }
 
-    pub fn is_powered(&self, config: &impl Registers) -> bool {
-        self.power
-            .is_none_or(|at| config.load(at, Width::Byte) as u8 & POWER_STATE == 0)
-    }
-
-    /// Whether a write powers the function down or resets it.
-    pub fn silences(&self, write: Write) -> bool {
-        let sets = |at: Option<usize>, bits| {
-            at.and_then(|at| write.byte(at))
-                .is_some_and(|byte| byte & bits != 0)
-        };
-        sets(self.power, POWER_STATE) || sets(self.reset, FUNCTION_RESET)
+    pub fn thrown_by(&self, write: Write) -> Option<Switch> {
+        let byte = |at: Option<usize>| write.byte(at?);
+        let reset = byte(self.reset).filter(|byte| byte & FUNCTION_RESET != 0);
+        let power = byte(self.power).map(|byte| Switch::Power(byte & POWER_STATE == 0));
+        reset.map(|_| Switch::Reset).or(power)
     }
 }
 
-/// Fills in the header that stands for a hidden function 0, without which the OS would not look for
-/// the device's other functions. It has no BAR, and an id and a class that no driver takes.
+/// Fills in the header that stands for a hidden function 0. It has no BAR, an id and a class that no
+/// driver takes, and says that the device has more functions.
 pub fn write_placeholder(vendor: u16, header: &mut [u8]) {
     header.fill(0);
     header[..4].copy_from_slice(&(u32::from(vendor) | 0xFFFF_0000).to_le_bytes());

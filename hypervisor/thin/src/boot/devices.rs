@@ -109,9 +109,16 @@ pub fn probe(function: &Function) -> Result<Option<Vec<Box<dyn Mediator>>>, Boot
 pub fn take_disks(functions: &[Function]) -> Result<Vec<FoundDisk<'_>>, BootError> {
     let (mut disks, mut others) = (Vec::new(), Vec::new());
     for function in functions.iter().filter(|f| f.id.is_storage()) {
-        let Some(mediators) = probe(function)? else {
-            others.push(function.id.to_string());
-            continue;
+        let mediators = match probe(function) {
+            Ok(Some(mediators)) => mediators,
+            Ok(None) => {
+                others.push(function.id.to_string());
+                continue;
+            }
+            Err(error) => {
+                others.push(format!("{} ({error})", function.id));
+                continue;
+            }
         };
         disks.extend(
             mediators

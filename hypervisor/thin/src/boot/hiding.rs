@@ -31,11 +31,11 @@ impl Hiding {
             Iommu::Intel { .. } => None,
         });
         let hide = |address: PciAddress| {
-            let leads = |other: &Function| {
-                other.address != address && other.address.first_function() == address
-            };
-            let (page, backing) = match all.iter().find(|other| leads(other)) {
-                Some(sibling) => page(|page| pci::write_placeholder(sibling.id.vendor, page)),
+            let needed = all
+                .iter()
+                .find(|function| function.address == address && needs_placeholder(address, all));
+            let (page, backing) = match needed {
+                Some(function) => page(|page| pci::write_placeholder(function.id.vendor, page)),
                 None => (ones_page, ones),
             };
             HiddenFunction {
@@ -65,6 +65,14 @@ impl Hiding {
             ones,
         }
     }
+}
+
+/// Without its function 0, the OS looks for no other of a device, and powers down the bridge above.
+fn needs_placeholder(address: PciAddress, all: &[Function]) -> bool {
+    let functions = all
+        .iter()
+        .filter(|other| other.address.first_function() == address);
+    functions.count() > usize::from(address.bus() == 0)
 }
 
 /// Where a function's configuration space is in memory, if anywhere.

@@ -1,9 +1,8 @@
 //! Putting the running firmware under the hypervisor.
 
 use alloc::boxed::Box;
-use alloc::vec::Vec;
+use alloc::vec;
 use core::arch::asm;
-use core::arch::x86_64::__cpuid;
 use core::ops::Range;
 
 use lostwax_hal::{GuestPhys, HostPhys, PAGE_BYTES};
@@ -36,8 +35,6 @@ use crate::{Vendor, exit, runtime};
 /// A start-up IPI can only name a page below this.
 const REAL_MODE_LIMIT: u64 = 0x9_FFFF;
 
-const ADDRESS_SIZES_LEAF: u32 = 0x8000_0008;
-
 /// How many 2 MiB pages of the nested tables our memory and the trapped devices may split, with
 /// every place that the guest moves the disk controller to.
 const SPLIT_PAGES: usize = 64;
@@ -64,7 +61,7 @@ impl Survey {
         Ok(Self {
             hiding: Hiding::new(&machine, functions, nic),
             machine,
-            address_bits: (__cpuid(ADDRESS_SIZES_LEAF).eax & 0xFF).min(MAX_ADDRESS_BITS),
+            address_bits: requirements::address_bits(),
             trampoline: 0..0,
             extension: 0..0,
         })
@@ -100,8 +97,8 @@ impl Survey {
         (status.stage, status.reserved_bytes) = (Stage::Loader, reserved);
 
         let controller = disk.controller();
-        let traps =
-            <Vendor as Vcpu>::Traps::new(self.address_bits, SPLIT_PAGES, &exit::trapped_writes());
+        let traps = <Vendor as Vcpu>::Traps::new(self.address_bits, SPLIT_PAGES);
+        exit::msr::trapped_writes().for_each(|msr| traps.set_msr_writes(msr, true));
         exit::ports::always_trapped().for_each(|port| traps.set_port(port, true));
         controller.set_traps(&traps, true);
 
@@ -114,7 +111,7 @@ impl Survey {
         let hidden = hidden.chain(self.hiding.memory.iter().cloned());
         let mut space = AddressSpace {
             end: 1 << self.host_address_bits(),
-            traps: Vec::new(),
+            traps: vec![(Vendor::unusable_addresses(self.address_bits), Trap::Hidden)],
         };
         for (range, trap, backing) in (watched.map(|(range, trap)| (range, trap, None)))
             .chain(hidden.map(|(range, backing)| (range, Trap::Hidden, Some(backing))))

@@ -6,6 +6,7 @@ use core::ops::Range;
 
 use lostwax_hal::{GuestPhys, Registers};
 use lostwax_x86::acpi::{Ecam, Iommu, Tables};
+use lostwax_x86::identity::MAX_ADDRESS_BITS;
 use lostwax_x86::ipi::ApicId;
 use uefi::table::cfg::ConfigTableEntry;
 use x86_64::instructions::random::RdRand;
@@ -18,6 +19,8 @@ use crate::vcpu::{Requirement, Vcpu};
 
 const FEATURES_LEAF: u32 = 0x8000_0001;
 const HAS_GIB_PAGES: u32 = 1 << 26;
+
+const ADDRESS_SIZES_LEAF: u32 = 0x8000_0008;
 
 /// RDRAND may briefly run dry. Its manual says that ten failures mean a broken CPU.
 const RANDOM_TRIES: usize = 10;
@@ -101,6 +104,12 @@ pub fn iommu_registers(iommu: Iommu) -> Range<u64> {
         Iommu::Amd { registers, .. } => registers..registers + (16 << 10),
         Iommu::Intel { registers } => registers..registers + (4 << 10),
     }
+}
+
+/// How many bits of a physical address the page tables may use.
+pub fn address_bits() -> u32 {
+    let bits = __cpuid(ADDRESS_SIZES_LEAF).eax & 0xFF;
+    (bits - Vendor::reserved_address_bits()).min(MAX_ADDRESS_BITS)
 }
 
 pub fn random() -> Option<u64> {

@@ -25,7 +25,11 @@ impl Context {
         address: GuestPhys,
     ) -> Result<u8, Setback> {
         let trap = AddressSpace::trap_at(address);
-        if trap.is_none() && !Platform::get().controller.traps(Space::Memory, address.0) {
+        if trap.is_none()
+            && !Platform::get()
+                .controller
+                .traps(Space::Memory, address.0..address.0 + 1)
+        {
             // The trap has moved away since.
             return Err(Setback::Retry);
         }

@@ -4,7 +4,7 @@ pub mod count;
 mod cpuid;
 mod disk;
 mod memory;
-mod msr;
+pub mod msr;
 mod pci;
 pub mod ports;
 
@@ -23,8 +23,6 @@ use crate::smp::Cpu;
 use crate::vcpu::{Exit, Fault, Vcpu, Watch};
 use crate::{Vendor, crash, leave, runtime};
 use count::Reason;
-
-pub use msr::trapped_writes;
 
 /// What RDTSCP puts in ECX.
 const TSC_AUX: Msr = Msr(0xC000_0103);
@@ -52,6 +50,8 @@ struct Context {
     /// sets it again.
     wants_idle_time: bool,
     parking: bool,
+    /// Whether a CPU that stays has cleared its stack of keys.
+    wiped: bool,
     /// What this exit is counted as.
     reason: Reason,
 }
@@ -73,6 +73,7 @@ pub unsafe fn run(cpu: &'static Cpu, state: GuestState) -> ! {
         cpu,
         wants_idle_time: true,
         parking: false,
+        wiped: false,
         reason: Reason::Other,
     };
     loop {
@@ -109,6 +110,9 @@ impl Context {
             self.cpu.wipe_stack();
             self.cpu.depart();
             leave::stop();
+        }
+        if order == Order::Stay && !core::mem::replace(&mut self.wiped, true) {
+            self.cpu.wipe_stack();
         }
         let seeking = order == Order::Leave
             || (order == Order::Rehearse && !self.cpu.can_leave.load(Relaxed));

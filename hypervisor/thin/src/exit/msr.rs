@@ -1,8 +1,6 @@
 //! MSRs: those of the APIC are watched, those that route memory are fixed, and any other that
 //! traps is passed on.
 
-use alloc::vec::Vec;
-
 use lostwax_x86::ipi::{ApicId, Ipi};
 use lostwax_x86::state::{Gpr, GuestState};
 
@@ -26,12 +24,18 @@ const ROUTING: [Msr; 7] = [
     Msr(0xC001_0058),
 ];
 
-pub fn trapped_writes() -> Vec<Msr> {
-    let apic = WATCHED
-        .map(Register::msr)
-        .into_iter()
-        .chain([Msr::APIC_BASE, COMMAND]);
-    apic.chain(ROUTING).collect()
+/// The bits of the system configuration register that turn those on, and memory encryption.
+const ROUTING_SWITCHES: u64 = 0xF << 20;
+
+/// The registers of an x2APIC that are written all the time.
+pub fn of_apic() -> impl Iterator<Item = Msr> {
+    WATCHED.map(Register::msr).into_iter().chain([COMMAND])
+}
+
+pub fn trapped_writes() -> impl Iterator<Item = Msr> {
+    of_apic()
+        .chain([Msr::APIC_BASE, Msr::SYSTEM_CONFIG])
+        .chain(ROUTING)
 }
 
 pub fn read(state: &mut GuestState) -> Result<(), Setback> {
@@ -42,7 +46,7 @@ pub fn read(state: &mut GuestState) -> Result<(), Setback> {
 
 impl Context {
     pub(super) fn write_msr(&mut self, state: &GuestState) -> Result<(), Setback> {
-        let (msr, value) = (Msr(state[Gpr::RCX] as u32), state.edx_eax());
+        let (msr, mut value) = (Msr(state[Gpr::RCX] as u32), state.edx_eax());
         match msr {
             COMMAND => {
                 self.reason = Reason::Apic;
@@ -60,6 +64,7 @@ impl Context {
             }
             // The firmware has set them, and only writes the same again when it restarts a CPU.
             _ if ROUTING.contains(&msr) => return Ok(()),
+            Msr::SYSTEM_CONFIG => value = value & !ROUTING_SWITCHES | msr.get() & ROUTING_SWITCHES,
             _ => {}
         }
         // SAFETY: the host uses no APIC setting, and no MSR that traps merely for being unlisted.

@@ -34,8 +34,10 @@ impl Device for ConfigPorts {
             // An access across two registers is not defined, and could cover one that we watch.
             _ if port % 4 + u64::from(width) > 4 => Ok(None),
             Some((function, _)) if hidden(function).is_some() => Ok(None),
-            Some((function, offset)) if function == disk && offset < CONVENTIONAL_BYTES => {
-                Ok(Some(offset))
+            // Whether an address reaches the extended part depends on the chipset's settings. Where it
+            // does not, it would reach the header unwatched.
+            Some((function, offset)) if function == disk => {
+                Ok(Some(offset).filter(|&offset| offset < CONVENTIONAL_BYTES))
             }
             _ => Direct.store(port, width, value).map(|()| None),
         })?;

@@ -48,12 +48,12 @@ impl Context {
     ) -> Result<u8, Setback> {
         let (rip, first) = (state.rip, u64::from(access.port));
         let polling = access.port == KEYBOARD_STATUS && !state.takes_interrupts();
-        let mut touched = first..first + u64::from(access.width);
+        let touched = first..first + u64::from(access.width);
         let mut execute = |device: &mut dyn Device| execute(state, access, device);
         let result = if touched.start < DATA_PORTS.end.into() && touched.end > ADDRESS_PORT.into() {
             self.reason = Reason::Pci;
             execute(&mut ConfigPorts)
-        } else if touched.any(|port| Platform::get().controller.traps(Space::Ports, port)) {
+        } else if Platform::get().controller.traps(Space::Ports, touched) {
             self.access_disk(Space::Ports, &mut Direct, execute)
         } else {
             let result = execute(&mut Direct);

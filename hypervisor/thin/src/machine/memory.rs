@@ -9,7 +9,10 @@ use core::sync::atomic::{AtomicU64, Ordering, fence};
 
 use lostwax_hal::{GuestMemory, GuestPhys, NotGuestMemory, Registers, Width};
 use lostwax_x86::paging::PAGE;
+use lostwax_x86::pci::Space;
 use spin::Once;
+
+use crate::platform::Platform;
 
 /// What the guest finds at addresses that are not simply its own. The disk controller's registers,
 /// which may move, are not among them.
@@ -69,8 +72,10 @@ pub struct Ram;
 
 impl Ram {
     fn pointer(address: GuestPhys, bytes: usize) -> Result<*mut u8, NotGuestMemory> {
-        let end = address.plus(bytes as u64);
-        match AddressSpace::is_free(address.0..end.0) {
+        let range = address.0..address.plus(bytes as u64).0;
+        let mediated =
+            |platform: &Platform| platform.controller.traps(Space::Memory, range.clone());
+        match !Platform::try_get().is_some_and(mediated) && AddressSpace::is_free(range) {
             true => Ok(ptr::with_exposed_provenance_mut(address.0 as usize)),
             false => Err(NotGuestMemory),
         }

@@ -12,6 +12,7 @@ pub struct Refused;
 impl Msr {
     pub const APIC_BASE: Self = Self(0x1B);
     pub const PAT: Self = Self(0x277);
+    pub const SYSTEM_CONFIG: Self = Self(0xC001_0010);
     pub const EFER: Self = Self(0xC000_0080);
 
     /// A fault is only caught once our own IDT is loaded.

@@ -181,7 +181,12 @@ impl Cpus {
     }
 
     pub fn can_all_leave(&self) -> bool {
-        let idle = |cpu: &Cpu| cpu.is(Place::Outside) || cpu.is(Place::Parked);
+        // A CPU that the firmware lists and that is not there never gets past starting.
+        let idle = |cpu: &Cpu| {
+            [Place::Outside, Place::Starting, Place::Parked]
+                .iter()
+                .any(|&place| cpu.is(place))
+        };
         self.all
             .iter()
             .all(|cpu| cpu.can_leave.load(SeqCst) || idle(cpu))

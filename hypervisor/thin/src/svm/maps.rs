@@ -1,6 +1,5 @@
 //! The tables that say what traps, which all CPUs share.
 
-use alloc::boxed::Box;
 use core::ops::Range;
 
 use lostwax_hal::{DmaBuffer, GuestPhys, HostPhys, PAGE_BYTES};
@@ -29,20 +28,18 @@ pub struct Maps {
     nested: SpinMutex<IdentityMap>,
     max_tables: usize,
     ports: SpinMutex<DmaBuffer>,
+    msrs: SpinMutex<DmaBuffer>,
 }
 
 // Every access through nested tables counts as a user's (APM 15.25.5).
 const READABLE: Flags = Flags::PRESENT.union(Flags::USER_ACCESSIBLE);
 
 impl Traps for Maps {
-    fn new(address_bits: u32, places: usize, msr_writes: &[Msr]) -> Self {
-        let msrs = Box::leak(Box::new(DmaBuffer::new(MSR_MAP_BYTES)));
+    fn new(address_bits: u32, places: usize) -> Self {
+        let mut msrs = DmaBuffer::new(MSR_MAP_BYTES);
         for read in msrs::EMULATED.into_iter().filter_map(read_bit) {
-            set_bit(msrs, read, true);
-            set_bit(msrs, read + 1, true);
-        }
-        for read in msr_writes.iter().copied().filter_map(read_bit) {
-            set_bit(msrs, read + 1, true);
+            set_bit(&mut msrs, read, true);
+            set_bit(&mut msrs, read + 1, true);
         }
         let nested = IdentityMap::new(address_bits, READABLE | Flags::WRITABLE);
         let ports = DmaBuffer::new(PORT_MAP_BYTES);
@@ -53,6 +50,7 @@ impl Traps for Maps {
             max_tables: nested.tables() + 2 * places,
             nested: nested.into(),
             ports: ports.into(),
+            msrs: msrs.into(),
         }
     }
 
@@ -75,6 +73,12 @@ impl Traps for Maps {
 
     fn set_port(&self, port: u16, trapped: bool) {
         set_bit(&mut self.ports.lock(), port.into(), trapped);
+    }
+
+    fn set_msr_writes(&self, msr: Msr, trapped: bool) {
+        if let Some(read) = read_bit(msr) {
+            set_bit(&mut self.msrs.lock(), read + 1, trapped);
+        }
     }
 }
 

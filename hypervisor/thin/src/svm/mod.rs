@@ -12,6 +12,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::arch::x86_64::{__cpuid, CpuidResult};
 use core::arch::{asm, naked_asm};
+use core::ops::Range;
 use core::ptr;
 
 use lostwax_hal::{DmaBuffer, GuestPhys, PAGE_BYTES};
@@ -36,14 +37,16 @@ const SIZES_LEAF: u32 = 0x8000_0008;
 const HAS_INVLPGB: u32 = 1 << 3;
 
 const MEMORY_ENCRYPTION_LEAF: u32 = 0x8000_001F;
+/// In the system configuration register.
+const MEMORY_ENCRYPTION_ON: u64 = 1 << 23;
 
 const SVM_LEAF: u32 = 0x8000_000A;
 const HAS_NESTED_PAGING: u32 = 1 << 0;
 const HAS_NEXT_RIP: u32 = 1 << 3;
 const HAS_GUEST_SPEC_CTRL: u32 = 1 << 20;
 
-/// In ECX of MWAIT: an interrupt ends it even while masked.
-const WAKE_ON_MASKED: u64 = 1 << 0;
+/// In ECX of MWAIT and MWAITX: a masked interrupt ends it, or a timer does, as in Linux's `udelay`.
+const ENDS_ANYWAY: u64 = 0b11;
 
 const ALWAYS: Intercepts = Intercepts::CPUID
     .union(Intercepts::INVD)
@@ -89,6 +92,21 @@ impl Vcpu for Svm {
                 "this CPU's AMD-V has no nested paging",
             ),
         ]
+    }
+
+    /// Memory encryption takes some, once the firmware has turned it on (APM 7.10.1).
+    fn reserved_address_bits() -> u32 {
+        match Msr::SYSTEM_CONFIG.get() & MEMORY_ENCRYPTION_ON {
+            0 => 0,
+            _ => __cpuid(MEMORY_ENCRYPTION_LEAF).ebx >> 6 & 0x3F,
+        }
+    }
+
+    /// HyperTransport's 12 GiB, which lay just below 1 TiB before family 17h.
+    fn unusable_addresses(address_bits: u32) -> Range<u64> {
+        let family = 0xF + (__cpuid(1).eax >> 20 & 0xFF);
+        let end: u64 = 1 << if family < 0x17 { 40 } else { address_bits };
+        end - (12 << 30)..end
     }
 
     fn heap_bytes(address_bits: u32, places: usize, cpus: usize) -> usize {
@@ -253,7 +271,7 @@ impl Svm {
             },
             exit::MWAIT => Exit::Sleep {
                 length: self.length(3),
-                for_good: !awake && self.state[Gpr::RCX] & WAKE_ON_MASKED == 0,
+                for_good: !awake && self.state[Gpr::RCX] & ENDS_ANYWAY == 0,
             },
             exit::INVD => Exit::DiscardCaches {
                 length: self.length(2),

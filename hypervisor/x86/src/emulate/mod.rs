@@ -173,7 +173,8 @@ impl<'a, M: GuestMemory> Emulation<'a, M> {
             UInt16 | Int16 => 2,
             UInt32 | Int32 | Float32 => 4,
             UInt64 | Int64 | Float64 | Packed64_Float32 => 8,
-            Packed128_UInt32 | Packed128_Float32 | Packed128_Float64 => 16,
+            UInt128 | Int128 | Float128 | Packed128_UInt32 | Packed128_Float32
+            | Packed128_Float64 => 16,
             Packed256_UInt32 | Packed256_Float32 | Packed256_Float64 => 32,
             _ => return None,
         })

@@ -39,23 +39,29 @@ impl Move {
     pub fn of(instruction: &Instruction, width: u8) -> Option<Self> {
         use Mnemonic::*;
         use VectorSize::{Avx, Sse};
-        let (size, first, merges) = match instruction.mnemonic() {
-            Movd | Movq | Movss | Movsd | Movaps | Movapd | Movups | Movupd | Movdqa | Movdqu
-            | Movntps | Movntpd | Movntdq | Movntdqa => (Sse, 0, false),
-            Movlps | Movlpd => (Sse, 0, true),
-            Movhps | Movhpd => (Sse, 8, true),
-            Vmovd | Vmovq | Vmovss | Vmovsd | Vmovaps | Vmovapd | Vmovups | Vmovupd | Vmovdqa
-            | Vmovdqu | Vmovntps | Vmovntpd | Vmovntdq | Vmovntdqa | Vmovlps | Vmovlpd => {
-                (Avx, 0, false)
-            }
-            Vmovhps | Vmovhpd => (Avx, 8, false),
-            _ => return None,
-        };
+        let lane = usize::from(instruction.immediate8()) * usize::from(width);
+        let (size, first, merges) =
+            match instruction.mnemonic() {
+                Movd | Movq | Movss | Movsd | Movaps | Movapd | Movups | Movupd | Movdqa
+                | Movdqu | Movntps | Movntpd | Movntdq | Movntdqa => (Sse, 0, false),
+                Movlps | Movlpd => (Sse, 0, true),
+                Movhps | Movhpd => (Sse, 8, true),
+                Vmovd | Vmovq | Vmovss | Vmovsd | Vmovaps | Vmovapd | Vmovups | Vmovupd
+                | Vmovdqa | Vmovdqu | Vmovntps | Vmovntpd | Vmovntdq | Vmovntdqa | Vmovlps
+                | Vmovlpd => (Avx, 0, false),
+                Vmovhps | Vmovhpd => (Avx, 8, false),
+                Pextrb | Pextrw | Pextrd | Pextrq | Extractps | Pinsrb | Pinsrw | Pinsrd
+                | Pinsrq => (Sse, lane % 16, true),
+                Vpextrb | Vpextrw | Vpextrd | Vpextrq | Vextractps => (Avx, lane % 16, false),
+                Vextractf128 | Vextracti128 => (Avx, lane % 32, false),
+                _ => return None,
+            };
         let stores = instruction.op0_kind() == OpKind::Memory;
         let register = instruction.op_register(stores.into()) as u8;
         let numbers =
             [Register::XMM0, Register::YMM0].map(|first| register.wrapping_sub(first as u8));
-        (instruction.op_count() == 2).then_some(Self {
+        // A load that merges with a second register has its memory operand third.
+        (stores || instruction.op1_kind() == OpKind::Memory).then_some(Self {
             number: numbers.into_iter().find(|&number| number < 16)?,
             size,
             stores,

@@ -44,7 +44,8 @@ fn emulated(code: &[u8], (mut memory, rax, flags): Outcome) -> Outcome {
 }
 
 fn operand() -> impl Strategy<Value = u64> {
-    let edge = (0..64_u32, -1..=1_i64).prop_map(|(bit, step)| (1_u64 << bit).wrapping_add_signed(step));
+    let edge =
+        (0..64_u32, -1..=1_i64).prop_map(|(bit, step)| (1_u64 << bit).wrapping_add_signed(step));
     prop_oneof![any::<u64>(), edge, Just(u64::MAX)]
 }
 

@@ -13,7 +13,7 @@ fn run(code: &[u8]) -> Bench {
 
 #[test]
 fn stores_give_their_width_and_value() {
-    let cases: [(&[u8], u8, u64); 17] = [
+    let cases: [(&[u8], u8, u64); 19] = [
         (&[0x89, 0x37], 4, 0x4636_2616),            // mov [rdi], esi
         (&[0x4C, 0x89, 0x4F, 0x08], 8, pattern(9)), // mov [rdi+8], r9
         (&[0x66, 0x89, 0x0F], 2, 0x2111),           // mov [rdi], cx
@@ -30,6 +30,8 @@ fn stores_give_their_width_and_value() {
         (&[0x66, 0x0F, 0xD6, 0x0F], 8, 0x2726_2524_2322_2120), // movq [rdi], xmm1
         (&[0xF2, 0x0F, 0x11, 0x0F], 8, 0x2726_2524_2322_2120), // movsd [rdi], xmm1
         (&[0x0F, 0x17, 0x0F], 8, 0x2F2E_2D2C_2B2A_2928), // movhps [rdi], xmm1
+        (&[0x66, 0x0F, 0x3A, 0x16, 0x0F, 0x06], 4, 0x2B2A_2928), // pextrd [rdi], xmm1, 6
+        (&[0xC4, 0xE3, 0x79, 0x14, 0x0F, 0x05], 1, 0x25), // vpextrb [rdi], xmm1, 5
         (&[0xC5, 0x79, 0x7E, 0x17], 4, 0x4342_4140), // vmovd [rdi], xmm10
     ];
     for (code, width, value) in cases {
@@ -71,12 +73,13 @@ fn an_exchange_stores_the_old_register() {
 
 #[test]
 fn a_whole_vector_moves_in_words_from_the_lowest() {
-    let cases: [(&[u8], u64); 5] = [
-        (&[0x0F, 0x11, 0x07], 2),       // movups [rdi], xmm0
-        (&[0x66, 0x0F, 0x29, 0x07], 2), // movapd [rdi], xmm0
-        (&[0xF3, 0x0F, 0x7F, 0x07], 2), // movdqu [rdi], xmm0
-        (&[0x66, 0x0F, 0xE7, 0x07], 2), // movntdq [rdi], xmm0
-        (&[0xC5, 0xFE, 0x7F, 0x07], 4), // vmovdqu [rdi], ymm0
+    let cases: [(&[u8], u64); 6] = [
+        (&[0xC4, 0xE3, 0x7D, 0x19, 0x07, 0x00], 2), // vextractf128 [rdi], ymm0, 0
+        (&[0x0F, 0x11, 0x07], 2),                   // movups [rdi], xmm0
+        (&[0x66, 0x0F, 0x29, 0x07], 2),             // movapd [rdi], xmm0
+        (&[0xF3, 0x0F, 0x7F, 0x07], 2),             // movdqu [rdi], xmm0
+        (&[0x66, 0x0F, 0xE7, 0x07], 2),             // movntdq [rdi], xmm0
+        (&[0xC5, 0xFE, 0x7F, 0x07], 4),             // vmovdqu [rdi], ymm0
     ];
     for (code, words) in cases {
         let word = |n| {

@@ -1,5 +1,5 @@
 use lostwax_hal::{Registers, Width};
-use lostwax_x86::pci::{self, Bar, Space, Switches, Write};
+use lostwax_x86::pci::{self, Bar, Space, Switch, Switches, Write};
 
 struct Config([u8; 256]);
 
@@ -50,31 +50,31 @@ fn a_bar_of_64_bits_takes_two_indices() {
 
 #[test]
 fn powering_down_and_resetting_are_seen_at_any_width() {
-    let config = Config::with(&[
-        (0x04, 1 << 20),
-        (0x34, 0x40),
-        (0x40, 0x6001),
-        (0x44, 3),
-        (0x60, 0x10),
-    ]);
+    let config = Config::with(&[(0x04, 1 << 20), (0x34, 0x40), (0x40, 0x6001), (0x60, 0x10)]);
     let switches = Switches::find(&config);
-    let silences = |offset, width, value| {
-        switches.silences(Write {
+    let thrown = |offset, width, value| {
+        switches.thrown_by(Write {
             offset,
             width,
             value,
         })
     };
-    assert!(!switches.is_powered(&config));
-    assert!(silences(0x44, Width::Word, 3) && !silences(0x44, Width::Dword, 0x100));
-    assert!(silences(0x68, Width::Word, 0x8000) && silences(0x69, Width::Byte, 0x80));
-    assert!(!silences(0x68, Width::Byte, 0x8080));
+    assert_eq!(thrown(0x44, Width::Word, 3), Some(Switch::Power(false)));
+    assert_eq!(thrown(0x44, Width::Dword, 0x100), Some(Switch::Power(true)));
+    assert_eq!(thrown(0x68, Width::Word, 0x8000), Some(Switch::Reset));
+    assert_eq!(thrown(0x69, Width::Byte, 0x80), Some(Switch::Reset));
+    assert_eq!(thrown(0x68, Width::Byte, 0x8080), None);
 }
 
 #[test]
 fn a_capability_list_that_loops_ends() {
     let config = Config::with(&[(0x04, 1 << 20), (0x34, 0x40), (0x40, 0x4005)]);
-    assert!(Switches::find(&config).is_powered(&config));
+    let write = Write {
+        offset: 0x44,
+        width: Width::Byte,
+        value: 3,
+    };
+    assert_eq!(Switches::find(&config).thrown_by(write), None);
 }
 
 #[test]
