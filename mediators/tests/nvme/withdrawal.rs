@@ -150,6 +150,21 @@ fn the_pair_stays_where_the_guest_may_read_its_admin_queue_at_any_time() {
 }
 
 #[test]
+fn the_laps_wait_for_a_driver_that_has_yet_to_clear_its_completion_queue() {
+    let mut bench = Bench::new(Model::default(), 512);
+    bench.enable(Queue::new(0, 4, 4));
+    bench.controller.take_log();
+    pass_seconds(&bench, 1);
+    bench.mediator.withdraw();
+    bench.turn();
+    assert_eq!(bench.controller.take_log(), []);
+
+    assert_eq!(bench.ask(Entry::admin(ABORT, &[])), Ok(1));
+    bench.withdraw();
+    assert_eq!(bench.controller.queues(), (vec![0], vec![0]));
+}
+
+#[test]
 fn a_held_command_keeps_us_there() {
     let mut bench = booted();
     bench.submit(1, [sector(READ, 1)]);

@@ -132,6 +132,8 @@ pub struct AdminQueue {
     /// Whether an I/O queue has the admin queue's interrupt vector.
     pub shares_vector: bool,
     pub watched: Option<(u16, Change)>,
+    /// Until then the driver may still be clearing its completion queue, as Linux does.
+    was_used: bool,
     outstanding: usize,
     event_ids: Vec<u16>,
 }
@@ -153,6 +155,7 @@ impl AdminQueue {
             waiting: None,
             shares_vector: false,
             watched: None,
+            was_used: false,
             outstanding: 0,
             event_ids: Vec::new(),
         })
@@ -160,6 +163,7 @@ impl AdminQueue {
 
     pub fn pass(&mut self, guest: &impl GuestMemory, command: Command) {
         if self.submissions.pass(guest, &command).is_ok() {
+            self.was_used = true;
             self.outstanding += 1;
             if command.opcode == admin::AWAIT_EVENT && self.event_ids.len() < MAX_EVENT_REQUESTS {
                 self.event_ids.push(command.id);
@@ -200,7 +204,8 @@ impl AdminQueue {
     }
 
     pub fn is_idle(&self) -> bool {
-        !self.is_held()
+        self.was_used
+            && !self.is_held()
             && self.outstanding == self.event_ids.len()
             && self.acknowledged == self.completions.cursor.index
     }
