@@ -7,7 +7,7 @@ from lostwax_lab.guests import disk, programs, small
 from lostwax_lab.guests.commands import run
 from lostwax_lab.guests.small import Trees
 
-BULK_PAYLOAD_BYTES = 1024 * disk.MIB
+BULK_PAYLOAD_BYTES = 512 * disk.MIB
 
 
 def small_4kn(image: Path, work: Path) -> None:
