@@ -6,7 +6,7 @@ use alloc::vec;
 use lostwax_hal::{FRAME_OVERHEAD_BYTES, Nic};
 use smoltcp::phy::{self, Checksum, DeviceCapabilities, Medium};
 use smoltcp::time::Instant;
-use smoltcp::wire::ETHERNET_HEADER_LEN;
+use smoltcp::wire::{ETHERNET_HEADER_LEN, EthernetFrame, EthernetProtocol, Ipv4Packet};
 
 use crate::vlan::Vlan;
 
@@ -46,7 +46,8 @@ impl phy::Device for Device {
         let length = self.port.nic.receive(&mut self.incoming)?;
         let frame = self.port.vlan.untag(&mut self.incoming[..length]);
         // A foreign frame goes up empty, so that it counts against the caller's budget.
-        let frame = frame.filter(|frame| frame.len() <= self.port.frame_bytes());
+        let longest = self.port.frame_bytes();
+        let frame = frame.filter(|frame| frame.len() <= longest && !is_from_nowhere(frame));
         Some((Received(frame.unwrap_or_default()), &mut self.port))
     }
 
@@ -62,6 +63,15 @@ impl phy::Device for Device {
         capabilities.checksum.udp = Checksum::Tx;
         capabilities
     }
+}
+
+/// smoltcp takes a lease from a server at 0.0.0.0, and panics when it is time to renew it there.
+fn is_from_nowhere(frame: &[u8]) -> bool {
+    EthernetFrame::new_checked(frame).is_ok_and(|frame| {
+        frame.ethertype() == EthernetProtocol::Ipv4
+            && Ipv4Packet::new_checked(frame.payload())
+                .is_ok_and(|ip| ip.src_addr().is_unspecified())
+    })
 }
 
 impl Port {

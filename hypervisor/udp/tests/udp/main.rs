@@ -181,6 +181,20 @@ fn an_expired_address_is_given_up_for_the_next_lease() {
 }
 
 #[test]
+fn a_dhcp_server_with_no_address_of_its_own_is_ignored() {
+    let mut node = Node::new(Addressing::Dhcp, NEAR);
+    let (address, router) = (NODE, Some(NEIGHBOUR));
+    node.peer().lease = Some(Lease { address, router });
+    node.peer().dhcp_source = Some(Ipv4Addr::UNSPECIFIED);
+    node.listen(LEASE_SECONDS);
+    assert!(!node.echoes());
+
+    node.peer().dhcp_source = None;
+    node.listen(3);
+    assert!(node.echoes());
+}
+
+#[test]
 fn a_router_that_is_no_host_counts_as_none() {
     for router in [
         Ipv4Addr::UNSPECIFIED,

@@ -30,6 +30,8 @@ pub struct Peer {
     pub unplugged: bool,
     pub vlan: Option<u16>,
     pub lease: Option<Lease>,
+    /// The source of DHCP's answers, if it is not the neighbour's address.
+    pub dhcp_source: Option<Ipv4Addr>,
     /// How many times a lease was given or renewed.
     pub acknowledged: usize,
     /// The addresses that the node looked for by ARP.
@@ -159,7 +161,7 @@ impl Peer {
         reply
             .emit(&mut DhcpPacket::new_unchecked(&mut packet))
             .unwrap();
-        let from = SocketAddrV4::new(NEIGHBOUR, DHCP_SERVER_PORT);
+        let from = SocketAddrV4::new(self.dhcp_source.unwrap_or(NEIGHBOUR), DHCP_SERVER_PORT);
         let to = SocketAddrV4::new(Ipv4Addr::BROADCAST, DHCP_CLIENT_PORT);
         self.send_udp(from, to, &packet);
     }
