@@ -67,7 +67,7 @@ class Tenant:
         """With its root read-only, the guest writes only what a test asks for."""
         self.instance.wait_for_login()
         entry = self.instance.run(
-            "mount -o remount,ro /; grep -lx PARTNAME=scratch /sys/class/block/*/uevent"
+            "dmesg -n 7; mount -o remount,ro /; grep -lx PARTNAME=scratch /sys/class/block/*/uevent"
         )
         self._device = f"/dev/{PurePath(entry).parent.name}"
         self.instance.run(f"fio --version; sync {self._device}")

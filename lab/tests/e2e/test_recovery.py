@@ -12,7 +12,6 @@ import pytest
 from lostwax_ironic import iso
 from lostwax_lab import paths, wait
 from lostwax_lab.faults.crash import crash_hypervisor
-from lostwax_lab.image import Image
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
 from lostwax_lab.machine.console import HYPERVISOR_ERROR, LOGIN_PROMPT
 from lostwax_lab.machine.hardware import CONTROLLERS, Hardware
@@ -117,21 +116,22 @@ def test_finish_completes_a_half_filled_disk(lab, rack, with_scratch, tmp_path, 
     tenant.verify_native()
 
 
-def test_media_of_a_complete_or_revoked_deployment_write_nothing(lab, rack, small, tmp_path):
-    disks.with_kernel_options(small.path, tmp_path / "in-ram.raw", "root_in_ram=1")
+def test_media_of_a_complete_or_revoked_deployment_write_nothing(lab, rack, small):
     node = rack("stale-media", Hardware(cpus=1, disk_bytes=DISK_BYTES))
-    instance = Instance.deploy(node, Image.read(tmp_path / "in-ram.raw"), background_copy=False)
+    instance = Instance.deploy(node, small, background_copy=False)
     instance.wait_for_login()
     stale = media.read(node)
 
     def boot(expected):
+        instance.run("mount -o remount,ro /")
         node.bmc.reset("ForceOff")
         console = node.console.from_now()
         node.bmc.reset("On")
         console.wait_for(LOGIN_PROMPT, BOOT_TIMEOUT)
         assert console.lines_with(expected), console.ending()
         guest.assert_every_cpu(instance, virtualized=False)
-        assert node.disk_statistics()["wr_operations"] == 0
+        by_guest = instance.run("mount -o remount,ro /; sync; awk '{print $7}' /sys/block/sda/stat")
+        assert node.disk_statistics()["wr_bytes"] == int(by_guest) * disks.SECTOR
 
     # In maintenance, the driver leaves the media in.
     lab.ironic.change("PUT", node.name, "/maintenance", {})

@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 
 from lostwax_lab import wait
-from lostwax_lab.errors import WaitError
+from lostwax_lab.errors import GuestError, WaitError
 
 LOGIN_PROMPT = "login:"
 HYPERVISOR_ERROR = "lostwax: error:"
+_KERNEL_PANIC = "end Kernel panic"
 
 _CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -42,7 +43,13 @@ class Console:
         return f"The console ({self.log}) ends with:{quoted}"
 
     def wait_for(self, text: str, timeout: float) -> None:
+        def shown() -> bool:
+            console = self.text()
+            if text not in console and _KERNEL_PANIC in console:
+                raise GuestError(f"The guest's kernel panicked. {self.ending()}")
+            return text in console
+
         try:
-            wait.until(lambda: text in self.text(), f"{text!r} on the console", timeout, 0.1)
+            wait.until(shown, f"{text!r} on the console", timeout, 0.1)
         except WaitError as error:
             raise WaitError(f"{error} {self.ending()}") from None
