@@ -201,6 +201,7 @@ impl Engine {
             && self.serving.is_none()
             && self.recorder.is_none()
             && !self.committer.has_work()
+            && !self.writes.owes_error()
     }
 
     fn update_status(&mut self, service: &Service<impl Datagrams>) {

@@ -69,6 +69,9 @@ impl Engine {
 
     fn flush(&mut self, at: usize) -> Verdict {
         if self.writes.take_error() {
+            self.waiters.fail_flushes();
+        }
+        if self.waiters[at].failed {
             return Verdict::Fail;
         }
         // Beside a flush of ours, the guest's could succeed because ours took the error.

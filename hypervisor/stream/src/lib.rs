@@ -5,8 +5,8 @@
 //! calls [`Engine::poll`] whenever it has a moment. Nothing here knows any hardware.
 //!
 //! Three rules keep the guest's writes safe. A chunk is filled before the guest may touch it, and
-//! we never write over what the guest has written. Its data is durable before the map on disk says that it is
-//! filled. And that map is durable before the guest is told that a write to the chunk is.
+//! we never write over what the guest has written. Its data is durable before the map on disk says
+//! that it is filled. And that map is durable before the guest is told that a write to the chunk is.
 
 #![no_std]
 #![forbid(unsafe_code)]

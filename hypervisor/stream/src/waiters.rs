@@ -18,6 +18,8 @@ pub(crate) struct Waiter {
     pub access: Access,
     /// The commit that it waits for, once that is known.
     pub commit: Option<CommitNumber>,
+    /// It is a flush, and ours failed in its place.
+    pub failed: bool,
     pub slots: Range<u64>,
     /// Which of those matter. A hole reads as zeros whether or not it was cleared.
     pub kind: Kind,
@@ -42,6 +44,7 @@ impl Waiter {
             ticket,
             access,
             commit: None,
+            failed: false,
             next: slots.start,
             slots,
             kind,
@@ -99,6 +102,13 @@ impl Waiters {
 
     pub fn needs(&self, map: &FillMap) -> impl Iterator<Item = Need> {
         self.list.iter().flat_map(|waiter| waiter.needs(map))
+    }
+
+    /// Each may be another writer's, who must hear of the error too.
+    pub fn fail_flushes(&mut self) {
+        for waiter in &mut self.list {
+            waiter.failed |= waiter.access == Access::Flush;
+        }
     }
 
     /// The map has taken back some of its word.

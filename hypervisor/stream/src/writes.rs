@@ -114,6 +114,10 @@ impl GuestWrites {
         self.sectors.iter().map(|(&slot, &sectors)| (slot, sectors))
     }
 
+    pub fn owes_error(&self) -> bool {
+        self.error_swallowed
+    }
+
     pub fn take_error(&mut self) -> bool {
         mem::take(&mut self.error_swallowed)
     }

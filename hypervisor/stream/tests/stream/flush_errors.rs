@@ -72,6 +72,30 @@ fn the_guest_hears_once_that_its_writes_may_be_lost() {
 }
 
 #[test]
+fn every_flush_that_waited_for_the_failed_one_fails() {
+    let mut machine = Machine::booted(&SMALL);
+    machine.perform(write(sectors(1, 5, 2)));
+    machine.submit(Access::Flush);
+    machine.submit(Access::Flush);
+    assert_eq!(fail_flush(&mut machine, 0), (true, vec![Fail, Fail]));
+    assert_eq!(machine.perform(Access::Flush), Pass);
+}
+
+#[test]
+fn the_hypervisor_stays_until_the_guest_has_heard() {
+    let mut machine = Machine::booted(&SMALL);
+    machine.perform(write(sectors(1, 5, 2)));
+    machine.server().background_copy = true;
+    assert!(fail_flush(&mut machine, 0).0);
+    machine.run_until(|machine| machine.engine().is_complete());
+    machine.server().released = true;
+    machine.run_for(3 * SECOND);
+    assert!(!machine.engine().is_released());
+    assert_eq!(machine.perform(Access::Flush), Fail);
+    machine.run_until(|machine| machine.engine().is_released());
+}
+
+#[test]
 fn a_second_failure_is_passed_on_too() {
     let mut machine = Machine::booted(&SMALL);
     machine.perform(write(sectors(1, 5, 2)));
