@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use lostwax_hal::Disk;
 use lostwax_store::Size;
 use lostwax_stream::{Engine, Service, StartError, Startup, Turn};
-use lostwax_wire::{Brief, DiskIdentity, Profile, Rejection, Request, Stall, State};
+use lostwax_wire::{Brief, DiskIdentity, Profile, Rejection, Request, Stage, Stall, State, Status};
 
 use super::link::{self, Link, Stopwatch};
 use super::{FileDisk, FinishError, Source};
@@ -69,8 +69,13 @@ impl<'a> Rescue<'a> {
         self.service.log(line);
 
         let filled = self.copy(&mut engine)?;
-        // The disk is whole, whether or not the service hears the final figures.
-        let _ = self.step(|startup, _| startup.ask(Request::Report(*engine.status())));
+        // No hypervisor will run again, so the driver's release may revoke the key. The disk is
+        // whole whether or not the service hears this.
+        let status = Status {
+            stage: Stage::Left,
+            ..*engine.status()
+        };
+        let _ = self.step(|startup, _| startup.ask(Request::Farewell(status)));
         Ok(Some(filled))
     }
 
