@@ -60,8 +60,9 @@ OPTIONS: list[cfg.Opt] = [
         "background_copy",
         default=True,
         mutable=True,
-        help="Whether to copy the blocks that the instance has not asked for. Without it the "
-        "hypervisor stays. instance_info/lostwax_background_copy overrides this.",
+        help="Whether to copy the blocks that neither the instance nor its boot profile has asked "
+        "for. Without it the hypervisor stays. "
+        "instance_info/lostwax_background_copy overrides this.",
     ),
     _moderation(
         "guest_io_threshold",

@@ -54,7 +54,13 @@ impl Mediated<'_> {
         bytes: u8,
     ) -> impl Iterator<Item = (u64, Width, Option<Place>)> + use<> {
         let (decoding, space) = (self.runtime.decoding, self.space);
-        let fits = |width: &Width| (at | u64::from(bytes)).is_multiple_of(width.bytes() as u64);
+        let locate = move |at| Platform::get().controller.locate(decoding, space, at);
+        // A window of ports may be as small as one, and lie in the middle of an access.
+        let window = |at| locate(at).map(|(window, _)| window);
+        let whole = space == Space::Memory
+            || (at..at + u64::from(bytes)).all(|byte| window(byte) == window(at));
+        let fits =
+            |width: &Width| whole && (at | u64::from(bytes)).is_multiple_of(width.bytes() as u64);
         let width = [Width::Dword, Width::Word]
             .into_iter()
             .find(fits)
@@ -62,9 +68,7 @@ impl Mediated<'_> {
         (0..bytes.into())
             .step_by(width.bytes())
             .map(move |distance| {
-                let found = Platform::get()
-                    .controller
-                    .locate(decoding, space, at + distance);
+                let found = locate(at + distance);
                 let place = found.map(|(window, offset)| Place {
                     window,
                     offset,
