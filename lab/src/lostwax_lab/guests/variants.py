@@ -22,12 +22,12 @@ def bulk(image: Path, work: Path) -> None:
 
 
 def toolbox(image: Path, work: Path) -> None:
-    """With kexec, nvme-cli, KVM, and `kvm-sum`, which adds numbers in a virtual machine."""
+    """With kexec, nvme-cli, KVM, and the programs in files/toolbox."""
     trees = Trees.make(work, ["kexec-tools", "nvme-cli"], ["kvm_amd"])
     for name in ("kexec", "nvme"):
         programs.copy(trees.packages, trees.root, name)
-    source = disk.FILES / "toolbox/kvm-sum.c"
-    run("gcc", "-static", "-s", "-O2", "-o", trees.root / "usr/bin/kvm-sum", source)
+    for source in (disk.FILES / "toolbox").glob("*.c"):
+        run("gcc", "-static", "-s", "-O2", "-o", trees.root / "usr/bin" / source.stem, source)
     trees.write(image)
 
 

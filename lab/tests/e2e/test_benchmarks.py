@@ -1,0 +1,26 @@
+"""That the interference benchmark runs, and measures. Its targets are no test's business."""
+
+import json
+
+import pytest
+
+from lostwax_lab.bench.interference_report import AT_LEAST, AT_MOST
+
+from .command import lostwax_lab
+
+pytestmark = [pytest.mark.full, pytest.mark.usefixtures("lab")]
+
+
+@pytest.fixture(scope="session")
+def bulk(built_guests):
+    return built_guests["bulk"]
+
+
+@pytest.mark.usefixtures("bulk")
+def test_the_interference_benchmark_ends_with_one_json_object():
+    shown = lostwax_lab("bench", "interference", "--controller=nvme", "--rounds=1", "--json").stdout
+    result = json.loads(shown.splitlines()[-1])
+    assert all(result[key] > 0 for key in AT_LEAST)
+    assert result["doorbell_exits_per_command"] > 0
+    assert set(AT_MOST) <= set(result)
+    assert result["boot_reads_waiting"] < result["boot_reads_waiting_without_profile"]
