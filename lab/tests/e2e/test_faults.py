@@ -76,9 +76,9 @@ def sit_out_an_outage(tenant, seconds):
     instance = tenant.instance
     with Relay(tenant.node.spec.slot) as link:
         link.damage(DEAD)
-        end = time.monotonic() + seconds
         tenant.start("--end_fsync=1")
         wait.until(tenant.is_waiting, "fio to wait", BOOT_TIMEOUT)
+        end = time.monotonic() + seconds
 
         def over():
             guest.assert_every_cpu(instance, virtualized=True)
@@ -95,7 +95,8 @@ def sit_out_an_outage(tenant, seconds):
 
 @full
 def test_a_link_outage_of_a_minute(tenant):
-    sit_out_an_outage(tenant, 60)
+    """And a little more: Linux resets an NVMe controller after two time-outs of 30 s."""
+    sit_out_an_outage(tenant, 70)
 
 
 @full
