@@ -9,6 +9,7 @@ mod ide;
 pub mod nvme;
 
 use alloc::boxed::Box;
+use alloc::string::String;
 use alloc::vec::Vec;
 
 use lostwax_hal::{Clock, Disk, Gate, GuestMemory, PciFunction, Width, Window};
@@ -66,7 +67,10 @@ pub trait Mediator: Disk {
 /// Finds a controller's disks, and writes to none. The firmware must have started the controller
 /// and then let go of it. Only one of the mediators may be used, and it works as a [`Disk`] both
 /// before and after a guest starts. Dropping one that no guest has used ends all DMA to our memory.
-pub type Probe<F, M, C> = fn(&F, M, C) -> Vec<Box<dyn Mediator>>;
+pub type Probe<F, M, C> = fn(&F, M, C) -> Vec<Probed>;
+
+/// A disk's mediator, or why the disk or its controller is refused.
+pub type Probed = Result<Box<dyn Mediator>, String>;
 
 pub fn driver_for<F, M, C>(id: PciId) -> Option<Probe<F, M, C>>
 where

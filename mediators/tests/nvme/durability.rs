@@ -111,12 +111,16 @@ fn nothing_reaches_a_controller_that_is_shutting_down() {
 }
 
 #[test]
-fn a_shutdown_never_completes_if_the_gate_fails_it() {
+fn a_shutdown_that_the_gate_fails_is_reported_and_asked_about_again() {
     let mut bench = booted();
     bench.write(CC, CC_SIZES | CC_EN | CC_SHN);
     bench.turn();
     bench.decide(Verdict::Fail);
     bench.turn();
-    assert_eq!(bench.read(CSTS), CSTS_RDY | SHST_OCCURRING);
+    assert_eq!(bench.read(CSTS), CSTS_RDY | CSTS_CFS | SHST_OCCURRING);
     assert_eq!(bench.controller.read(CC) & CC_SHN, 0);
+
+    await_shutdown(&mut bench);
+    assert_eq!(bench.read(CSTS), CSTS_RDY | CSTS_CFS | SHST_COMPLETE);
+    bench.disable();
 }

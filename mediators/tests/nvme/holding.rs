@@ -123,10 +123,20 @@ fn deleting_a_queue_cancels_its_held_commands_and_no_others() {
 }
 
 #[test]
-fn an_abort_says_that_it_left_a_held_command_which_completes_later() {
+fn an_abort_ends_a_held_or_unread_command_and_no_other() {
     let mut bench = booted();
-    bench.submit(1, [sector(READ, 9)]);
-    assert_eq!(bench.ask(Entry::admin(ABORT, &[9 << 16 | 1])), Ok(1));
-    bench.decide(Verdict::Pass);
-    assert_eq!(bench.answer(1, 9), Ok(0));
+    add_deep_queue(&mut bench);
+    bench.submit(3, (0..100).map(|lba| sector(VERIFY, lba)));
+    // The gate has seen the first and not the second. The third does not exist.
+    for id in [9, 90, 500] {
+        assert_eq!(bench.ask(Entry::admin(ABORT, &[id << 16 | 3])), Ok(1));
+        if id < 100 {
+            assert_eq!(bench.answer(3, id as u16), Err(MISSING_FUSED_COMMAND));
+        }
+    }
+    while !bench.gate.held.is_empty() {
+        bench.decide(Verdict::Pass);
+    }
+    let others: BTreeSet<_> = (0..100).filter(|id| ![9, 90].contains(id)).collect();
+    assert_eq!(ids(&mut bench, 3), others);
 }

@@ -96,7 +96,7 @@ fn the_table_of_drivers_knows_it_and_an_msi_x_bar_is_trapped_too() {
         let it = controller(model, &[512]);
         let disks = probe(&it.function(), it.ram.clone(), it.clock.clone());
         let windows: Vec<_> = bars.iter().copied().map(Window::Bar).collect();
-        assert_eq!(disks[0].windows(), windows);
+        assert_eq!(disks[0].as_ref().unwrap().windows(), windows);
     }
 }
 

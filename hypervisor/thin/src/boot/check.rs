@@ -57,6 +57,17 @@ fn controller(function: &Function) -> bool {
     };
     report("controller", &name, Ok(()));
     for disk in &disks {
+        let disk = match disk {
+            Ok(disk) => disk,
+            Err(why) => {
+                report(
+                    "disk",
+                    &format!("at {}", function.address),
+                    Err(why.clone()),
+                );
+                continue;
+            }
+        };
         let DiskInfo {
             model,
             serial,
@@ -71,7 +82,7 @@ fn controller(function: &Function) -> bool {
         );
         report("disk", &name, Ok(()));
     }
-    !disks.is_empty()
+    disks.iter().any(Result::is_ok)
 }
 
 fn nic(function: &Function) -> bool {

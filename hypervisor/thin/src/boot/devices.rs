@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 
 use lostwax_hal::{Nic, Registers, Width, Window};
 use lostwax_mediators::net;
-use lostwax_mediators::storage::{self, Mediator};
+use lostwax_mediators::storage::{self, Mediator, Probed};
 use lostwax_wire::MacAddress;
 use lostwax_x86::pci::{COMMAND, Switches};
 
@@ -94,7 +94,7 @@ pub fn take_nic(
 }
 
 /// A controller's disks, if it has a mediator. It is left without a firmware driver.
-pub fn probe(function: &Function) -> Result<Option<Vec<Box<dyn Mediator>>>, BootError> {
+pub fn probe(function: &Function) -> Result<Option<Vec<Probed>>, BootError> {
     let Some(probe) = storage::driver_for(function.id) else {
         return Ok(None);
     };
@@ -120,12 +120,18 @@ pub fn take_disks(functions: &[Function]) -> Result<Vec<FoundDisk<'_>>, BootErro
                 continue;
             }
         };
-        disks.extend(
-            mediators
-                .into_iter()
-                .map(|mediator| FoundDisk { function, mediator }),
-        );
-        others.push(format!("{} with no usable disk", function.id));
+        if mediators.is_empty() {
+            others.push(format!("{} with no usable disk", function.id));
+        }
+        for mediator in mediators {
+            match mediator {
+                Ok(mediator) => disks.push(FoundDisk { function, mediator }),
+                Err(why) => {
+                    log::warn!("{why}");
+                    others.push(format!("{} ({why})", function.id));
+                }
+            }
+        }
     }
     match disks.is_empty() {
         true => Err(BootError::NoDisk {

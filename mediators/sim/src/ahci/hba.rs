@@ -79,7 +79,8 @@ impl Hba {
         let function = Function::default().with(Window::Bar(5), self.clone());
         let disks = probe(&function, self.ram.clone(), self.clock.clone());
         self.set_free_running(false);
-        disks
+        let disks: Result<_, _> = disks.into_iter().collect();
+        disks.expect("no refusal")
     }
 
     pub fn set_free_running(&self, on: bool) {

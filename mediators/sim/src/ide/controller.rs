@@ -93,7 +93,8 @@ impl Controller {
         self.set_free_running(true);
         let disks = probe(&function, self.ram.clone(), self.clock.clone());
         self.set_free_running(false);
-        disks
+        let disks: Result<_, _> = disks.into_iter().collect();
+        disks.expect("no refusal")
     }
 
     pub fn set_free_running(&self, on: bool) {

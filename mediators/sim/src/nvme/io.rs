@@ -15,6 +15,9 @@ impl State {
     }
 
     pub fn run_io(&self, entry: Entry) -> Result<(), u16> {
+        if entry.0[0] & 3 << 8 != 0 {
+            return Err(MISSING_FUSED_COMMAND);
+        }
         if (entry.opcode(), entry.0[1]) == (FLUSH, ALL_NAMESPACES) {
             let flushed = self.namespaces.iter().try_for_each(Medium::flush);
             return flushed.or(Err(WRITE_FAULT));

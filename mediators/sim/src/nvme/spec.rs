@@ -72,6 +72,7 @@ pub const ALL_NAMESPACES: u32 = u32::MAX;
 pub const INVALID_OPCODE: u16 = 0x01;
 pub const INVALID_FIELD: u16 = 0x02;
 pub const TRANSFER_ERROR: u16 = 0x04;
+pub const MISSING_FUSED_COMMAND: u16 = 0x0A;
 pub const INVALID_NAMESPACE: u16 = 0x0B;
 pub const SEQUENCE_ERROR: u16 = 0x0C;
 pub const PRP_OFFSET_INVALID: u16 = 0x13;

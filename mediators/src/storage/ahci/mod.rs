@@ -18,7 +18,7 @@ use lostwax_hal::{
     Registers, Window,
 };
 
-use super::Mediator;
+use super::Probed;
 use super::ata::{Drive, IDENTIFY_BYTES, Identity, Taskfile, Transfer};
 use crate::register::Block;
 use held::Doorbells;
@@ -28,7 +28,7 @@ use stand_in::StandIns;
 
 const WINDOW: Window = Window::Bar(5);
 
-pub(super) fn probe<F, M, C>(function: &F, guest: M, clock: C) -> Vec<Box<dyn Mediator>>
+pub(super) fn probe<F, M, C>(function: &F, guest: M, clock: C) -> Vec<Probed>
 where
     F: PciFunction,
     M: GuestMemory + Clone + 'static,
@@ -37,7 +37,7 @@ where
     let registers = function.window(WINDOW).into_iter();
     let disks =
         registers.flat_map(|registers| Ahci::probe(registers, guest.clone(), clock.clone()));
-    disks.map(|disk| Box::new(disk) as _).collect()
+    disks.map(|disk| Ok(Box::new(disk) as _)).collect()
 }
 
 /// Our own command.

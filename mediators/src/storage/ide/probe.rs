@@ -13,8 +13,8 @@ use super::loan::{Cable, Loan};
 use super::regs::{self, DmaStatus, Status};
 use super::shadow::Shadow;
 use crate::register::{Block, Register};
-use crate::storage::Mediator;
 use crate::storage::ata::{IDENTIFY_BYTES, Identity, Taskfile};
+use crate::storage::Probed;
 
 /// In the configuration space. Bits 0 and 2 say which channels are in native mode.
 const INTERFACE: Register<u8> = Register::at(0x09);
@@ -27,7 +27,7 @@ const NATIVE_CONTROL: usize = 2;
 
 const BUS_MASTER: Window = Window::Bar(4);
 
-pub fn probe<F, M, C>(function: &F, guest: M, clock: C) -> Vec<Box<dyn Mediator>>
+pub fn probe<F, M, C>(function: &F, guest: M, clock: C) -> Vec<Probed>
 where
     F: PciFunction,
     M: GuestMemory + Clone + 'static,
@@ -47,6 +47,7 @@ where
     [(0, 0), (0, 1), (1, 0), (1, 1)]
         .into_iter()
         .filter_map(disk)
+        .map(Ok)
         .collect()
 }
 

@@ -31,6 +31,10 @@ pub enum Plan {
     /// Later commands wait for this one's completion.
     Watch(Command, Change),
     DeleteQueue(u16),
+    Abort {
+        queue: u16,
+        id: u16,
+    },
     ShareVector,
     CacheOff,
     Refuse,
@@ -64,8 +68,10 @@ pub fn plan(
         }
         (admin::DELETE_SUBMISSIONS, _) if is_guests(queue) => Plan::DeleteQueue(queue),
         (admin::DELETE_COMPLETIONS, _) if is_guests(queue) => Plan::Send(command),
-        // The controller does not find a held command, and says that it has not aborted it.
-        (admin::ABORT, _) if queue < our_queue => Plan::Send(command),
+        (admin::ABORT, _) if queue < our_queue => Plan::Abort {
+            queue,
+            id: (first >> 16) as u16,
+        },
         (admin::IDENTIFY, subject::CONTROLLER) => match describe(guest, &command, identity) {
             Ok(()) => Plan::Send(Script::padding()),
             Err(NotGuestMemory) => Plan::Refuse,

@@ -13,6 +13,8 @@ pub struct Barrier {
     pub verdict: Option<Verdict>,
     /// It was taken back, and the gate has yet to hear of that.
     withdrawn: bool,
+    /// The gate has failed it once, and is being asked again.
+    pub has_failed: bool,
 }
 
 impl Barrier {
@@ -21,6 +23,7 @@ impl Barrier {
             ticket,
             verdict: None,
             withdrawn: false,
+            has_failed: false,
         }
     }
 
@@ -30,6 +33,14 @@ impl Barrier {
 
     pub fn lower(&mut self) {
         self.withdrawn |= self.verdict.take() == Some(Verdict::Hold);
+        self.has_failed = false;
+    }
+
+    /// Notes a failure, and has the gate asked again.
+    pub fn persist(&mut self) {
+        if self.verdict == Some(Verdict::Fail) {
+            (self.verdict, self.has_failed) = (Some(Verdict::Hold), true);
+        }
     }
 
     pub fn is_raised(&self) -> bool {

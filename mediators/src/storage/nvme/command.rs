@@ -78,6 +78,7 @@ pub struct Command {
 
 impl Command {
     const FUSED: u8 = 3;
+    const SECOND_HALF: u8 = 2;
     const SCATTER_GATHER: u8 = 3 << 6;
     const FORCE_UNIT_ACCESS: u32 = 1 << 30;
 
@@ -133,6 +134,12 @@ impl Command {
 
     pub fn with_id(self, id: u16) -> Self {
         Self { id, ..self }
+    }
+
+    /// Marked as the second half of a fused operation.
+    pub fn second_half(self) -> Self {
+        let flags = Self::SECOND_HALF;
+        Self { flags, ..self }
     }
 
     pub fn is_fused(&self) -> bool {

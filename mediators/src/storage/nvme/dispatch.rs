@@ -22,6 +22,8 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
         self.dispatch_admin();
         self.io.cancel_withdrawn(gate);
         self.shutdown.ask(gate);
+        // What the guest is owed must reach the disk all the same.
+        self.shutdown.persist();
         self.cache_off.ask(gate);
         if self.cache_off.is_raised() {
             self.dispatch_admin();
@@ -85,6 +87,15 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
             }
             Plan::DeleteQueue(deleted) => {
                 self.io.remove(|queue| queue == deleted);
+                command
+            }
+            Plan::Abort { queue, id } => {
+                let context = Context {
+                    guest: &self.guest,
+                    namespace: self.namespace,
+                    caching: self.caching,
+                };
+                self.io.abort(&context, &self.controller, queue, id);
                 command
             }
             Plan::ShareVector => {

@@ -170,7 +170,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
             (Phase::Starting | Phase::Equipping(..), _) => real() - Status::READY,
             _ => real(),
         };
-        if self.wishes.failed {
+        if self.wishes.failed || self.shutdown.has_failed {
             status |= Status::FATAL;
         }
         let begun = |config: Config| config.intersects(Config::SHUTDOWN);

@@ -9,7 +9,7 @@ use core::mem;
 
 use lostwax_hal::{Gate, GuestMemory, Registers, Ticket, Verdict};
 
-use super::io::{Context, Request};
+use super::io::{self, Context, Request};
 use super::regs::{Controller, Doorbell};
 use super::ring::Submissions;
 
@@ -70,6 +70,39 @@ impl IoQueues {
     pub fn recall(&mut self) {
         for held in &mut self.held {
             self.withdrawn |= Tickets::from(held.request.restart()) << held.ticket.0;
+        }
+    }
+
+    /// Completes a command that the controller has not seen, with an error.
+    ///
+    /// Linux resets a controller that ignores an Abort, and gives up on it for good if the command
+    /// then times out once more. This way it tries again, and at worst fails that one command.
+    pub fn abort(
+        &mut self,
+        context: &Context<impl GuestMemory>,
+        controller: &Controller<impl Registers>,
+        queue: u16,
+        id: u16,
+    ) {
+        let Some(submissions) = self.queues.get_mut(&queue) else {
+            return;
+        };
+        let is_meant = |held: &Held| held.queue == queue && held.request.id() == id;
+        match self.held.iter().position(is_meant) {
+            Some(at) => {
+                let Ticket(ticket) = self.held.remove(at).ticket;
+                self.in_use &= !(1 << ticket);
+                self.withdrawn |= 1 << ticket;
+            }
+            None if submissions.take_by_id(context.guest, id) => {
+                self.turns
+                    .retain(|&other| other != queue || submissions.has_new());
+            }
+            None => return,
+        }
+        let stand_in = io::aborted(context.namespace, id);
+        if submissions.pass(context.guest, &stand_in).is_ok() {
+            controller.ring(Doorbell::Submitted(queue), submissions.passed);
         }
     }
 

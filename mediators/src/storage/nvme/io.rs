@@ -34,6 +34,16 @@ enum Next {
     End(Verdict),
 }
 
+fn past_the_end(namespace: Namespace) -> Command {
+    Command::transfer(io::READ, namespace.id, namespace.sectors, 1)
+}
+
+/// The stand-in for a command that the guest aborts. It lacks its first half, which is the nearest
+/// that we can come to an error that invites the guest to try again (4.12).
+pub fn aborted(namespace: Namespace, id: u16) -> Command {
+    past_the_end(namespace).second_half().with_id(id)
+}
+
 /// A command, and how far the gate has come with it.
 pub struct Request {
     command: Command,
@@ -51,6 +61,10 @@ impl Request {
             next_extent: 0,
             differs: Cell::new(false),
         }
+    }
+
+    pub fn id(&self) -> u16 {
+        self.command.id
     }
 
     /// Starts afresh, and says whether the gate must hear of it.
@@ -96,7 +110,7 @@ impl Request {
         let stand_in = match verdict {
             Verdict::Pass => return self.command,
             Verdict::Served => Command::flush(namespace.id),
-            _ => Command::transfer(io::READ, namespace.id, namespace.sectors, 1),
+            _ => past_the_end(namespace),
         };
         stand_in.with_id(self.command.id)
     }

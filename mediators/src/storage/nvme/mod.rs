@@ -24,6 +24,7 @@ mod withdrawal;
 
 use alloc::boxed::Box;
 use alloc::rc::Rc;
+use alloc::string::ToString;
 use alloc::vec;
 use alloc::vec::Vec;
 use core::task::Poll;
@@ -33,7 +34,7 @@ use lostwax_hal::{
     Clock, Disk, DiskError, DiskInfo, DiskOp, GuestMemory, PciFunction, Registers, Ticket, Window,
 };
 
-use super::Mediator;
+use super::Probed;
 use admin::AdminQueue;
 use barrier::Barrier;
 use held::{IoQueues, MAX_HELD};
@@ -47,15 +48,17 @@ use vector::Vector;
 
 const WINDOW: Window = Window::Bar(0);
 
-pub(super) fn probe<F, M, C>(function: &F, guest: M, clock: C) -> Vec<Box<dyn Mediator>>
+pub(super) fn probe<F, M, C>(function: &F, guest: M, clock: C) -> Vec<Probed>
 where
     F: PciFunction,
     M: GuestMemory + Clone + 'static,
     C: Clock + Clone + 'static,
 {
-    let found = Nvme::probe(function, guest, clock).into_iter();
-    let disks = found.filter_map(|disk| disk.inspect_err(|why| log::warn!("{why}")).ok());
-    disks.map(|disk| Box::new(disk) as _).collect()
+    let disks = Nvme::probe(function, guest, clock).into_iter();
+    let boxed = |disk| Box::new(disk) as _;
+    disks
+        .map(|disk| disk.map(boxed).map_err(|why| why.to_string()))
+        .collect()
 }
 
 pub struct Nvme<R: Registers, M, C: Clock> {

@@ -7,6 +7,9 @@ use zerocopy::IntoBytes;
 
 use super::command::{Command, Completion};
 
+/// Linux makes no deeper queue.
+const LONGEST_SEARCH: usize = 4096;
+
 /// A place in a completion queue, and the phase tag that a new entry has there.
 #[derive(Clone, Copy)]
 pub struct Cursor {
@@ -99,6 +102,19 @@ impl Submissions {
             None => self.tail = self.taken,
         }
         command
+    }
+
+    /// Takes the command with this id out of turn, and says whether it was there.
+    pub fn take_by_id(&mut self, guest: &impl GuestMemory, id: u16) -> bool {
+        let unread = (self.taken..).map(|index| index % self.entries);
+        let found = unread
+            .take_while(|&index| index != self.tail)
+            .take(LONGEST_SEARCH)
+            .find(|&index| self.load(guest, index).is_ok_and(|it| it.id == id));
+        found.is_some_and(|index| {
+            let next = self.take(guest);
+            next.is_some_and(|next| self.store(guest, index, &next).is_ok())
+        })
     }
 
     /// Puts a command where the controller will look next, in return for one that was taken.

@@ -80,7 +80,7 @@ impl NvmeRig {
             Action::Abandon => self.flights.abandon(),
             Action::AwaitShutdown(id) => {
                 let status = self.mediator.guest_read(register(CSTS))?;
-                let done = status & SHST == SHST_COMPLETE;
+                let done = status & (SHST | CSTS_CFS) == SHST_COMPLETE;
                 if !done && status & CSTS_CFS == 0 && !mem::take(&mut self.reset_wanted) {
                     return Ok(false);
                 }
