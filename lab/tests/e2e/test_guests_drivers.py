@@ -79,6 +79,9 @@ class Tinkerer(Tenant):
         function = re.findall(r"0000:\w\w:\w\w\.\w", self.run(f"realpath {self._entry}"))[-1]
         device = f"/sys/bus/pci/devices/{function}"
         before = self._bar(function)
+        if before.get("mem_type_64"):
+            # It has the lowest address above 4 GiB, and would get that again if it still fitted.
+            self.run(f"echo 20@{function} > /sys/bus/pci/resource_alignment")
         with self.step(), self.driver_unloaded():
             self.run(
                 f"dd if=/dev/zero of={device}/config bs=4 conv=notrunc "
