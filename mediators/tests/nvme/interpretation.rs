@@ -125,6 +125,7 @@ fn a_served_or_failed_command_completes_with_its_own_id_and_interrupt_and_moves_
             bench.decide(verdict);
             assert_eq!(bench.answer(2, 77), outcome);
             assert_eq!(bench.controller.take_interrupts(), [2]);
+            assert_eq!(opcodes(&bench, 2), [READ]);
             assert_eq!(bench.controller.ram.get(DATA, 512), [0; 512]);
             assert_eq!(bench.root.peek(sectors(77, 1)), before);
         }

@@ -24,8 +24,15 @@ fn memory_in_the_controller_large_pages_and_subsystem_resets_are_hidden() {
 
 #[test]
 fn a_start_that_we_could_not_follow_is_a_fatal_error_until_the_next_reset() {
+    let endless_laps = (AQA, 256 << 16 | 254);
     let large_pages = (CC, CC_SIZES | 1 << 7);
-    for (offset, value) in [(ASQ, RAM_BYTES as u32), (ACQ + 4, 1), (AQA, 0), large_pages] {
+    for (offset, value) in [
+        (ASQ, RAM_BYTES as u32),
+        (ACQ + 4, 1),
+        (AQA, 0),
+        large_pages,
+        endless_laps,
+    ] {
         let mut bench = booted();
         bench.disable();
         bench.write(offset, value);

@@ -77,6 +77,23 @@ fn an_operation_on_a_dead_controller_ends() {
 }
 
 #[test]
+fn a_controller_that_does_not_stop_keeps_our_operation_but_lets_the_guest_reset_it() {
+    let mut bench = Bench::new(Model::default(), 512);
+    assert_eq!(bench.run(DiskOp::Flush), Ok(()));
+    begin_write(&mut bench);
+    for _ in 0..3 {
+        pass_seconds(&bench, 31);
+        assert!(bench.mediator.poll().is_pending());
+    }
+    let reset = Setting::FunctionReset;
+    assert_eq!(
+        bench.controller.configure(&mut *bench.mediator, reset),
+        Ok(())
+    );
+    assert_eq!(bench.mediator.poll(), Poll::Ready(Err(DiskError::Timeout)));
+}
+
+#[test]
 fn we_use_a_controller_that_the_guest_leaves_off_and_give_it_back() {
     let mut bench = booted();
     bench.disable();

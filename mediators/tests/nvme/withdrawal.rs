@@ -151,7 +151,8 @@ fn the_pair_stays_where_the_guest_may_read_its_admin_queue_at_any_time() {
 
 #[test]
 fn the_laps_wait_for_a_driver_that_has_yet_to_clear_its_completion_queue() {
-    let mut bench = Bench::new(Model::default(), 512);
+    let mut bench = booted();
+    bench.disable();
     bench.enable(Queue::new(0, 4, 4));
     bench.controller.take_log();
     pass_seconds(&bench, 1);
@@ -162,6 +163,22 @@ fn the_laps_wait_for_a_driver_that_has_yet_to_clear_its_completion_queue() {
     assert_eq!(bench.ask(Entry::admin(ABORT, &[])), Ok(1));
     bench.withdraw();
     assert_eq!(bench.controller.queues(), (vec![0], vec![0]));
+}
+
+#[test]
+fn the_firmwares_abandoned_admin_queue_is_never_written_even_once_msi_x_is_on() {
+    for msi_x in [false, true] {
+        let mut bench = Bench::new(Model::default(), 512);
+        bench.enable(Queue::new(0, 2, 2));
+        assert_eq!(bench.ask(Entry::admin(ABORT, &[])), Ok(1));
+        let reused = pattern(3, 2 * PAGE as usize);
+        bench.controller.ram.put(0, &reused);
+        bench.configure(Setting::MsiX(msi_x));
+        bench.controller.take_log();
+        bench.withdraw();
+        assert_eq!(bench.controller.take_log(), []);
+        assert!(bench.controller.ram.get(0, reused.len()) == reused);
+    }
 }
 
 #[test]

@@ -13,8 +13,8 @@ use super::loan::{Cable, Loan};
 use super::regs::{self, DmaStatus, Status};
 use super::shadow::Shadow;
 use crate::register::{Block, Register};
-use crate::storage::ata::{IDENTIFY_BYTES, Identity, Taskfile};
 use crate::storage::Probed;
+use crate::storage::ata::{IDENTIFY_BYTES, Identity, Taskfile};
 
 /// In the configuration space. Bits 0 and 2 say which channels are in native mode.
 const INTERFACE: Register<u8> = Register::at(0x09);

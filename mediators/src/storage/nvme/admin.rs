@@ -137,6 +137,7 @@ pub struct AdminQueue {
     pub waiting: Option<Command>,
     /// Whether an I/O queue has the admin queue's interrupt vector.
     pub shares_vector: bool,
+    pub began_with_msi_x: bool,
     pub watched: Option<(u16, Change)>,
     /// Until then the driver may still be clearing its completion queue, as Linux does.
     was_used: bool,
@@ -160,6 +161,7 @@ impl AdminQueue {
             acknowledged: 0,
             waiting: None,
             shares_vector: false,
+            began_with_msi_x: false,
             watched: None,
             was_used: false,
             outstanding: 0,
@@ -216,11 +218,11 @@ impl AdminQueue {
             && self.acknowledged == self.completions.cursor.index
     }
 
-    /// Whether the guest reads its completions only when it has sent a command, or when an
-    /// interrupt that we can mask tells it to.
-    pub fn can_be_borrowed(&self, msi_x: bool) -> bool {
-        let room = self.completions.cursor.entries as usize - 1;
-        !self.shares_vector && self.event_ids.len() <= if msi_x { room } else { 0 }
+    /// Whether the guest reads its completions only when an interrupt that we can mask tells it
+    /// to. A queue without MSI-X may also be the firmware's, in memory that an OS has since taken.
+    pub fn can_be_borrowed(&self) -> bool {
+        let has_room = self.event_ids.len() < self.completions.cursor.entries as usize;
+        self.began_with_msi_x && !self.shares_vector && has_room
     }
 
     pub fn laps(&self) -> Laps {

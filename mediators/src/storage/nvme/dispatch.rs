@@ -35,6 +35,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
                 guest: &self.guest,
                 namespace: self.namespace,
                 caching: self.caching,
+                sink: self.worker.pair.sink(),
             };
             self.io.release(&context, &self.controller, gate);
         }
@@ -90,12 +91,8 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
                 command
             }
             Plan::Abort { queue, id } => {
-                let context = Context {
-                    guest: &self.guest,
-                    namespace: self.namespace,
-                    caching: self.caching,
-                };
-                self.io.abort(&context, &self.controller, queue, id);
+                self.io
+                    .abort(&self.guest, &self.controller, self.namespace, queue, id);
                 command
             }
             Plan::ShareVector => {

@@ -75,7 +75,12 @@ impl<R: Registers, M: GuestMemory, C: Clock> Mediator for Nvme<R, M, C> {
         let now = self.clock.now();
         (self.settled_at, self.resume_at) = (now + SETTLE, now + RIGHT_OF_WAY);
         self.poll_devices();
-        let ours = self.owner == Owner::Us && !matches!(self.phase, Phase::Off);
+        let ours = match self.phase {
+            Phase::Off => false,
+            // A function-level reset may be the only cure for a controller that does not stop.
+            Phase::Stopping(_) if now > self.progress_at + self.controller.ready_timeout => false,
+            _ => self.owner == Owner::Us,
+        };
         // The write may be a reset, or change how the controller interrupts.
         if self.usable && (ours || self.vector.is_masked() || !self.worker.pair.is_idle()) {
             return Err(Busy);

@@ -9,6 +9,7 @@ use core::mem;
 
 use lostwax_hal::{Gate, GuestMemory, Registers, Ticket, Verdict};
 
+use super::identify::Namespace;
 use super::io::{self, Context, Request};
 use super::regs::{Controller, Doorbell};
 use super::ring::Submissions;
@@ -79,8 +80,9 @@ impl IoQueues {
     /// then times out once more. This way it tries again, and at worst fails that one command.
     pub fn abort(
         &mut self,
-        context: &Context<impl GuestMemory>,
+        guest: &impl GuestMemory,
         controller: &Controller<impl Registers>,
+        namespace: Namespace,
         queue: u16,
         id: u16,
     ) {
@@ -94,14 +96,14 @@ impl IoQueues {
                 self.in_use &= !(1 << ticket);
                 self.withdrawn |= 1 << ticket;
             }
-            None if submissions.take_by_id(context.guest, id) => {
+            None if submissions.take_by_id(guest, id) => {
                 self.turns
                     .retain(|&other| other != queue || submissions.has_new());
             }
             None => return,
         }
-        let stand_in = io::aborted(context.namespace, id);
-        if submissions.pass(context.guest, &stand_in).is_ok() {
+        let stand_in = io::aborted(namespace, id);
+        if submissions.pass(guest, &stand_in).is_ok() {
             controller.ring(Doorbell::Submitted(queue), submissions.passed);
         }
     }
@@ -190,7 +192,7 @@ impl IoQueues {
             return true;
         }
         self.in_use &= !(1 << held.ticket.0);
-        let command = held.request.outcome(context.namespace, verdict);
+        let command = held.request.outcome(context, verdict);
         if let Some(submissions) = self.queues.get_mut(&held.queue)
             && submissions.pass(context.guest, &command).is_ok()
             && !self.unrung.contains(&held.queue)

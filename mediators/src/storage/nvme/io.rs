@@ -2,7 +2,7 @@
 
 use core::cell::Cell;
 
-use lostwax_hal::{Access, Gate, GuestMemory, Payload, Span, Ticket, Verdict};
+use lostwax_hal::{Access, Gate, GuestMemory, HostPhys, Payload, Span, Ticket, Verdict};
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use super::buffers::{Comparison, GuestBuffers};
@@ -27,6 +27,8 @@ pub struct Context<'a, M> {
     pub namespace: Namespace,
     /// Whether a write may complete before it is durable.
     pub caching: bool,
+    /// A page of ours that nobody reads.
+    pub sink: HostPhys,
 }
 
 enum Next {
@@ -104,12 +106,15 @@ impl Request {
     /// What the controller is given.
     ///
     /// Software cannot make it post a completion or raise its interrupt. So a command that must
-    /// not reach the disk has a stand-in with the same id: a flush, or a read past the disk's end.
-    /// Neither moves any data.
-    pub fn outcome(&self, namespace: Namespace, verdict: Verdict) -> Command {
+    /// not reach the disk has a stand-in with the same id: a read of one sector into our own
+    /// memory, or a read past the disk's end.
+    pub fn outcome<M>(&self, context: &Context<M>, verdict: Verdict) -> Command {
+        let namespace = context.namespace;
         let stand_in = match verdict {
             Verdict::Pass => return self.command,
-            Verdict::Served => Command::flush(namespace.id),
+            Verdict::Served => {
+                Command::transfer(io::READ, namespace.id, 0, 1).with_page(context.sink)
+            }
             _ => past_the_end(namespace),
         };
         stand_in.with_id(self.command.id)

@@ -17,6 +17,9 @@ use super::ring::{Completions, Submissions};
 /// The most completions that one call takes.
 const BUDGET: usize = 64;
 
+/// Twice what the largest queues take if they are of one size. Coprime sizes could take millions.
+const LONGEST: u32 = 16384;
+
 /// Admin commands that run one after the other, and their completions so far.
 #[derive(Default)]
 pub struct Script {
@@ -83,6 +86,10 @@ impl Laps {
             events: VecDeque::new(),
             event_ids: event_ids.into(),
         }
+    }
+
+    pub fn are_too_long(&self) -> bool {
+        self.length > LONGEST
     }
 
     /// Whether the guest will find completions of its own when the laps have ended.

@@ -63,7 +63,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
                 Phase::Equipping(script, laps) => self.while_equipping(script, laps, now),
                 Phase::Running => self.while_running(now),
                 Phase::Unequipping(script, laps) => self.while_unequipping(script, laps, now),
-                Phase::Stopping(error) => self.while_stopping(error, now),
+                Phase::Stopping(error) => self.while_stopping(error),
             }
             if mem::discriminant(&self.phase) == before {
                 return;
@@ -150,7 +150,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
         if self.wishes.wants_controller() {
             let small_pages = !self.wishes.config.intersects(Config::PAGE_SIZE);
             let admin = AdminQueue::new(&self.guest, self.wishes.admin_queues);
-            self.admin = admin.filter(|_| small_pages);
+            self.admin = admin.filter(|admin| small_pages && !admin.laps().are_too_long());
             self.wishes.failed = self.admin.is_none();
         }
         if self.admin.is_some() {
@@ -174,6 +174,9 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
         }
         self.vector.mask(&self.controller);
         self.admin_used_at = now;
+        if let Some(admin) = &mut self.admin {
+            admin.began_with_msi_x = self.vector.is_msi_x();
+        }
         let cache = self.identity.has_write_cache();
         let cache = cache.then(|| Command::get_feature(feature::WRITE_CACHE));
         let script = Script::new(self.worker.pair.creation().into_iter().chain(cache));
@@ -258,14 +261,10 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
         }
     }
 
-    fn while_stopping(&mut self, error: Option<DiskError>, now: Duration) {
-        let hung = now > self.progress_at + self.controller.ready_timeout;
+    /// Until the controller is no longer ready, a command of ours may yet reach the medium.
+    fn while_stopping(&mut self, error: Option<DiskError>) {
         if self.controller.is_ready() {
-            self.phase = Phase::Stopping(error.filter(|_| !hung));
-            // No command of anyone's can follow ours on a controller that never stops.
-            if hung {
-                self.worker.fail(DiskError::Timeout);
-            }
+            self.phase = Phase::Stopping(error);
         } else if let Some(error) = error {
             self.worker.fail(error);
         }

@@ -10,8 +10,8 @@ use super::ring::Cursor;
 
 const MAX_ENTRIES: usize = PAGE_BYTES / size_of::<Command>();
 const COMPLETIONS_OFFSET: usize = PAGE_BYTES;
-const SINK_OFFSET: usize = COMPLETIONS_OFFSET + MAX_ENTRIES * size_of::<Completion>();
-const BYTES: usize = 2 * PAGE_BYTES;
+const SINK_OFFSET: usize = 2 * PAGE_BYTES;
+const BYTES: usize = 3 * PAGE_BYTES;
 
 pub struct Pair {
     pub queue: u16,
@@ -64,7 +64,7 @@ impl Pair {
             .map(|opcode| Command::delete_queue(opcode, self.queue))
     }
 
-    /// A word that a device may write and nobody reads.
+    /// A page that a device may write and nobody reads.
     pub fn sink(&self) -> HostPhys {
         self.memory.address(SINK_OFFSET)
     }

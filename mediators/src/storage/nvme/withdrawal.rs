@@ -30,7 +30,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
         if !self.equipped || self.worker.has_job() {
             return;
         }
-        let possible = self.is_open() && admin.can_be_borrowed(self.vector.is_msi_x());
+        let possible = self.is_open() && admin.can_be_borrowed() && self.vector.is_msi_x();
         if possible && admin.is_idle() && now >= self.admin_used_at + LULL {
             self.vector.mask(&self.controller);
             let script = Script::new(self.worker.pair.deletion());
