@@ -140,3 +140,33 @@ fn an_abort_ends_a_held_or_unread_command_and_no_other() {
     let others: BTreeSet<_> = (0..100).filter(|id| ![9, 90].contains(id)).collect();
     assert_eq!(ids(&mut bench, 3), others);
 }
+
+#[test]
+fn after_a_reset_over_a_long_wait_commands_fail_in_time_until_a_held_one_passes() {
+    let mut bench = booted();
+    let wait = |bench: &mut Bench, seconds| {
+        pass_seconds(bench, seconds);
+        bench.turn();
+    };
+    // A reset after a short wait changes nothing.
+    for seconds in [1, 60] {
+        bench.submit(1, [sector(READ, 1)]);
+        wait(&mut bench, seconds);
+        assert_eq!(bench.answers(1), []);
+        bench.disable();
+        bench.boot();
+    }
+    add_deep_queue(&mut bench);
+    bench.submit(3, (0..100).map(|lba| sector(VERIFY, lba)));
+    wait(&mut bench, 24);
+    assert_eq!(bench.answers(3), []);
+    wait(&mut bench, 1);
+    let answers = bench.answers(3);
+    assert!(answers.len() == 100 && answers.iter().all(|it| it.outcome.is_err()));
+    assert!(bench.gate.held.is_empty());
+
+    assert_eq!(access_of(&mut bench, sector(READ, 2)).len(), 1);
+    bench.submit(1, [sector(READ, 3)]);
+    wait(&mut bench, 100);
+    assert_eq!(bench.answers(1), []);
+}

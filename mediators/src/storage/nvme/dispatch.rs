@@ -37,7 +37,8 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
                 caching: self.caching,
                 sink: self.worker.pair.sink(),
             };
-            self.io.release(&context, &self.controller, gate);
+            self.io
+                .release(&context, &self.controller, gate, self.clock.now());
         }
     }
 

@@ -6,6 +6,7 @@
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 use core::mem;
+use core::time::Duration;
 
 use lostwax_hal::{Gate, GuestMemory, Registers, Ticket, Verdict};
 
@@ -24,8 +25,13 @@ pub const MAX_HELD: u32 = Tickets::BITS;
 /// so far are either at the gate, or about to complete.
 const BUDGET: usize = 512;
 
+/// A little less than Linux gives a command.
+const PATIENCE: Duration = Duration::from_secs(25);
+
 struct Held {
     queue: u16,
+    /// When the guest submitted it, or a command that it queued behind.
+    since: Duration,
     ticket: Ticket,
     request: Request,
 }
@@ -33,8 +39,8 @@ struct Held {
 #[derive(Default)]
 pub struct IoQueues {
     queues: BTreeMap<u16, Submissions>,
-    /// The queues with unread commands, in the order of their turns.
-    turns: VecDeque<u16>,
+    /// The queues with unread commands, in the order of their turns, and since when we have known.
+    turns: VecDeque<(u16, Option<Duration>)>,
     /// The oldest first.
     held: Vec<Held>,
     in_use: Tickets,
@@ -42,6 +48,10 @@ pub struct IoQueues {
     withdrawn: Tickets,
     /// The queues with passed commands that the controller has yet to hear of.
     unrung: Vec<u16>,
+    now: Duration,
+    /// The guest has reset the controller over a command that we held too long. Linux gives the
+    /// disk up for good if one times out again then, so they fail first, until a held one passes.
+    impatient: bool,
 }
 
 impl IoQueues {
@@ -60,10 +70,11 @@ impl IoQueues {
     /// Deleting a queue aborts its commands, and they need no completions (5.6).
     pub fn remove(&mut self, which: impl Fn(u16) -> bool) {
         self.queues.retain(|&queue, _| !which(queue));
-        self.turns.retain(|&queue| !which(queue));
+        self.turns.retain(|&(queue, _)| !which(queue));
         for held in self.held.extract_if(.., |held| which(held.queue)) {
             self.in_use &= !(1 << held.ticket.0);
             self.withdrawn |= 1 << held.ticket.0;
+            self.impatient |= self.now >= held.since + PATIENCE;
         }
     }
 
@@ -98,7 +109,7 @@ impl IoQueues {
             }
             None if submissions.take_by_id(guest, id) => {
                 self.turns
-                    .retain(|&other| other != queue || submissions.has_new());
+                    .retain(|&(other, _)| other != queue || submissions.has_new());
             }
             None => return,
         }
@@ -113,7 +124,7 @@ impl IoQueues {
             let had_turn = submissions.has_new();
             submissions.submit(tail);
             if submissions.has_new() && !had_turn {
-                self.turns.push_back(queue);
+                self.turns.push_back((queue, None));
             }
         }
     }
@@ -130,7 +141,9 @@ impl IoQueues {
         context: &Context<impl GuestMemory>,
         controller: &Controller<impl Registers>,
         gate: &mut dyn Gate,
+        now: Duration,
     ) {
+        self.now = now;
         let mut budget = BUDGET;
         let mut held = mem::take(&mut self.held);
         held.retain_mut(|held| budget == 0 || self.judge(held, context, gate, &mut budget));
@@ -150,22 +163,24 @@ impl IoQueues {
     ) {
         let mut passed_over = Vec::new();
         while budget > 0
-            && let Some(queue) = self.turns.pop_front()
+            && let Some((queue, since)) = self.turns.pop_front()
             && let Some(submissions) = self.queues.get_mut(&queue)
         {
+            let since = since.unwrap_or(self.now);
             // No queue holds more than is left free, so there is room for one that comes late.
             if submissions.held() >= self.in_use.count_zeros() as usize {
-                passed_over.push(queue);
+                passed_over.push((queue, Some(since)));
                 continue;
             }
             let Some(command) = submissions.take(context.guest) else {
                 continue;
             };
             if submissions.has_new() {
-                self.turns.push_back(queue);
+                self.turns.push_back((queue, Some(since)));
             }
             let mut held = Held {
                 queue,
+                since,
                 ticket: Ticket(self.in_use.trailing_ones()),
                 request: Request::new(command),
             };
@@ -174,8 +189,8 @@ impl IoQueues {
                 self.held.push(held);
             }
         }
-        for queue in passed_over.into_iter().rev() {
-            self.turns.push_front(queue);
+        for turn in passed_over.into_iter().rev() {
+            self.turns.push_front(turn);
         }
     }
 
@@ -187,10 +202,16 @@ impl IoQueues {
         gate: &mut dyn Gate,
         budget: &mut usize,
     ) -> bool {
-        let verdict = held.request.judge(context, held.ticket, gate, budget);
-        if verdict == Verdict::Hold {
-            return true;
-        }
+        let was_held = self.in_use >> held.ticket.0 & 1 == 1;
+        let verdict = match held.request.judge(context, held.ticket, gate, budget) {
+            Verdict::Hold if self.impatient && self.now >= held.since + PATIENCE => {
+                gate.cancel(held.ticket);
+                Verdict::Fail
+            }
+            Verdict::Hold => return true,
+            verdict => verdict,
+        };
+        self.impatient &= !was_held || verdict == Verdict::Fail;
         self.in_use &= !(1 << held.ticket.0);
         let command = held.request.outcome(context, verdict);
         if let Some(submissions) = self.queues.get_mut(&held.queue)
