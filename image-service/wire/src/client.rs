@@ -249,6 +249,9 @@ impl Client {
             (Work::Call(_), Response::Reply(reply)) => Event::Reply(message.tag, reply),
             (Work::Fetch(assembly), Response::Fragment(fragment)) => {
                 let Some(blob) = assembly.add(&fragment).ok()? else {
+                    if pending.attempts == 1 {
+                        self.congestion.answered_in_time();
+                    }
                     // The rest is probably on its way.
                     pending.due = now + self.congestion.timeout(1);
                     return None;

@@ -59,6 +59,12 @@ impl Congestion {
         }
     }
 
+    /// A fetch that was sent only once has a part of its answer, so the timeout is long enough. On
+    /// a lossy path few fetches arrive whole, and waiting for one would leave it at its ceiling.
+    pub fn answered_in_time(&mut self) {
+        self.backoff = 0;
+    }
+
     /// A fetch has timed out. Those sent before the last cut were lost to the same congestion.
     pub fn lost(&mut self, sent: Duration, now: Duration) {
         if self.last_cut.is_none_or(|cut| sent >= cut) {

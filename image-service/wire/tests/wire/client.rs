@@ -63,6 +63,15 @@ fn every_request_ends_once_through_loss_duplication_and_reordering() {
 }
 
 #[test]
+fn steady_loss_does_not_leave_the_timeout_at_its_ceiling() {
+    let mut network = connected(Server::new(30, 60_000));
+    network.faults.loss_percent = 5;
+    let start = network.now;
+    network.fetch_all(0..30);
+    assert!(network.now - start < 10 * SECOND, "{:?}", network.now);
+}
+
+#[test]
 fn a_restart_of_the_service_costs_one_handshake() {
     let mut network = connected(Server::new(8, 3000));
     network.run_for(SECOND);
