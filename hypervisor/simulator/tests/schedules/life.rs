@@ -14,6 +14,7 @@ use lostwax_wire::State;
 
 use crate::Violation;
 use crate::cut::{Cut, check_finished};
+use crate::guest::Kind;
 use crate::node::Node;
 use crate::seams::Sabotage;
 
@@ -49,7 +50,7 @@ pub fn explore<R: Rig>(
     let mut start = Some(Cut::blank(view, caching));
     let mut schedules = 0;
     // A cache that is lost in a second life would bring back the first one's unflushed writes.
-    let later = if trouble == Trouble::Disk {
+    let later = if matches!(trouble, Trouble::Disk) {
         Trouble::Resets
     } else {
         trouble
@@ -111,7 +112,14 @@ fn live<R: Rig>(
         let steps = [0, 20, 200, 600][random.usize(..4)];
         (0..random.u32(..=steps)).try_for_each(|_| node.step())?;
     }
-    node.run_until(|node| node.guest.in_flight() == 0 && node.has_left())?;
+    node.run_until(|node| {
+        // An engine that owes the guest an error stays until a flush has carried it.
+        let lingers = node.engine.is_complete() && !node.engine.is_released();
+        if lingers && matches!(trouble, Trouble::Disk) && node.guest.in_flight() == 0 {
+            node.guest.issue(&mut node.rig, Kind::Flush, Vec::new());
+        }
+        node.guest.in_flight() == 0 && node.has_left()
+    })?;
     check_finished(&node, view)?;
     Ok(cuts.take())
 }
