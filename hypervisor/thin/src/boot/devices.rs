@@ -20,6 +20,8 @@ use crate::machine::memory::Ram;
 /// In the command register.
 const NO_LINE_INTERRUPT: u32 = 1 << 10;
 
+type NicDriver = net::Driver<Function, Tsc>;
+
 pub struct FoundDisk<'a> {
     pub function: &'a Function,
     pub mediator: Box<dyn Mediator>,
@@ -49,9 +51,7 @@ impl FoundDisk<'_> {
 }
 
 /// A NIC's driver and its address, if there is a driver for its id.
-pub fn identify_nic(
-    function: &Function,
-) -> Result<Option<(net::Driver<Function, Tsc>, MacAddress)>, BootError> {
+pub fn identify_nic(function: &Function) -> Result<Option<(NicDriver, MacAddress)>, BootError> {
     let Some(driver) = net::driver_for(function.id) else {
         return Ok(None);
     };

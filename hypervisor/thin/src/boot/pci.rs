@@ -136,8 +136,8 @@ impl Function {
                 let found = self.bars.iter().find(|(index, _)| *index == wanted);
                 found.map(|(_, region)| region.clone())
             }
-            // SAFETY: its driver knows that the function has these ports.
             Window::Ports(ports) => {
+                // SAFETY: its driver knows that the function has these ports.
                 Some(unsafe { Region::new(Space::Ports, ports.start.into()..ports.end.into()) })
             }
         }

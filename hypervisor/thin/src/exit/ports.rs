@@ -91,8 +91,8 @@ pub struct Direct;
 
 impl Device for Direct {
     fn load(&mut self, port: u64, width: u8) -> Result<u64, Later> {
-        // SAFETY: it is the guest's own access, to a device of its own.
         Ok(width_of(width).map_or(u64::MAX, |width| {
+            // SAFETY: it is the guest's own access, to a device of its own.
             unsafe { input(port as u16, width) }.into()
         }))
     }
