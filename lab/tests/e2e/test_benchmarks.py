@@ -18,7 +18,9 @@ def bulk(built_guests):
 
 @pytest.mark.usefixtures("bulk")
 def test_the_interference_benchmark_ends_with_one_json_object():
-    shown = lostwax_lab("bench", "interference", "--controller=nvme", "--rounds=1", "--json").stdout
+    shown = lostwax_lab(
+        "bench", "interference", "--controller=nvme", "--seconds=2", "--json"
+    ).stdout
     result = json.loads(shown.splitlines()[-1])
     assert all(result[key] > 0 for key in AT_LEAST)
     assert result["doorbell_exits_per_command"] > 0

@@ -4,13 +4,14 @@ import pytest
 
 from lostwax_lab.bench import interference_report as report
 from lostwax_lab.bench.interference import Plan, Round, Samples
-from lostwax_lab.bench.loads import LOADS, Window
+from lostwax_lab.bench.loads import LOADS
+from lostwax_lab.bench.turns import Turns, Window
 
 MB = 10**6
 SECONDS = 4
 
 
-def window(rate, copy=0, doorbells=2):
+def window(copy=0, doorbells=2):
     def status(seconds):
         commands = 1000 + 100 * seconds
         exits = {"doorbell": 7 + commands * doorbells, "apic": 30 * seconds}
@@ -19,21 +20,26 @@ def window(rate, copy=0, doorbells=2):
             "hypervisor": {"guest_commands": commands, "exits_by_reason": exits},
         }
 
-    return Window(SECONDS, rate * SECONDS * MB, status(0), status(SECONDS))
+    return Window(SECONDS, status(0), status(SECONDS))
+
+
+def turns(rate, host=(1, 1, 1, 1, 1), **more):
+    """The native node makes 100 MB/s, and `host` is the host's speed in each turn of either."""
+    ours = [rate * MB * speed for speed in host[1::2]]
+    return Turns(ours, [100 * MB * speed for speed in host[::2]], window(**more), 0)
 
 
 def at_login(waited):
     return {"moderation": {}, "hypervisor": {"guest_reads": 200, "guest_reads_waited": waited}}
 
 
-def a_round(native=100, after=100, waited=10, **during):
+def a_round(after=100, waited=10, **during):
     """Every load runs at 100 MB/s beside a copy at a fifth of its idle rate, but those given."""
     windows = {
-        "during": dict.fromkeys(LOADS, window(100, copy=8)) | during,
-        "after": dict.fromkeys(LOADS, window(after)),
-        "native": dict.fromkeys(LOADS, window(native)),
+        "during": dict.fromkeys(LOADS, turns(100, copy=8)) | during,
+        "after": dict.fromkeys(LOADS, turns(after)),
     }
-    return Round(at_login(waited), windows, window(0, copy=40), 60)
+    return Round(at_login(waited), windows, window(copy=40), 60)
 
 
 def summarize(**rounds):
@@ -41,10 +47,8 @@ def summarize(**rounds):
 
 
 def test_each_figure_is_the_worst_of_the_controllers_and_loads():
-    ahci = a_round(cpu=window(95, copy=1), read=window(92, copy=8, doorbells=9), after=103)
-    nvme = a_round(
-        write=window(80, copy=4), small_read=window(50, doorbells=3), after=98, waited=30
-    )
+    ahci = a_round(cpu=turns(95, copy=1), read=turns(92, copy=8, doorbells=9), after=103)
+    nvme = a_round(write=turns(80, copy=4), small_read=turns(50, doorbells=3), after=98, waited=30)
     result = summarize(ahci=[ahci], nvme=[nvme])
     wanted = {
         "cpu_during": 0.95,
@@ -55,21 +59,23 @@ def test_each_figure_is_the_worst_of_the_controllers_and_loads():
         "boot_reads_waiting_without_profile": 0.75,
         "latency_4k_during": 2,
         "cpu_after": 1.03,
-        "cpu_native_vs_native": None,
+        "cpu_native_vs_native": 1,
     }
     assert {key: result[key] for key in wanted} == wanted
     nvme = result["controllers"]["nvme"]
     assert nvme["copy_share"] == 0.1
-    assert nvme["latency_4k_microseconds"]["native"]["median"] == pytest.approx(40.96)
+    assert nvme["latency_4k_microseconds"]["native"] == pytest.approx(41)
     assert nvme["exits_per_second"]["read"] == {"doorbell": 200, "apic": 30}
     met = [line.split()[0] for line in report.describe(result).splitlines() if "meets" in line]
     assert met == ["cpu_during"]
 
 
-def test_ratios_are_of_medians_and_the_noise_is_of_successive_native_boots():
-    result = summarize(ahci=[a_round(native) for native in (100, 125, 500, 110, 132)])
-    assert (result["cpu_during"], result["cpu_native_vs_native"]) == (0.8, 2.625)
-    assert result["controllers"]["ahci"]["mb_per_second"]["native"]["read"]["max"] == 500
+def test_a_host_that_drifts_changes_no_ratio_and_one_that_jitters_shows_as_noise():
+    drifting = a_round(cpu=turns(90, host=(1, 2, 3, 4, 5), copy=8))
+    drifting.turns["after"]["cpu"] = turns(100, host=(1, 1, 1.2, 1, 1))
+    result = summarize(ahci=[drifting])
+    assert (result["cpu_during"], result["cpu_native_vs_native"]) == (0.9, 1.2)
+    assert result["controllers"]["ahci"]["mb_per_second"]["during"]["cpu"]["max"] == 360
 
 
 def test_without_nvme_there_is_no_doorbell_figure():

@@ -1,13 +1,14 @@
-"""What the hypervisor and its copy cost a busy guest, against the same node without them."""
+"""What the hypervisor and its copy cost a busy guest, against its twin without them."""
 
 import os
+import statistics
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from lostwax_lab import wait
-from lostwax_lab.bench import loads
-from lostwax_lab.bench.loads import Window
+from lostwax_lab.bench import loads, turns
+from lostwax_lab.bench.turns import Turns, Window
 from lostwax_lab.clients.http import Json
 from lostwax_lab.errors import LabError
 from lostwax_lab.guests.variants import BULK_PAYLOAD_BYTES
@@ -18,7 +19,7 @@ from lostwax_lab.machine.hardware import Hardware
 from lostwax_lab.node import Node
 
 CONTROLLERS = ("ahci", "nvme")
-PHASES = ("during", "after", "native")
+PHASES = ("during", "after")
 MODERATION = (
     "guest_io_threshold",
     "write_interval_ms",
@@ -32,9 +33,9 @@ _LEAST_IDLE_SECONDS = 2
 @dataclass(frozen=True)
 class Plan:
     controllers: tuple[str, ...] = CONTROLLERS
-    rounds: int = 2
-    seconds: int = 4
-    """How long each load is measured."""
+    rounds: int = 1
+    seconds: int = 8
+    """How long each load is measured on each side."""
     disk_mb_per_second: int = 250
     moderation: Mapping[str, int] = field(default_factory=dict)
     """Settings in place of the product's defaults."""
@@ -42,10 +43,10 @@ class Plan:
 
 @dataclass(frozen=True)
 class Round:
-    """One deployment, and then one native boot of the disk that it filled."""
+    """One deployment."""
 
     at_login: Json
-    windows: dict[str, dict[str, Window]]
+    turns: dict[str, dict[str, Turns]]
     """By phase, and then by load."""
     idle: Window
     copy_seconds: float
@@ -59,66 +60,65 @@ class Samples:
 
 
 def run(lab: Lab, image: Image, plan: Plan, say: Callable[[str], None]) -> Samples:
-    nodes = {
-        controller: lab.add_node(
-            controller,
-            Hardware(
-                controller=controller,
-                disk_bytes=image.roomy_disk_bytes,
-                disk_bytes_per_second=plan.disk_mb_per_second * 10**6,
-            ),
+    first_logins: list[Json] = []
+    rounds: dict[str, list[Round]] = {}
+    for controller in dict.fromkeys(plan.controllers):
+        hardware = Hardware(
+            controller=controller,
+            disk_bytes=image.roomy_disk_bytes,
+            disk_bytes_per_second=plan.disk_mb_per_second * 10**6,
         )
-        for controller in dict.fromkeys(plan.controllers)
-    }
-    say("Deploying once, to record the image's boot profile.")
-    samples = Samples(_record(nodes[plan.controllers[0]], image), {name: [] for name in nodes})
-    for controller, node in nodes.items():
+        say(f"{controller}: deploying the twin, and booting it natively")
+        twin = Instance.deploy(lab.add_node(f"{controller}-twin", hardware), image)
+        twin.wait_for_login()
+        first_logins.append(twin.fresh_status())
+        twin.wait_until_left()
+        _boot_natively(twin)
+        loads.prepare(twin)
+        twin.node.ask_emulator("stop")
+
+        node = lab.add_node(controller, hardware)
         for number in range(1, plan.rounds + 1):
-            say(f"{controller}, round {number} of {plan.rounds}")
-            samples.rounds[controller].append(_round(node, image, plan, say))
-    return samples
+            say(f"{controller}: round {number} of {plan.rounds}")
+            rounds.setdefault(controller, []).append(_round(node, twin, image, plan, say))
+        twin.node.undeploy()
+    return Samples(first_logins[0], rounds)
 
 
-def _record(node: Node, image: Image) -> Json:
-    instance = Instance.deploy(node, image)
-    instance.wait_for_login()
-    status = instance.fresh_status()
-    wait.until(
-        lambda: node.lab.images.get(f"/v1/images/{status['image']}")["profile_bytes"],
-        "the boot profile",
-        COPY_TIMEOUT,
-    )
-    node.undeploy()
-    return status
-
-
-def _round(node: Node, image: Image, plan: Plan, say: Callable[[str], None]) -> Round:
+def _round(
+    node: Node, twin: Instance, image: Image, plan: Plan, say: Callable[[str], None]
+) -> Round:
     node.blank()
     settings = {f"lostwax_{name}": value for name, value in plan.moderation.items()}
     instance = Instance.deploy(node, image, None, True, **settings)
     instance.wait_for_login()
     at_login = instance.fresh_status()
     loads.prepare(instance)
-    windows: dict[str, dict[str, Window]] = {}
+    taken: dict[str, dict[str, Turns]] = {}
 
-    def measure(phase: str) -> None:
-        if node.virtualized() != [phase == "during"] * node.spec.hardware.cpus:
-            raise LabError(f"In the phase {phase!r}, SVM is on for: {node.virtualized()}.")
-        windows[phase] = {load: loads.measure(instance, load, plan.seconds) for load in loads.LOADS}
-        rates = (f"{load} {window.rate / 10**6:.1f}" for load, window in windows[phase].items())
-        say(f"  {phase}: {', '.join(rates)} MB/s")
+    def measure(phase: str) -> float:
+        """Returns for how long the node was paused."""
+        ours, native = node.virtualized(), twin.node.virtualized()
+        if any(native) or ours != [phase == "during"] * len(ours):
+            raise LabError(f"In the phase {phase!r}, SVM is on for {ours} and the twin's {native}.")
+        os.sync()
+        paused = 0.0
+        for load in loads.LOADS:
+            result = turns.measure(instance, twin, load, plan.seconds)
+            taken.setdefault(phase, {})[load] = result
+            paused += result.paused_seconds
+            rates = (statistics.mean(side) / 10**6 for side in (result.ours, result.native))
+            say("  {} {}: {:.1f} MB/s, native {:.1f}".format(phase, load, *rates))
+        return paused
 
-    measure("during")
+    paused = measure("during")
     idle = _idle_copy(instance)
     wait.until(lambda: instance.status()["completed"], "the copy to end", COPY_TIMEOUT)
-    copy_seconds = time.monotonic() - node.powered_on_at()
+    copy_seconds = time.monotonic() - node.powered_on_at() - paused
     instance.wait_until_left()
-    os.sync()
     measure("after")
-    _boot_natively(instance)
-    measure("native")
     node.undeploy()
-    return Round(at_login, windows, idle, copy_seconds)
+    return Round(at_login, taken, idle, copy_seconds)
 
 
 def _idle_copy(instance: Instance) -> Window:
@@ -137,7 +137,7 @@ def _idle_copy(instance: Instance) -> Window:
     seconds = time.monotonic() - began
     if seconds < _LEAST_IDLE_SECONDS:
         raise LabError("The copy ran out of data before it was measured. Give fewer --seconds.")
-    return Window(seconds, 0, first, last)
+    return Window(seconds, first, last)
 
 
 def _boot_natively(instance: Instance) -> None:

@@ -1,13 +1,15 @@
 """Turns the interference benchmark's samples into its figures."""
 
+import itertools
 import os
 import statistics
 from collections.abc import Callable, Iterable
 from operator import itemgetter
 
-from lostwax_lab.bench.figures import noise, spread
+from lostwax_lab.bench.figures import spread
 from lostwax_lab.bench.interference import PHASES, Plan, Round, Samples
-from lostwax_lab.bench.loads import LOADS, SMALL_READ_BYTES, Window
+from lostwax_lab.bench.loads import LOADS, SMALL_READ_BYTES
+from lostwax_lab.bench.turns import Turns, Window
 from lostwax_lab.clients.http import Json
 
 AT_LEAST = {"cpu_during": 0.93, "disk_during": 0.9, "copy_share": 0.05}
@@ -15,6 +17,7 @@ AT_MOST = {"doorbell_exits_per_command": 2.1, "boot_reads_waiting": 0.1}
 
 _SEQUENTIAL = ("read", "write")
 _MB = 10**6
+_Sides = tuple[list[float], list[float]]
 
 
 def _farthest_from_one(ratios: Iterable[float]) -> float:
@@ -31,9 +34,9 @@ _WORST: dict[str, Callable[[list[float]], float]] = {
     "cpu_after": _farthest_from_one,
     "disk_after": _farthest_from_one,
     "latency_4k_after": _farthest_from_one,
-    "cpu_native_vs_native": max,
-    "disk_native_vs_native": max,
-    "latency_4k_native_vs_native": max,
+    "cpu_native_vs_native": _farthest_from_one,
+    "disk_native_vs_native": _farthest_from_one,
+    "latency_4k_native_vs_native": _farthest_from_one,
     "seconds_to_finish_copy": max,
 }
 
@@ -54,17 +57,19 @@ def summarize(samples: Samples, plan: Plan) -> Json:
 
 
 def _controller(name: str, rounds: list[Round]) -> Json:
-    rates = {
-        phase: {load: [run.windows[phase][load].rate for run in rounds] for load in LOADS}
+    taken = {
+        phase: {load: [run.turns[phase][load] for run in rounds] for load in LOADS}
         for phase in PHASES
     }
-    during = {load: [run.windows["during"][load] for run in rounds] for load in LOADS}
+    during = {load: [each.window for each in taken["during"][load]] for load in LOADS}
     copy = {load: [window.copy_rate for window in windows] for load, windows in during.items()}
     copy["idle"] = [run.idle.copy_rate for run in rounds]
-    shares = {load: _ratio(copy[load], copy["idle"]) for load in LOADS}
+    idle = statistics.median(copy["idle"])
+    shares = {load: round(statistics.median(copy[load]) / idle, 3) for load in LOADS}
     figures: Json = {
-        **_against_native(rates, "during", min),
-        **_against_native(rates, "after", _farthest_from_one),
+        **_ratios("during", taken["during"], _ours_and_native, min),
+        **_ratios("after", taken["after"], _ours_and_native, _farthest_from_one),
+        **_ratios("native_vs_native", taken["after"], _native_twice, _farthest_from_one),
         "copy_share": min(shares[load] for load in ("cpu", *_SEQUENTIAL)),
         "boot_reads_waiting": max(_reads_waiting(run.at_login) for run in rounds),
         "seconds_to_finish_copy": spread([run.copy_seconds for run in rounds])["median"],
@@ -73,16 +78,19 @@ def _controller(name: str, rounds: list[Round]) -> Json:
         figures["doorbell_exits_per_command"] = max(
             _doorbells_per_command(during[load]) for load in (*_SEQUENTIAL, "small_read")
         )
-    if len(rounds) > 1:
-        native = rates["native"]
-        figures["cpu_native_vs_native"] = noise(native["cpu"])
-        figures["disk_native_vs_native"] = max(noise(native[load]) for load in _SEQUENTIAL)
-        figures["latency_4k_native_vs_native"] = noise(native["small_read"])
+    rates = {
+        phase: {load: [rate for each in runs for rate in each.ours] for load, runs in loads.items()}
+        for phase, loads in taken.items()
+    }
+    rates["native"] = {
+        load: [rate for phase in PHASES for each in taken[phase][load] for rate in each.native]
+        for load in LOADS
+    }
     return figures | {
-        "mb_per_second": {phase: _in_mb(rates[phase]) for phase in PHASES},
+        "mb_per_second": {side: _in_mb(by_load) for side, by_load in rates.items()},
         "latency_4k_microseconds": {
-            phase: spread([1e6 * SMALL_READ_BYTES / rate for rate in rates[phase]["small_read"]])
-            for phase in PHASES
+            side: round(1e6 * SMALL_READ_BYTES / statistics.mean(by_load["small_read"]), 1)
+            for side, by_load in rates.items()
         },
         "copy_mb_per_second": _in_mb(copy),
         "copy_share_by_load": shares,
@@ -93,18 +101,30 @@ def _controller(name: str, rounds: list[Round]) -> Json:
     }
 
 
-def _ratio(ours: list[float], theirs: list[float]) -> float:
-    return round(statistics.median(ours) / statistics.median(theirs), 3)
+def _ours_and_native(turns: Turns) -> _Sides:
+    return turns.ours, turns.native
 
 
-def _against_native(
-    rates: dict[str, dict[str, list[float]]], phase: str, worst: Callable[[list[float]], float]
+def _native_twice(turns: Turns) -> _Sides:
+    return turns.native[1:-1:2], turns.native[::2]
+
+
+def _ratios(
+    suffix: str,
+    taken: dict[str, list[Turns]],
+    sides: Callable[[Turns], _Sides],
+    worst: Callable[[list[float]], float],
 ) -> Json:
-    ours, native = rates[phase], rates["native"]
+    def ratio(load: str) -> float:
+        """Each turn counts against the mean of the other side's turns before and after it."""
+        runs = [sides(turns) for turns in taken[load]]
+        around = (sum(pair) / 2 for _, outer in runs for pair in itertools.pairwise(outer))
+        return sum(rate for inner, _ in runs for rate in inner) / sum(around)
+
     return {
-        f"cpu_{phase}": _ratio(ours["cpu"], native["cpu"]),
-        f"disk_{phase}": worst([_ratio(ours[load], native[load]) for load in _SEQUENTIAL]),
-        f"latency_4k_{phase}": _ratio(native["small_read"], ours["small_read"]),
+        f"cpu_{suffix}": round(ratio("cpu"), 3),
+        f"disk_{suffix}": round(worst([ratio(load) for load in _SEQUENTIAL]), 3),
+        f"latency_4k_{suffix}": round(1 / ratio("small_read"), 3),
     }
 
 

@@ -7,10 +7,8 @@ happens to the guest's clocks can change a rate.
 import select
 import subprocess
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Self
 
-from lostwax_lab.clients.http import Json
 from lostwax_lab.errors import GuestError
 from lostwax_lab.instance import Instance
 
@@ -40,39 +38,12 @@ count() {{
 trap 'kill -KILL $pids; wait' EXIT
 {load}
 until count; [ $bytes -gt {started_bytes} ]; do usleep 100000; done
-sleep {warm_up}
-count; echo $bytes
-sleep {seconds}
-count; echo $bytes
+echo $bytes
+while read -r _; do count; echo $bytes; done
 """
 # More than a program reads while it starts.
 _STARTED_BYTES = 256 << 10
-# For the disk's rate limit and the copy's moderation to take hold.
-_WARM_UP_SECONDS = 1
 _PATIENCE_SECONDS = 300
-
-
-@dataclass(frozen=True)
-class Window:
-    """A stretch of time under one load, with the deployment's status at its two ends."""
-
-    seconds: float
-    moved_bytes: int
-    first: Json
-    last: Json
-
-    @property
-    def rate(self) -> float:
-        return self.moved_bytes / self.seconds
-
-    @property
-    def copy_rate(self) -> float:
-        """By the service's count, which leaves out holes."""
-        return float(self.last["served_bytes"] - self.first["served_bytes"]) / self.seconds
-
-    def counted(self, pick: Callable[[Json], int]) -> int:
-        """By how much one of the hypervisor's counts grew."""
-        return pick(self.last["hypervisor"]) - pick(self.first["hypervisor"])
 
 
 def prepare(instance: Instance) -> None:
@@ -83,34 +54,51 @@ def prepare(instance: Instance) -> None:
     )
 
 
-def measure(instance: Instance, load: str, seconds: float) -> Window:
-    script = _SCRIPT.format(
-        load=LOADS[load], started_bytes=_STARTED_BYTES, warm_up=_WARM_UP_SECONDS, seconds=seconds
-    )
-    with subprocess.Popen(
-        [*instance.ssh_command(), script],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        bufsize=0,
-    ) as ssh:
+class Load:
+    """Runs for the length of a `with` block, at both ends of which the node must be running."""
 
-        def mark() -> tuple[float, int, Json]:
-            assert ssh.stdout
-            assert ssh.stderr
-            ready, _, _ = select.select([ssh.stdout], [], [], seconds + _PATIENCE_SECONDS)
-            now = time.monotonic()
-            if not ready or not (line := ssh.stdout.readline()):
-                ssh.kill()
-                said = ssh.stderr.read().decode(errors="replace").strip() or "no answer"
-                raise GuestError(f"The {load} load failed: {said}. {instance.console.ending()}")
-            return now, int(line), instance.status()
+    def __init__(self, instance: Instance, name: str) -> None:
+        self._instance, self._name = instance, name
+        script = _SCRIPT.format(load=LOADS[name], started_bytes=_STARTED_BYTES)
+        self._ssh = subprocess.Popen(
+            [*instance.ssh_command(), script],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+        )
 
+    def __enter__(self) -> Self:
+        self._count()
+        return self
+
+    def __exit__(self, *_: object) -> None:
         try:
-            (began, before, first), (ended, after, last) = mark(), mark()
-            ssh.wait(_PATIENCE_SECONDS)
+            self._ssh.communicate(timeout=_PATIENCE_SECONDS)
         finally:
+            self._ssh.kill()
+
+    def rate(self, seconds: float) -> float:
+        """Bytes a second, over about this long."""
+        began, before = self._mark()
+        time.sleep(seconds)
+        ended, after = self._mark()
+        return (after - before) / (ended - began)
+
+    def _mark(self) -> tuple[float, int]:
+        assert self._ssh.stdin
+        self._ssh.stdin.write(b"\n")
+        count = self._count()
+        return time.monotonic(), count
+
+    def _count(self) -> int:
+        ssh = self._ssh
+        assert ssh.stdout
+        assert ssh.stderr
+        ready, _, _ = select.select([ssh.stdout], [], [], _PATIENCE_SECONDS)
+        if not ready or not (line := ssh.stdout.readline()):
             ssh.kill()
-    if after == before:
-        raise GuestError(f"The {load} load stood still for {ended - began:.1f} s.")
-    return Window(ended - began, after - before, first, last)
+            said = ssh.stderr.read().decode(errors="replace").strip() or "no answer"
+            ending = self._instance.console.ending()
+            raise GuestError(f"The {self._name} load failed: {said}. {ending}")
+        return int(line)

@@ -32,7 +32,7 @@ def boot(runs: int, as_json: bool) -> None:
     click.echo(json.dumps(result) if as_json else boot_benchmark.describe(result))
 
 
-@bench.command(epilog="Example: lostwax-lab bench interference --controller nvme --rounds 1")
+@bench.command(epilog="Example: lostwax-lab bench interference --controller nvme --seconds 4")
 @click.option(
     "--controller",
     "controllers",
@@ -46,14 +46,14 @@ def boot(runs: int, as_json: bool) -> None:
     type=click.IntRange(1, 100),
     default=Plan.rounds,
     show_default=True,
-    help="Deployments for each controller, each followed by a native boot.",
+    help="Deployments for each controller.",
 )
 @click.option(
     "--seconds",
     type=click.IntRange(2, 60),
     default=Plan.seconds,
     show_default=True,
-    help="How long each load is measured.",
+    help="How long each load is measured on each side.",
 )
 @click.option(
     "--disk-mb-per-second",
@@ -78,7 +78,7 @@ def interference(
     moderation: tuple[tuple[str, int], ...],
     as_json: bool,
 ) -> None:
-    """A busy guest's speed during the copy and after it, against the same node on its own."""
+    """A busy guest's speed during the copy and after it, against a twin with no hypervisor."""
     plan = Plan(controllers, rounds, seconds, disk_mb_per_second, dict(moderation))
     image = Image.guest("bulk")
     with lab.private("bench") as rack:
