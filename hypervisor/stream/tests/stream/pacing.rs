@@ -13,6 +13,7 @@ fn copy_time(turn: Turn, load: &[Access]) -> Duration {
     let mut machine = Machine::booted(&SMALL);
     machine.turn = turn;
     machine.server().background_copy = true;
+    machine.server().moderation.busy_share_percent = 5;
     machine.run_until(|machine| {
         for &access in load {
             if machine.held.iter().all(|(_, held)| held.access != access) {
