@@ -29,6 +29,8 @@ DISK_BYTES = 384 * MIB
 
 _PARTITION = 3
 _MARK = "Lostwax!"
+# The last is Linux's reading of the status with which QEMU ends an aborted NVMe command.
+_DISK_ERRORS = ("Input/output error", "timed out", "Operation not supported")
 _LOCKUP = re.compile(r".*(?:soft lockup|hard LOCKUP|rcu.* stall).*")
 
 
@@ -120,7 +122,7 @@ class Tenant:
             self._written.append(self._job)
         else:
             assert may_fail, log
-            assert "Input/output error" in log or "timed out" in log, log
+            assert any(error in log for error in _DISK_ERRORS), log
         return log
 
     def write(self):
