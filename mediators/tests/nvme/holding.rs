@@ -142,6 +142,15 @@ fn an_abort_ends_a_held_or_unread_command_and_no_other() {
 }
 
 #[test]
+fn an_aborted_flush_fails_in_a_way_that_no_driver_takes_for_done() {
+    let mut bench = booted();
+    add_deep_queue(&mut bench);
+    bench.submit(3, [Entry::new(FLUSH, ROOT, &[])]);
+    assert_eq!(bench.ask(Entry::admin(ABORT, &[3])), Ok(1));
+    assert_eq!(bench.answer(3, 0), Err(LBA_OUT_OF_RANGE));
+}
+
+#[test]
 fn after_a_reset_over_a_long_wait_commands_fail_in_time_until_a_held_one_passes() {
     let mut bench = booted();
     let wait = |bench: &mut Bench, seconds| {

@@ -100,20 +100,20 @@ impl IoQueues {
         let Some(submissions) = self.queues.get_mut(&queue) else {
             return;
         };
-        let is_meant = |held: &Held| held.queue == queue && held.request.id() == id;
-        match self.held.iter().position(is_meant) {
-            Some(at) => {
-                let Ticket(ticket) = self.held.remove(at).ticket;
-                self.in_use &= !(1 << ticket);
-                self.withdrawn |= 1 << ticket;
-            }
-            None if submissions.take_by_id(guest, id) => {
-                self.turns
-                    .retain(|&(other, _)| other != queue || submissions.has_new());
-            }
-            None => return,
-        }
-        let stand_in = io::aborted(namespace, id);
+        let is_meant = |held: &Held| held.queue == queue && held.request.command().id == id;
+        let command = if let Some(at) = self.held.iter().position(is_meant) {
+            let held = self.held.remove(at);
+            self.in_use &= !(1 << held.ticket.0);
+            self.withdrawn |= 1 << held.ticket.0;
+            held.request.command()
+        } else if let Some(command) = submissions.take_by_id(guest, id) {
+            self.turns
+                .retain(|&(other, _)| other != queue || submissions.has_new());
+            command
+        } else {
+            return;
+        };
+        let stand_in = io::aborted(namespace, &command);
         if submissions.pass(guest, &stand_in).is_ok() {
             controller.ring(Doorbell::Submitted(queue), submissions.passed);
         }

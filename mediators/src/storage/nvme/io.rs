@@ -42,8 +42,15 @@ fn past_the_end(namespace: Namespace) -> Command {
 
 /// The stand-in for a command that the guest aborts. It lacks its first half, which is the nearest
 /// that we can come to an error that invites the guest to try again (4.12).
-pub fn aborted(namespace: Namespace, id: u16) -> Command {
-    past_the_end(namespace).second_half().with_id(id)
+///
+/// A controller may call that an invalid field, which Linux takes for "not supported", and a flush
+/// that is not supported counts as done. So a flush fails outright.
+pub fn aborted(namespace: Namespace, command: &Command) -> Command {
+    let stand_in = past_the_end(namespace).with_id(command.id);
+    match command.opcode {
+        io::FLUSH => stand_in,
+        _ => stand_in.second_half(),
+    }
 }
 
 /// A command, and how far the gate has come with it.
@@ -65,8 +72,8 @@ impl Request {
         }
     }
 
-    pub fn id(&self) -> u16 {
-        self.command.id
+    pub fn command(&self) -> Command {
+        self.command
     }
 
     /// Starts afresh, and says whether the gate must hear of it.

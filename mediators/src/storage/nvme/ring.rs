@@ -104,17 +104,16 @@ impl Submissions {
         command
     }
 
-    /// Takes the command with this id out of turn, and says whether it was there.
-    pub fn take_by_id(&mut self, guest: &impl GuestMemory, id: u16) -> bool {
+    /// Takes the command with this id out of turn.
+    pub fn take_by_id(&mut self, guest: &impl GuestMemory, id: u16) -> Option<Command> {
         let unread = (self.taken..).map(|index| index % self.entries);
-        let found = unread
+        let (index, found) = unread
             .take_while(|&index| index != self.tail)
             .take(LONGEST_SEARCH)
-            .find(|&index| self.load(guest, index).is_ok_and(|it| it.id == id));
-        found.is_some_and(|index| {
-            let next = self.take(guest);
-            next.is_some_and(|next| self.store(guest, index, &next).is_ok())
-        })
+            .filter_map(|index| Some((index, self.load(guest, index).ok()?)))
+            .find(|(_, command)| command.id == id)?;
+        let next = self.take(guest)?;
+        self.store(guest, index, &next).ok().map(|()| found)
     }
 
     /// Puts a command where the controller will look next, in return for one that was taken.
