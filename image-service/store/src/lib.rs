@@ -1,6 +1,6 @@
 //! What the image service keeps: images, deployment records and disk views.
 //!
-//! `docs/image-service.md` describes the formats. Several processes may use one [`Store`] at once,
+//! `docs/store.md` describes the formats. Several processes may use one [`Store`] at once,
 //! and any of them may be killed at any moment.
 
 #![deny(unsafe_code)]
