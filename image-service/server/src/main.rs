@@ -7,6 +7,7 @@ mod cli;
 mod fleet;
 mod imports;
 mod node_log;
+mod telemetry;
 mod udp;
 
 use std::process::ExitCode;

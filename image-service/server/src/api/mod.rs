@@ -22,6 +22,7 @@ pub use token::{Token, TokenError};
 
 use crate::fleet::Fleet;
 use crate::imports::Imports;
+use crate::telemetry::Telemetry;
 use error::ApiError;
 
 const MAX_JSON_BYTES: usize = 64 << 10;
@@ -40,7 +41,7 @@ struct Api {
     downloads: Arc<Semaphore>,
 }
 
-pub fn router(store: Store, fleet: Arc<Fleet>, token: Token) -> Router {
+pub fn router(store: Store, fleet: Arc<Fleet>, token: Token, telemetry: Telemetry) -> Router {
     let api = Api {
         imports: Arc::new(Imports::new(store.clone())),
         downloads: Arc::new(Semaphore::new(CONCURRENT_DOWNLOADS)),
@@ -66,6 +67,7 @@ pub fn router(store: Store, fleet: Arc<Fleet>, token: Token) -> Router {
             "/v1/deployments/{id}/view/data",
             get(deployments::view_data),
         )
+        .route("/metrics", get(async move || telemetry.render()))
         .layer(middleware::from_fn_with_state(token, token::require))
         .route("/healthz", get(async || Json(json!({"status": "ok"}))))
         .layer(DefaultBodyLimit::max(MAX_JSON_BYTES))

@@ -14,6 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{Error, Output};
 use crate::api::{self, Token};
 use crate::fleet::Fleet;
+use crate::telemetry::Telemetry;
 use crate::udp;
 
 #[derive(clap::Args)]
@@ -34,11 +35,12 @@ pub fn run(folder: &Path, options: &Options, output: Output) -> Result<(), Error
         .with_writer(io::stderr)
         .with_target(false)
         .init();
+    let telemetry = Telemetry::install();
     let token = Token::read(&options.token_file)?;
     let store = Store::create(folder)?;
     let claim = store.claim()?;
     let fleet = Arc::new(Fleet::load(store.clone())?);
-    let router = api::router(store.clone(), fleet.clone(), token);
+    let router = api::router(store.clone(), fleet.clone(), token, telemetry);
 
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_all().build().map_err(Error::Runtime)?;
