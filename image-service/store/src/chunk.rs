@@ -1,11 +1,14 @@
 //! Chunks, named by the hash of their plain bytes and kept as they travel.
 
 use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
 
 use lostwax_wire::{Blob, CHUNK_BYTES, Encoding};
 use serde::{Deserialize, Serialize};
 use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
 
+use crate::cache::Form;
 use crate::folder::Batch;
 use crate::{Error, Store};
 
@@ -35,17 +38,39 @@ const LZ4: u8 = 1;
     Unaligned,
 )]
 #[repr(transparent)]
-pub(crate) struct Digest(#[serde(with = "hex")] [u8; 32]);
+pub struct Digest(#[serde(with = "hex")] [u8; 32]);
 
 impl Digest {
     pub fn of(bytes: &[u8]) -> Self {
         Self(blake3::hash(bytes).into())
+    }
+
+    pub fn to_bytes(self) -> [u8; 32] {
+        self.0
     }
 }
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&blake3::Hash::from(self.0).to_hex())
+    }
+}
+
+/// A chunk's plain bytes, which have been checked. Clones are cheap.
+#[derive(Clone)]
+pub struct Plain(Arc<Blob>);
+
+impl Deref for Plain {
+    type Target = [u8; CHUNK_BYTES];
+
+    fn deref(&self) -> &Chunk {
+        self.0.bytes.first_chunk().expect("it is a raw chunk")
+    }
+}
+
+impl AsRef<[u8]> for Plain {
+    fn as_ref(&self) -> &[u8] {
+        &self.0.bytes
     }
 }
 
@@ -61,10 +86,35 @@ fn key(digest: Digest) -> String {
 }
 
 impl Store {
+    /// A chunk as it is stored and sent.
+    pub(crate) fn blob(&self, digest: Digest) -> Result<Arc<Blob>, Error> {
+        let load = || self.chunk(digest, &mut [0; CHUNK_BYTES]);
+        self.chunks.get_or_load(digest, Form::Stored, load)
+    }
+
+    pub(crate) fn plain(&self, digest: Digest) -> Result<Plain, Error> {
+        let stored = match self.chunks.get(digest, Form::Stored) {
+            Some(blob) if blob.encoding == Encoding::Raw => return Ok(Plain(blob)),
+            other => other,
+        };
+        let load = || {
+            let mut plain = ZEROS;
+            match stored {
+                Some(blob) => blob.decode(&mut plain).expect("it was checked"),
+                None => drop(self.chunk(digest, &mut plain)?),
+            }
+            let (encoding, bytes) = (Encoding::Raw, plain.to_vec());
+            Ok(Blob { encoding, bytes })
+        };
+        self.chunks
+            .get_or_load(digest, Form::Plain, load)
+            .map(Plain)
+    }
+
     /// Returns a chunk as it is stored, and its bytes in `plain`, having checked them.
-    pub(crate) fn chunk(&self, digest: Digest, plain: &mut Chunk) -> Result<Blob, Error> {
+    fn chunk(&self, digest: Digest, plain: &mut Chunk) -> Result<Blob, Error> {
         let key = key(digest);
-        let mut bytes = self.folder.get(&key)?.unwrap_or_default();
+        let mut bytes = self.backend.get(&key)?.unwrap_or_default();
         let encoding = match bytes.first() {
             Some(&RAW) => Encoding::Raw,
             Some(&LZ4) if bytes.len() <= CHUNK_BYTES => Encoding::Lz4,
@@ -79,7 +129,7 @@ impl Store {
     }
 
     /// Adds a chunk to `batch`, unless the store holds a sound copy.
-    pub(crate) fn stage_chunk(&self, batch: &Batch<'_>, plain: &Chunk) -> Result<Digest, Error> {
+    pub(crate) fn stage_chunk(&self, batch: &Batch, plain: &Chunk) -> Result<Digest, Error> {
         let digest = Digest::of(plain);
         let key = key(digest);
         if batch.contains(&key) || self.chunk(digest, &mut [0; CHUNK_BYTES]).is_ok() {

@@ -117,7 +117,7 @@ impl Store {
         };
         if let Some(bytes) = config_drive {
             let key = config_drive_key(deployment.id);
-            self.folder.put_if(&key, None, bytes)?;
+            self.backend.put_new(&key, bytes)?;
         }
         self.create_document(&record_key(deployment.id), &deployment)?;
         Ok(deployment)
@@ -128,7 +128,7 @@ impl Store {
     }
 
     pub fn deployment_ids(&self) -> Result<Vec<DeploymentId>, Error> {
-        let names = self.folder.list(PREFIX)?;
+        let names = self.backend.list(PREFIX)?;
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
@@ -150,7 +150,7 @@ impl Store {
             Ok::<_, Error>(())
         })?;
         for key in [config_drive_key(id), view::key(id), record_key(id)] {
-            self.folder.delete(&key)?;
+            self.backend.delete(&key)?;
         }
         Ok(())
     }
@@ -160,7 +160,7 @@ impl Store {
             return Ok(None);
         };
         let key = config_drive_key(of.id);
-        match self.folder.get(&key)? {
+        match self.backend.get(&key)? {
             Some(bytes) if Digest::of(&bytes) == digest => Ok(Some(bytes)),
             _ => Err(Error::DamagedRecord {
                 key,

@@ -43,13 +43,23 @@ fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Result<T, Error> {
 
 impl Store {
     pub(crate) fn document<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Error> {
-        let bytes = self.folder.get(key)?;
+        let bytes = self.backend.get(key)?;
         bytes.map(|bytes| decode(key, &bytes)).transpose()
     }
 
     /// Tells whether the document is new. One that exists stays as it is.
     pub(crate) fn create_document<T: Serialize>(&self, key: &str, new: &T) -> Result<bool, Error> {
-        self.folder.put_if(key, None, &encode(new))
+        self.backend.put_new(key, &encode(new))
+    }
+
+    /// Tells whether there was such a document.
+    pub(crate) fn delete_document(&self, key: &str) -> Result<bool, Error> {
+        self.backend.delete(key)
+    }
+
+    /// The names of the objects in the folder `prefix`, sorted.
+    pub(crate) fn list(&self, prefix: &str) -> Result<Vec<String>, Error> {
+        self.backend.list(prefix)
     }
 
     /// Applies `change` to the stored document, again if another writer came between, and returns
@@ -63,11 +73,11 @@ impl Store {
         T: Serialize + DeserializeOwned,
         E: From<Error>,
     {
-        while let Some(before) = self.folder.get(key)? {
+        while let Some(before) = self.backend.get(key)? {
             let mut document = decode(key, &before)?;
             change(&mut document)?;
             let after = encode(&document);
-            if after == before || self.folder.put_if(key, Some(&before), &after)? {
+            if after == before || self.backend.put_if(key, Some(&before), &after)? {
                 return Ok(Some(document));
             }
         }

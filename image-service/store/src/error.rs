@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use lostwax_wire::DeploymentId;
 
-use crate::{BootError, ImageName, MAX_CONFIG_DRIVE_BYTES, Size};
+use crate::{AccessError, BootError, ImageName, MAX_CONFIG_DRIVE_BYTES, Size};
 
 /// Why the store could not do as asked.
 #[derive(Debug, thiserror::Error)]
@@ -36,6 +36,13 @@ pub enum Error {
         image: ImageName,
         deployment: DeploymentId,
     },
+    #[error(
+        "image {0} exists, with another owner or privacy; \
+         change that with `lostwax-images access`, or choose another name"
+    )]
+    OtherAccess(ImageName),
+    #[error(transparent)]
+    Access(#[from] AccessError),
     #[error("there is no deployment {0}; it may have been deleted")]
     NoDeployment(DeploymentId),
     #[error("image {image} cannot be deployed: {cause}")]
@@ -47,4 +54,11 @@ pub enum Error {
     ConfigDriveTooLarge(Size),
     #[error("the config drive is {0}; send the raw ISO 9660 or FAT image")]
     ConfigDriveFormat(&'static str),
+}
+
+impl Error {
+    /// Whether this is an outage and no refusal, so that the same call may succeed later.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Io { .. })
+    }
 }

@@ -61,6 +61,11 @@ impl Folder {
         Ok(names)
     }
 
+    /// Tells whether the object is new. One that exists stays as it is.
+    pub fn put_new(&self, key: &str, bytes: &[u8]) -> Result<bool, Error> {
+        self.put_if(key, None, bytes)
+    }
+
     /// Writes durably if the object holds `expected`, or with `None` if there is no such object.
     /// Tells whether it did.
     pub fn put_if(&self, key: &str, expected: Option<&[u8]>, bytes: &[u8]) -> Result<bool, Error> {
@@ -93,7 +98,7 @@ impl Folder {
         Ok(existed)
     }
 
-    pub fn batch(&self) -> Result<Batch<'_>, Error> {
+    pub fn batch(&self) -> Result<Batch, Error> {
         // No sweep may see the new directory before it is locked.
         let _lock = self.lock()?;
         self.sweep_batches()?;
@@ -102,7 +107,7 @@ impl Folder {
         let handle = File::open(directory.path()).at(directory.path())?;
         handle.lock().at(directory.path())?;
         Ok(Batch {
-            folder: self,
+            root: self.root.clone(),
             directory,
             handle,
         })
@@ -143,14 +148,14 @@ impl Folder {
 /// Many objects that are made durable together. Dropping it leaves no trace of them.
 ///
 /// They replace what has the same key, so keys must be derived from content.
-pub(crate) struct Batch<'a> {
-    folder: &'a Folder,
+pub(crate) struct Batch {
+    root: PathBuf,
     directory: TempDir,
     /// Its lock tells sweeps that the batch is alive.
     handle: File,
 }
 
-impl Batch<'_> {
+impl Batch {
     /// Stands for `/` in the names of staged files.
     const SEPARATOR: &'static str = "+";
 
@@ -185,7 +190,7 @@ impl Batch<'_> {
             let entry = entry.at(staging)?;
             let name = entry.file_name();
             let key = name.to_string_lossy().replace(Self::SEPARATOR, "/");
-            let path = self.folder.root.join(key);
+            let path = self.root.join(key);
             if parents.insert(parent(&path).to_owned()) {
                 make_directory(parent(&path))?;
             }

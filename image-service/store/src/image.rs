@@ -7,9 +7,10 @@ use std::sync::Arc;
 use lostwax_wire::{Blob, CHUNK_BYTES, ChunkIndex, State};
 use serde::{Deserialize, Serialize};
 
-use crate::chunk::{CHUNK, Chunk, Digest};
+use crate::cache::Form;
+use crate::chunk::{CHUNK, Chunk, Digest, ZEROS};
 use crate::manifest::Manifest;
-use crate::{Checksum, Error, Store, Url};
+use crate::{Access, Checksum, Error, Plain, Store, Url};
 
 pub(crate) const PREFIX: &str = "images";
 const MAX_NAME_BYTES: usize = 128;
@@ -70,6 +71,11 @@ pub struct Image {
     pub received_bytes: u64,
     /// Of the files that were imported and gave this content.
     pub checksums: Vec<Checksum>,
+    /// Of the file that was first imported, if that was noted.
+    #[serde(default)]
+    pub format: Option<String>,
+    #[serde(default)]
+    pub access: Access,
     /// Of their URLs, which may hold secrets.
     pub(crate) sources: Vec<Digest>,
     pub(crate) manifest: Digest,
@@ -88,6 +94,7 @@ impl Image {
 }
 
 /// Reads an image's content, and checks all that it reads.
+#[derive(Clone)]
 pub struct ImageReader {
     store: Store,
     manifest: Arc<Manifest>,
@@ -113,19 +120,28 @@ impl ImageReader {
     /// Past the image's end there are zeros.
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Error> {
         read_chunks(offset, buffer, |index, plain| {
-            self.chunk(index, plain).map(drop)
+            *plain = *self.plain(index)?.as_deref().unwrap_or(&ZEROS);
+            Ok(())
         })
     }
 
-    /// Fills `plain`, and returns the chunk as it is stored unless it is a hole.
-    pub(crate) fn chunk(&self, at: ChunkIndex, plain: &mut Chunk) -> Result<Option<Blob>, Error> {
-        match self.manifest.get(at) {
-            Some(digest) => self.store.chunk(digest, plain).map(Some),
-            None => {
-                plain.fill(0);
-                Ok(None)
-            }
-        }
+    /// The hash of a chunk's plain bytes. Here and below, `None` is a hole.
+    pub fn digest(&self, at: ChunkIndex) -> Option<Digest> {
+        self.manifest.get(at)
+    }
+
+    /// A chunk as it is stored and sent.
+    pub fn blob(&self, at: ChunkIndex) -> Result<Option<Arc<Blob>>, Error> {
+        self.digest(at).map(|it| self.store.blob(it)).transpose()
+    }
+
+    /// The same without waiting, and so also `None` unless the chunk is in memory.
+    pub fn cached_blob(&self, at: ChunkIndex) -> Option<Arc<Blob>> {
+        self.store.chunks.get(self.digest(at)?, Form::Stored)
+    }
+
+    pub fn plain(&self, at: ChunkIndex) -> Result<Option<Plain>, Error> {
+        self.digest(at).map(|it| self.store.plain(it)).transpose()
     }
 }
 
@@ -154,9 +170,23 @@ impl Store {
 
     /// All images, by name.
     pub fn images(&self) -> Result<Vec<Image>, Error> {
-        let names = self.folder.list(PREFIX)?.into_iter();
+        let names = self.list(PREFIX)?.into_iter();
         let names = names.filter_map(|name| ImageName::try_from(name).ok());
         names.filter_map(|n| self.image(&n).transpose()).collect()
+    }
+
+    /// Applies `change` to the record as it is stored, and returns the result once it is durable.
+    /// If another writer comes between, `change` runs again on what that one wrote.
+    pub fn update_image<E: From<Error>>(
+        &self,
+        name: &ImageName,
+        mut change: impl FnMut(&mut Image) -> Result<(), E>,
+    ) -> Result<Image, E> {
+        let updated = self.update_document(&name.key(), |image: &mut Image| {
+            change(image)?;
+            image.access.check().map_err(|it| E::from(it.into()))
+        })?;
+        updated.ok_or_else(|| Error::NoImage(name.clone()).into())
     }
 
     pub fn read_image(&self, name: &ImageName) -> Result<ImageReader, Error> {
@@ -179,7 +209,7 @@ impl Store {
                 });
             }
         }
-        let existed = self.folder.delete(&name.key())?;
+        let existed = self.delete_document(&name.key())?;
         existed.then_some(()).ok_or(Error::NoImage(name.clone()))
     }
 }

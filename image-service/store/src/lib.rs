@@ -5,6 +5,8 @@
 
 #![deny(unsafe_code)]
 
+mod access;
+mod cache;
 mod chunk;
 mod deployment;
 mod document;
@@ -14,10 +16,12 @@ mod gpt;
 mod hints;
 mod image;
 mod import;
+mod ingest;
 mod lifecycle;
 mod manifest;
 mod policy;
 mod profile;
+mod settings;
 mod size;
 mod view;
 
@@ -28,6 +32,8 @@ use std::sync::{Arc, Mutex, Weak};
 
 use serde::{Deserialize, Serialize};
 
+pub use access::{Access, AccessError};
+pub use chunk::{Digest, Plain};
 pub use deployment::{Activity, Deployment, MAX_CONFIG_DRIVE_BYTES, NewDeployment, Traffic};
 pub use error::Error;
 pub use folder::Claim;
@@ -35,14 +41,16 @@ pub use gpt::BootError;
 pub use hints::DiskHints;
 pub use image::{Image, ImageName, ImageReader, NameError};
 pub use import::{
-    Checksum, ChecksumError, ImportError, Imported, MAX_IMAGE_BYTES, Phase, Progress, Source, Url,
+    Checksum, ChecksumError, ImportError, MAX_IMAGE_BYTES, Phase, Progress, Source, Url,
 };
+pub use ingest::Imported;
 pub use lifecycle::{Lifecycle, OutOfOrder};
 pub use policy::{ModerationChange, PolicyChange};
-pub use size::Size;
+pub use settings::Settings;
+pub use size::{Size, SizeError};
 pub use view::{BindError, Binding, Extent, ExtentKind, View};
 
-use chunk::Digest;
+use cache::MemoryCache;
 use folder::Folder;
 use manifest::Manifest;
 
@@ -61,7 +69,8 @@ struct Server {
 /// A handle on a store. Clones are cheap.
 #[derive(Clone)]
 pub struct Store {
-    folder: Arc<Folder>,
+    backend: Arc<Folder>,
+    chunks: Arc<MemoryCache>,
     /// So that all the views of one image share its manifest.
     manifests: Arc<Mutex<HashMap<Digest, Weak<Manifest>>>>,
 }
@@ -69,25 +78,42 @@ pub struct Store {
 impl Store {
     /// Opens the store in a folder that exists.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        Self::in_folder(Folder::open(path)?, path)
+        Self::open_with(path, &Settings::default())
+    }
+
+    pub fn open_with(path: &Path, settings: &Settings) -> Result<Self, Error> {
+        Self::in_folder(Folder::open(path)?, path, settings)
     }
 
     /// Opens the store in a folder, and makes both if need be.
     pub fn create(path: &Path) -> Result<Self, Error> {
-        let store = Self::in_folder(Folder::create(path)?, path)?;
-        store.folder.sweep()?;
+        Self::create_with(path, &Settings::default())
+    }
+
+    pub fn create_with(path: &Path, settings: &Settings) -> Result<Self, Error> {
+        let store = Self::in_folder(Folder::create(path)?, path, settings)?;
+        store.backend.sweep()?;
         store.create_document(MARKER_KEY, &Marker {})?;
         Ok(store)
     }
 
+    /// Whether the store can be read now. It costs one small read.
+    pub fn check(&self) -> Result<(), Error> {
+        let marker = self.document::<Marker>(MARKER_KEY)?;
+        marker.map(drop).ok_or_else(|| Error::DamagedRecord {
+            key: MARKER_KEY.into(),
+            cause: "it is missing".into(),
+        })
+    }
+
     /// Becomes the store's only server, for as long as the claim is kept.
     pub fn claim(&self) -> Result<Claim, Error> {
-        self.folder.claim()
+        self.backend.claim()
     }
 
     /// Tells other processes where the store's server takes datagrams.
     pub fn announce(&self, _: &Claim, wire: SocketAddr) -> Result<(), Error> {
-        self.folder.delete(SERVER_KEY)?;
+        self.backend.delete(SERVER_KEY)?;
         self.create_document(SERVER_KEY, &Server { wire }).map(drop)
     }
 
@@ -96,11 +122,12 @@ impl Store {
         Ok(self.document(SERVER_KEY)?.map(|Server { wire }| wire))
     }
 
-    fn in_folder(folder: Folder, path: &Path) -> Result<Self, Error> {
+    fn in_folder(folder: Folder, path: &Path, settings: &Settings) -> Result<Self, Error> {
         // Before the marker is read: a store that is being made gets that first.
         let has_images = !folder.list(image::PREFIX)?.is_empty();
         let store = Self {
-            folder: Arc::new(folder),
+            backend: Arc::new(folder),
+            chunks: Arc::new(MemoryCache::new(settings.memory_cache_bytes)),
             manifests: Arc::default(),
         };
         // Many folders have an `images` in them, and `remove` would delete from it.

@@ -58,7 +58,7 @@ impl Manifest {
         self.entries.iter().map(|e| ChunkIndex(e.index.get()))
     }
 
-    pub fn stage(&self, batch: &Batch<'_>) -> Result<Digest, Error> {
+    pub fn stage(&self, batch: &Batch) -> Result<Digest, Error> {
         let header = Header {
             magic: MAGIC,
             version: VERSION.into(),
@@ -72,7 +72,7 @@ impl Manifest {
 
     fn load(store: &Store, digest: Digest) -> Result<Self, Error> {
         let key = key(digest);
-        let bytes = store.folder.get(&key)?.unwrap_or_default();
+        let bytes = store.backend.get(&key)?.unwrap_or_default();
         let (header, entries) = match Header::read_from_prefix(&bytes) {
             Ok(parts) if Digest::of(&bytes) == digest && parts.0.magic == MAGIC => parts,
             _ => return Err(Error::DamagedContent { key }),

@@ -46,10 +46,10 @@ impl Store {
 
     /// The image's next deployment records a new one.
     pub fn delete_profile(&self, name: &ImageName) -> Result<(), Error> {
-        let updated = self.update_document(&name.key(), |image: &mut Image| {
+        let updated = self.update_image(name, |image| {
             image.profile = None;
-            Ok::<_, Error>(())
-        })?;
-        updated.map(drop).ok_or(Error::NoImage(name.clone()))
+            Ok(())
+        });
+        updated.map(drop)
     }
 }

@@ -6,18 +6,20 @@ mod finish;
 mod get;
 mod progress;
 mod serve;
+mod store;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{Parser, Subcommand};
 use indicatif::HumanBytes;
-use lostwax_store::{Checksum, Image, ImageName, ImportError, Phase, Progress, Source, Store};
+use lostwax_store::{Checksum, Image, ImageName, ImportError, Phase, Progress, Source};
 use serde_json::{Value, json};
 
 use crate::imports::ImageStatus;
 use error::Error;
 use progress::Bar;
+use store::StoreOptions;
 
 /// Imports disk images, and streams them to the nodes that Lostwax deploys.
 #[derive(Parser)]
@@ -28,12 +30,11 @@ use progress::Bar;
   lostwax-images --store /var/lib/lostwax serve --wire 192.0.2.1:7470 --token-file token"
 )]
 pub struct Cli {
-    /// The folder that holds images and deployments
-    #[arg(long, global = true, env = "LOSTWAX_STORE", value_name = "DIR")]
-    store: Option<PathBuf>,
     /// Print the result as JSON
     #[arg(long, global = true)]
     json: bool,
+    #[command(flatten)]
+    store: StoreOptions,
     #[command(subcommand)]
     command: Command,
 }
@@ -103,20 +104,20 @@ impl Output {
 
 impl Cli {
     pub fn run(self) -> Result<(), Error> {
-        let folder = self.store.as_deref().ok_or(Error::NoStore);
+        let store = &self.store;
         let output = Output { json: self.json };
         match self.command {
-            Command::Serve(options) => serve::run(folder?, &options, output),
+            Command::Serve(options) => serve::run(store, &options, output),
             Command::Import {
                 source,
                 name,
                 checksum,
-            } => import(folder?, &source, &name, checksum.as_ref(), output),
-            Command::Get { name, file } => get::run(&Store::open(folder?)?, &name, &file, output),
-            Command::Finish(options) => finish::run(folder.ok(), &options, output),
-            Command::List => list(Store::open(folder?)?.images()?, output),
+            } => import(store, &source, &name, checksum.as_ref(), output),
+            Command::Get { name, file } => get::run(&store.open()?, &name, &file, output),
+            Command::Finish(options) => finish::run(store, &options, output),
+            Command::List => list(store.open()?.images()?, output),
             Command::Remove { name } => {
-                Store::open(folder?)?.remove_image(&name)?;
+                store.open()?.remove_image(&name)?;
                 output.print(&json!({"removed": name}), &format!("Removed {name}."))
             }
         }
@@ -131,7 +132,7 @@ fn open(source: &Path) -> Result<Source, ImportError> {
 }
 
 fn import(
-    folder: &Path,
+    store: &StoreOptions,
     source: &Path,
     name: &ImageName,
     checksum: Option<&Checksum>,
@@ -143,7 +144,7 @@ fn import(
         Phase::Reading => bar.show("Reading", done, total),
         Phase::Decoding => bar.show("Decoding", done, total),
     };
-    let imported = Store::create(folder)?.import(name, source, checksum, &mut show)?;
+    let imported = store.create()?.import(name, source, checksum, &mut show)?;
     drop(bar);
     let image = imported.image;
     let (size, data) = (HumanBytes(image.size), HumanBytes(image.data_bytes));

@@ -2,16 +2,15 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::serve::ListenerExt;
-use lostwax_store::Store;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Error, Output};
+use super::{Error, Output, StoreOptions};
 use crate::api::{self, Token};
 use crate::fleet::Fleet;
 use crate::telemetry::Telemetry;
@@ -30,14 +29,14 @@ pub struct Options {
     token_file: PathBuf,
 }
 
-pub fn run(folder: &Path, options: &Options, output: Output) -> Result<(), Error> {
+pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<(), Error> {
     tracing_subscriber::fmt()
         .with_writer(io::stderr)
         .with_target(false)
         .init();
     let telemetry = Telemetry::install();
     let token = Token::read(&options.token_file)?;
-    let store = Store::create(folder)?;
+    let store = store.create()?;
     let claim = store.claim()?;
     let fleet = Arc::new(Fleet::load(store.clone())?);
     let router = api::router(store.clone(), fleet.clone(), token, telemetry);

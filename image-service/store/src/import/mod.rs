@@ -8,17 +8,13 @@ mod source;
 
 use std::io::Write;
 
-use lostwax_wire::{CHUNK_BYTES, ChunkIndex};
-
 pub use checksum::{Checksum, ChecksumError};
 pub use error::ImportError;
 pub(crate) use format::Format;
 pub use source::{Source, Url};
 
-use crate::chunk::{CHUNK, ZEROS, padded};
-use crate::folder::Batch;
-use crate::manifest::Manifest;
-use crate::{Image, ImageName, Size, Store, gpt};
+use crate::ingest::{Ingest, Provenance};
+use crate::{Access, ImageName, Imported, Size, Store, gpt};
 use checksum::Verifier;
 use source::Body;
 
@@ -43,13 +39,6 @@ pub struct Progress {
     pub phase: Phase,
     pub done: u64,
     pub total: Option<u64>,
-}
-
-#[derive(Debug)]
-pub struct Imported {
-    pub image: Image,
-    /// False if the name already stood for the same content.
-    pub is_new: bool,
 }
 
 fn check_size(bytes: u64) -> Result<(), ImportError> {
@@ -98,34 +87,23 @@ impl Reader<'_> {
     }
 }
 
-/// Cuts a disk's content into chunks.
-struct Writer<'a> {
-    store: &'a Store,
-    batch: &'a Batch<'a>,
-    manifest: Manifest,
+/// Passes a disk's content to the store.
+struct Writer {
+    ingest: Ingest,
     /// The disk's size according to its partition table.
     stated_size: Option<u64>,
 }
 
-impl Writer<'_> {
+impl Writer {
     /// Blocks ascend and start on a chunk. What is skipped is a hole.
     fn write(&mut self, offset: u64, block: &[u8]) -> Result<(), ImportError> {
         if offset == 0 {
             self.stated_size = gpt::stated_size(block);
         }
-        let (whole, rest) = block.as_chunks::<CHUNK_BYTES>();
-        let last = padded(rest);
-        for (index, chunk) in (offset / CHUNK..).zip(whole.iter().chain([&last])) {
-            if *chunk != ZEROS {
-                let digest = self.store.stage_chunk(self.batch, chunk)?;
-                self.manifest.push(ChunkIndex(index), digest);
-            }
-        }
-        Ok(())
+        Ok(self.ingest.write(offset, block)?)
     }
 
     fn end_at(&mut self, size: u64) -> Result<(), ImportError> {
-        self.manifest.size = size;
         match self.stated_size {
             Some(stated) if stated > size => Err(ImportError::CutOff(format!(
                 "it holds {}, and its partition table describes {}",
@@ -139,9 +117,9 @@ impl Writer<'_> {
 
 fn import_raw(
     mut reader: Reader<'_>,
-    writer: &mut Writer<'_>,
+    writer: &mut Writer,
     progress: &mut dyn FnMut(Progress),
-) -> Result<(u64, Vec<Checksum>), ImportError> {
+) -> Result<(u64, u64, Vec<Checksum>), ImportError> {
     let mut last_sector = Vec::new();
     reader.drain(progress, |offset, block| {
         last_sector = block[block.len().saturating_sub(SECTOR_BYTES)..].to_vec();
@@ -149,22 +127,22 @@ fn import_raw(
     })?;
     format::check_last_sector(&last_sector).map_err(ImportError::Foreign)?;
     writer.end_at(reader.offset)?;
-    Ok((reader.offset, reader.verifier.finish()?))
+    Ok((reader.offset, reader.offset, reader.verifier.finish()?))
 }
 
 /// qcow2 cannot be decoded as it streams in. That also keeps a file with a wrong checksum from
 /// the decoder.
 fn import_qcow2(
     mut reader: Reader<'_>,
-    writer: &mut Writer<'_>,
+    writer: &mut Writer,
     progress: &mut dyn FnMut(Progress),
-) -> Result<(u64, Vec<Checksum>), ImportError> {
+) -> Result<(u64, u64, Vec<Checksum>), ImportError> {
     let header = qcow2::Header::check(&reader.block)?;
-    let batch = writer.batch;
-    let unwritable = |error| ImportError::from(batch.scratch_error(error));
+    let ingest = &writer.ingest;
+    let unwritable = |error| ImportError::from(ingest.scratch_error(error));
     let (mut file, is_copy) = match &reader.source.body {
         Body::File(file) => (file.try_clone().map_err(unwritable)?, false),
-        Body::Stream(_) => (batch.scratch()?, true),
+        Body::Stream(_) => (ingest.scratch()?, true),
     };
     reader.drain(progress, |_, block| {
         if is_copy {
@@ -181,15 +159,7 @@ fn import_qcow2(
         });
     })?;
     writer.end_at(header.size())?;
-    Ok((reader.offset, checksums))
-}
-
-fn merge<T: PartialEq + Clone>(known: &mut Vec<T>, more: &[T]) {
-    for item in more {
-        if !known.contains(item) {
-            known.push(item.clone());
-        }
-    }
+    Ok((header.size(), reader.offset, checksums))
 }
 
 impl Store {
@@ -216,53 +186,19 @@ impl Store {
             Format::Foreign(foreign) => return Err(ImportError::Foreign(foreign)),
         };
 
-        let batch = self.folder.batch()?;
         let mut writer = Writer {
-            store: self,
-            batch: &batch,
-            manifest: Manifest::default(),
+            ingest: self.ingest()?,
             stated_size: None,
         };
-        let (received_bytes, checksums) = import(reader, &mut writer, progress)?;
-        let manifest = writer.manifest;
-        let image = Image {
+        let (size, received_bytes, checksums) = import(reader, &mut writer, progress)?;
+        let provenance = Provenance {
             name: name.clone(),
-            size: manifest.size,
-            data_bytes: manifest.filled().len() as u64 * CHUNK,
             received_bytes,
             checksums,
             sources,
-            manifest: manifest.stage(&batch)?,
-            profile: None,
+            format: None,
+            access: Access::default(),
         };
-        if self
-            .image(name)?
-            .is_some_and(|old| old.manifest != image.manifest)
-        {
-            return Err(ImportError::NameTaken(image.name));
-        }
-        batch.commit()?;
-        self.publish(image)
-    }
-
-    /// Gives the content its name, which is what makes it an image.
-    fn publish(&self, image: Image) -> Result<Imported, ImportError> {
-        let key = image.name.key();
-        while !self.create_document(&key, &image)? {
-            let known = self.update_document(&key, |known: &mut Image| {
-                if known.manifest != image.manifest {
-                    return Err(ImportError::NameTaken(image.name.clone()));
-                }
-                merge(&mut known.checksums, &image.checksums);
-                merge(&mut known.sources, &image.sources);
-                Ok(())
-            })?;
-            if let Some(image) = known {
-                let is_new = false;
-                return Ok(Imported { image, is_new });
-            }
-        }
-        let is_new = true;
-        Ok(Imported { image, is_new })
+        writer.ingest.publish(size, provenance)
     }
 }

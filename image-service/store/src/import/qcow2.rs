@@ -70,7 +70,7 @@ impl Header {
 pub(super) fn decode(
     file: File,
     header: &Header,
-    writer: &mut Writer<'_>,
+    writer: &mut Writer,
     mut progress: impl FnMut(u64),
 ) -> Result<(), ImportError> {
     let disk = open(file, header).map_err(explain)?;

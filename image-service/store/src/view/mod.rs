@@ -180,7 +180,7 @@ impl View {
         };
         let blob = match self.overlay.get(&index) {
             Some(blob) => blob.clone(),
-            None => self.image.chunk(index, &mut [0; CHUNK_BYTES])?,
+            None => self.image.blob(index)?.as_deref().cloned(),
         };
         Ok(Some(blob.unwrap_or_else(|| Blob::encode(&ZEROS))))
     }
@@ -194,7 +194,7 @@ impl View {
         match self.overlay.get(&index) {
             Some(Some(blob)) => blob.decode(plain).expect("this view encoded it"),
             Some(None) => plain.fill(0),
-            None => drop(self.image.chunk(index, plain)?),
+            None => self.image.read_at(index.offset(), plain)?,
         }
         Ok(())
     }

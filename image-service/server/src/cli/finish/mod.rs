@@ -7,17 +7,16 @@ mod rescue;
 mod source;
 
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, value_parser};
 use indicatif::HumanBytes;
-use lostwax_store::Store;
 use lostwax_wire::DeploymentId;
 use serde_json::json;
 use tracing::Level;
 
-use super::{Error, Output};
+use super::{Error, Output, StoreOptions};
 use disk::FileDisk;
 pub use error::FinishError;
 use rescue::Rescue;
@@ -39,7 +38,7 @@ pub struct Options {
     timeout: u64,
 }
 
-pub fn run(folder: Option<&Path>, options: &Options, output: Output) -> Result<(), Error> {
+pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<(), Error> {
     tracing_subscriber::fmt()
         .with_writer(io::stderr)
         .with_max_level(Level::WARN)
@@ -53,7 +52,7 @@ pub fn run(folder: Option<&Path>, options: &Options, output: Output) -> Result<(
     })?;
     let source = match (&options.config, options.deployment) {
         (Some(config), _) => Source::from_config(config)?,
-        (None, Some(id)) => Source::from_store(Store::open(folder.ok_or(Error::NoStore)?)?, id)?,
+        (None, Some(id)) => Source::from_store(store.open()?, id)?,
         (None, None) => unreachable!("the group requires one"),
     };
     let timeout = Duration::from_secs(options.timeout);
