@@ -26,13 +26,22 @@ pub trait Nic {
     fn stop(&mut self);
 }
 
-/// Unreliable datagrams to and from one peer.
+/// Unreliable datagrams to and from one peer at a time.
 pub trait Datagrams {
     /// The longest payload.
     fn payload_bytes(&self) -> usize;
 
     /// How many datagrams can wait between two polls.
     fn backlog(&self) -> usize;
+
+    /// How many peers there are to choose from.
+    fn peers(&self) -> usize {
+        1
+    }
+
+    /// From now on, sends to this one of the [`peers`](Self::peers), and takes no answer to what
+    /// was sent to another.
+    fn turn_to(&mut self, _peer: usize) {}
 
     fn send(&mut self, now: Duration, payload: &[u8]);
 

@@ -23,7 +23,7 @@ const MAX_QUEUED_LINES: usize = 128;
 
 const SPARE_SEED_CONTEXT: &str = "lostwax v1 seed of the last words";
 
-/// A node's connection to its image service.
+/// A node's connection to its image service, or to whichever of the transport's peers works.
 pub struct Service<T> {
     transport: T,
     client: Client,
@@ -61,11 +61,13 @@ impl<T: Datagrams> Service<T> {
             max_fetches: (transport.backlog() / datagrams_per_fetch).saturating_sub(1),
         };
         let spare_seed = Key::new(blake3::derive_key(SPARE_SEED_CONTEXT, seed.expose()));
+        let services = transport.peers();
         Self {
             transport,
             deployment: credentials.deployment,
-            spare_client: Client::new(credentials.clone(), link, spare_seed),
-            client: Client::new(credentials, link, seed),
+            spare_client: Client::new(credentials.clone(), link, spare_seed)
+                .with_services(services),
+            client: Client::new(credentials, link, seed).with_services(services),
             unanswered: 0,
             drained_at: Duration::ZERO,
             has_backlog: false,
@@ -108,6 +110,7 @@ impl<T: Datagrams> Service<T> {
     /// own, and shares only the transport with them.
     pub fn last_words(&mut self, clock: &impl Clock, cause: String, patience: Duration) -> bool {
         let client = &mut self.spare_client;
+        client.start_at(self.client.service());
         let tag = client.call(Request::Fail { cause });
         let deadline = clock.now().saturating_add(patience);
         loop {
@@ -254,6 +257,7 @@ impl<T: Datagrams> Service<T> {
 fn flush(client: &mut Client, transport: &mut impl Datagrams, now: Duration) {
     let mut buffer = [0; MIN_DATAGRAM_BYTES];
     while let Some(datagram) = client.transmit(now, &mut buffer) {
+        transport.turn_to(client.service());
         transport.send(now, datagram);
     }
 }

@@ -1,4 +1,4 @@
-//! UDP to one peer over a polled NIC, with ARP and DHCP from smoltcp.
+//! UDP to one peer at a time over a polled NIC, with ARP and DHCP from smoltcp.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -41,7 +41,9 @@ pub struct Udp {
     sockets: SocketSet<'static>,
     socket: SocketHandle,
     dhcp: Option<SocketHandle>,
-    peer: SocketAddrV4,
+    peers: Vec<SocketAddrV4>,
+    peer: usize,
+    first_port: u16,
     payload_bytes: usize,
 }
 
@@ -62,9 +64,7 @@ impl Udp {
             queue(2, payload_bytes),
             queue(SEND_QUEUE, MIN_DATAGRAM_BYTES),
         );
-        socket
-            .bind(DYNAMIC_PORTS | random as u16)
-            .expect("a new socket, and a port that is not 0");
+        listen(&mut socket, random as u16);
         let mut sockets = SocketSet::new(Vec::new());
         let mut udp = Self {
             device,
@@ -72,7 +72,9 @@ impl Udp {
             socket: sockets.add(socket),
             sockets,
             dhcp: None,
-            peer,
+            peers: vec![peer],
+            peer: 0,
+            first_port: random as u16,
             payload_bytes,
         };
         match addressing {
@@ -84,6 +86,12 @@ impl Udp {
             } => udp.configure(Some(Ipv4Cidr::new(address, prefix)), gateway),
         }
         udp
+    }
+
+    /// Adds peers to [turn to](Datagrams::turn_to).
+    pub fn with_other_peers(mut self, peers: &[SocketAddrV4]) -> Self {
+        self.peers.extend(peers);
+        self
     }
 
     /// Tags every frame, those of ARP and DHCP too, and drops the frames of other networks.
@@ -146,11 +154,24 @@ impl Datagrams for Udp {
         self.device.port.nic.backlog()
     }
 
+    fn peers(&self) -> usize {
+        self.peers.len()
+    }
+
+    /// Each peer is spoken to from a port of its own, which tells its answers from the others'.
+    fn turn_to(&mut self, peer: usize) {
+        if peer != self.peer {
+            self.peer = peer;
+            let port = self.first_port.wrapping_add(peer as u16);
+            listen(self.sockets.get_mut(self.socket), port);
+        }
+    }
+
     fn send(&mut self, now: Duration, payload: &[u8]) {
         if self.interface.ipv4_addr().is_some() {
             let socket = self.sockets.get_mut::<udp::Socket>(self.socket);
             // A full queue is a loss like any other.
-            let _ = socket.send_slice(payload, self.peer);
+            let _ = socket.send_slice(payload, self.peers[self.peer]);
             self.flush(instant(now));
         }
     }
@@ -172,6 +193,14 @@ impl Datagrams for Udp {
         self.flush(now);
         None
     }
+}
+
+/// Drops what is queued, since a datagram for a host that answers no ARP holds up all behind it.
+fn listen(socket: &mut udp::Socket<'_>, port: u16) {
+    socket.close();
+    socket
+        .bind(DYNAMIC_PORTS | port)
+        .expect("a closed socket, and a port that is not 0");
 }
 
 fn dhcp_client() -> dhcpv4::Socket<'static> {

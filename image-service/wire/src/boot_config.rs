@@ -1,11 +1,15 @@
 //! `LOSTWAX.CFG`, the file on the boot media that tells a hypervisor whom to call.
 
 use alloc::collections::BTreeMap;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use alloc::{format, vec};
+use core::iter;
 use core::net::{Ipv4Addr, SocketAddrV4};
 use core::ops::RangeInclusive;
 use core::str::FromStr;
 
-use crate::{Credentials, MacAddress};
+use crate::{Credentials, MAX_SERVICES, MacAddress};
 
 /// The longest file that is read.
 pub const MAX_CONFIG_BYTES: usize = 4096;
@@ -47,7 +51,9 @@ pub enum ConfigError {
     },
     #[error("it is of version {0}, and this hypervisor reads version 1")]
     Version(u32),
-    #[error("`service` is outside the subnet of `address`, so `gateway` must be set")]
+    #[error("`service` has {0} addresses, and the limit is {MAX_SERVICES}")]
+    TooManyServices(usize),
+    #[error("a `service` is outside the subnet of `address`, so `gateway` must be set")]
     NoRoute,
 }
 
@@ -86,33 +92,66 @@ pub enum Addressing {
 pub struct BootConfig {
     pub credentials: Credentials,
     pub service: SocketAddrV4,
+    /// Its replicas. With `service`, there are at most [`MAX_SERVICES`].
+    pub other_services: Vec<SocketAddrV4>,
     pub mac: MacAddress,
     pub addressing: Addressing,
     /// The 802.1Q tag of all management traffic.
     pub vlan: Option<u16>,
-    /// The longest IP packet that the whole path to the service carries.
+    /// The longest IP packet that the whole path to every service carries.
     pub mtu: u16,
 }
 
 impl BootConfig {
     pub fn parse(file: &[u8]) -> Result<Self, ConfigError> {
         let settings = Settings::parse(file)?;
-        let service: SocketAddrV4 = settings.get("service", "an IPv4 address and a port")?;
-        if !is_host(*service.ip()) || service.port() == 0 {
-            return Err(invalid("service", "the address of one host, and a port"));
-        }
+        let mut services = settings.services()?;
         let mtu = settings.number("mtu", 1280..=9000, "a number from 1280 to 9000")?;
         Ok(Self {
             credentials: Credentials {
                 deployment: settings.get("deployment", "32 hexadecimal digits")?,
                 key: settings.get("key", "64 hexadecimal digits")?,
             },
-            service,
             mac: settings.get("mac", "a MAC address")?,
-            addressing: settings.addressing(*service.ip())?,
+            addressing: settings.addressing(&services)?,
+            service: services.remove(0),
+            other_services: services,
             vlan: settings.number("vlan", 1..=4094, "a number from 1 to 4094")?,
             mtu: mtu.unwrap_or(STANDARD_MTU),
         })
+    }
+
+    pub fn services(&self) -> Vec<SocketAddrV4> {
+        let others = self.other_services.iter().copied();
+        iter::once(self.service).chain(others).collect()
+    }
+
+    /// The file that [`parse`](Self::parse) reads as this. It holds the key.
+    pub fn to_text(&self) -> String {
+        let Credentials { deployment, key } = &self.credentials;
+        let key = key.expose().map(|byte| format!("{byte:02x}"));
+        let services: Vec<_> = self.services().iter().map(ToString::to_string).collect();
+        let mut lines = vec![
+            "version = 1\n".into(),
+            format!("deployment = {deployment}\n"),
+            format!("key = {}\n", key.concat()),
+            format!("service = {}\n", services.join(", ")),
+            format!("mac = {}\n", self.mac),
+        ];
+        match self.addressing {
+            Addressing::Dhcp => lines.push("address = dhcp\n".into()),
+            Addressing::Static {
+                address,
+                prefix,
+                gateway,
+            } => {
+                lines.push(format!("address = {address}/{prefix}\n"));
+                lines.extend(gateway.map(|gateway| format!("gateway = {gateway}\n")));
+            }
+        }
+        lines.extend(self.vlan.map(|vlan| format!("vlan = {vlan}\n")));
+        lines.push(format!("mtu = {}\n", self.mtu));
+        lines.concat()
     }
 }
 
@@ -176,7 +215,30 @@ impl<'a> Settings<'a> {
         number.transpose()
     }
 
-    fn addressing(&self, service: Ipv4Addr) -> Result<Addressing, ConfigError> {
+    /// At least one. Commas or spaces part them.
+    fn services(&self) -> Result<Vec<SocketAddrV4>, ConfigError> {
+        let refusal = |expected| invalid("service", expected);
+        let malformed = refusal("an IPv4 address and a port, or several with commas between");
+        let list = self.0.get("service");
+        let items = list.ok_or(ConfigError::Missing("service"))?;
+        let mut services = Vec::new();
+        for item in items.split(',').flat_map(str::split_whitespace) {
+            let service: SocketAddrV4 = item.parse().map_err(|_| malformed.clone())?;
+            if !is_host(*service.ip()) || service.port() == 0 {
+                return Err(refusal("the address of one host, and a port"));
+            } else if services.contains(&service) {
+                return Err(refusal("a list that has no address twice"));
+            }
+            services.push(service);
+        }
+        match services.len() {
+            0 => Err(malformed),
+            1..=MAX_SERVICES => Ok(services),
+            count => Err(ConfigError::TooManyServices(count)),
+        }
+    }
+
+    fn addressing(&self, services: &[SocketAddrV4]) -> Result<Addressing, ConfigError> {
         let address = self.0.get("address");
         let Some(address) = address.filter(|text| !text.eq_ignore_ascii_case("dhcp")) else {
             return match self.0.contains_key("gateway") {
@@ -198,7 +260,7 @@ impl<'a> Settings<'a> {
                 .filter(|&gateway| is_host(gateway) && is_near(gateway))
                 .ok_or(invalid("gateway", "a router in the subnet of `address`"))
         });
-        if gateway.is_none() && !is_near(service) {
+        if gateway.is_none() && !services.iter().all(|service| is_near(*service.ip())) {
             return Err(ConfigError::NoRoute);
         }
         Ok(Addressing::Static {

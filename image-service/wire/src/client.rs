@@ -6,6 +6,7 @@ use core::time::Duration;
 
 use crate::blob::Assembly;
 use crate::congestion::Congestion;
+use crate::failover::{Failover, Wait};
 use crate::path_mtu::PathMtu;
 use crate::{
     Blob, Credentials, Fetch, Hello, Key, MAX_TEXT_BYTES, MIN_DATAGRAM_BYTES, Message, Object,
@@ -51,9 +52,24 @@ struct Pending {
     since: Option<Duration>,
     /// A refused fetch loads the network no more than a call, and says nothing of congestion.
     refused: bool,
+    wait: Wait,
+}
+
+impl Pending {
+    /// Forgets the fragments that a fetch has.
+    fn start_over(&mut self, fragment_bytes: Option<u16>) {
+        if let Work::Fetch(assembly) = &mut self.work {
+            *assembly = Assembly::new(Fetch {
+                wanted: u64::MAX,
+                fragment_bytes: fragment_bytes.unwrap_or(assembly.fetch.fragment_bytes),
+                ..assembly.fetch
+            });
+        }
+    }
 }
 
 /// Repeats every request until it is answered, through any outage or restart of the service.
+/// Given [several services](Self::with_services), it moves on from one that fails it.
 ///
 /// Times are those of any monotonic clock. Pass on all datagrams that have arrived before calling
 /// [`transmit`](Self::transmit): a caller that polls rarely would otherwise see false losses.
@@ -68,7 +84,7 @@ pub struct Client {
     /// costs nothing.
     hello: Option<Hello>,
     hello_due: Duration,
-    rejection: Option<Rejection>,
+    failover: Failover,
     /// When the oldest request since the last authentic answer was sent.
     waiting_since: Option<Duration>,
     congestion: Congestion,
@@ -80,6 +96,7 @@ impl Client {
     /// `seed` must be fresh randomness: the node's nonces come from it.
     pub fn new(credentials: Credentials, link: Link, seed: Key) -> Self {
         Self {
+            failover: Failover::new(1, credentials.deployment),
             credentials,
             seed,
             handshakes: 0,
@@ -88,12 +105,27 @@ impl Client {
             session: None,
             hello: None,
             hello_due: Duration::ZERO,
-            rejection: None,
             waiting_since: None,
             congestion: Congestion::new(link.max_fetches.max(1)),
             pending: Vec::new(),
             last_tag: Tag(0),
         }
+    }
+
+    /// Makes it choose among this many replicas, at most [`MAX_SERVICES`](crate::MAX_SERVICES).
+    pub fn with_services(mut self, services: usize) -> Self {
+        self.failover = Failover::new(services, self.credentials.deployment);
+        self
+    }
+
+    /// Before the first request: begins with this service, whichever the deployment's id picks.
+    pub fn start_at(&mut self, service: usize) {
+        self.failover.start_at(service);
+    }
+
+    /// Which service the datagram from [`transmit`](Self::transmit) is for, counted from 0.
+    pub fn service(&self) -> usize {
+        self.failover.current()
     }
 
     /// Queues a request that one [`Reply`] answers. Text past [`MAX_TEXT_BYTES`] is cut off.
@@ -128,9 +160,10 @@ impl Client {
         oldest.map_or(Duration::ZERO, |since| now.saturating_sub(since))
     }
 
-    /// The last rejection since the last authentic answer.
+    /// The last rejection since the last authentic answer. It is
+    /// [`UnknownDeployment`](Rejection::UnknownDeployment) only if that is what every service says.
     pub fn rejection(&self) -> Option<Rejection> {
-        self.rejection
+        self.failover.verdict()
     }
 
     /// The next datagram to send, if one is due. Call it until there is none.
@@ -142,11 +175,9 @@ impl Client {
         if self.pending.is_empty() {
             return None;
         }
-        for pending in &mut self.pending {
-            pending.since.get_or_insert(now);
-        }
+        self.keep_time(now);
         let unheard = now.saturating_sub(*self.waiting_since.get_or_insert(now));
-        let doubtful = self.rejection.is_some() || unheard >= SESSION_DOUBT;
+        let doubtful = self.failover.is_rejected() || unheard >= SESSION_DOUBT;
         if (self.session.is_none() || doubtful) && now >= self.hello_due {
             self.hello_due = now + HELLO_INTERVAL;
             let hello = self.hello().datagram();
@@ -184,19 +215,23 @@ impl Client {
         datagram.ok().map(|datagram| &*datagram)
     }
 
-    /// Takes a datagram from the service's address. Anything forged or stale is dropped.
+    /// Takes a datagram from the current [`service`](Self::service). Anything forged or stale is dropped.
     pub fn receive(&mut self, now: Duration, datagram: &mut [u8]) -> Option<Event> {
         match Packet::parse(datagram).ok()? {
             Packet::Hello(_) => None,
             Packet::Rejection(rejection) => {
-                self.rejection = Some(rejection);
+                self.failover.rejected(rejection);
                 None
             }
             Packet::Welcome(welcome) => {
                 let session = welcome.accept(&self.credentials.key, self.hello.as_ref()?);
                 self.session = Some(session.ok()?);
                 self.heard();
-                self.pending.iter_mut().for_each(|p| p.due = now);
+                for pending in &mut self.pending {
+                    pending.due = now;
+                    // Another process may encode an object otherwise, even to the same length.
+                    pending.start_over(None);
+                }
                 None
             }
             Packet::Sealed(sealed) => {
@@ -218,8 +253,33 @@ impl Client {
             due: Duration::ZERO,
             since: None,
             refused: false,
+            wait: Wait::default(),
         });
         self.last_tag
+    }
+
+    /// Counts the time that requests have waited, and leaves a service that has had enough of it.
+    fn keep_time(&mut self, now: Duration) {
+        let step = self.failover.poll(now, self.waiting_since.is_some());
+        for pending in &mut self.pending {
+            match pending.since {
+                Some(_) => pending.wait.lengthen(step),
+                None => pending.since = Some(now),
+            }
+        }
+        let is_neglected = self.pending.iter().any(|p| p.wait.is_too_long());
+        let Some(fault) = self.failover.move_on(is_neglected) else {
+            return;
+        };
+        // Nothing that was learnt of the last service, or of the path to it, holds for this one.
+        (self.session, self.hello, self.hello_due) = (None, None, now);
+        self.path = PathMtu::new(self.link.datagram_bytes);
+        self.congestion = Congestion::new(self.link.max_fetches.max(1));
+        for pending in &mut self.pending {
+            pending.attempts = 0;
+            pending.wait.move_on(fault);
+            pending.start_over(Some(self.path.fragment_bytes()));
+        }
     }
 
     /// A nonce serves one session only, or a replayed `Welcome` would restart its counters.
@@ -233,7 +293,7 @@ impl Client {
 
     fn heard(&mut self) {
         self.hello = None;
-        self.rejection = None;
+        self.failover.heard();
         self.waiting_since = None;
     }
 
@@ -245,6 +305,9 @@ impl Client {
         let pending = &mut self.pending[at];
         pending.since = Some(now);
         pending.refused = matches!(message.body, Response::Reply(Reply::Refused(_)));
+        if !pending.refused {
+            pending.wait.restart();
+        }
         let event = match (&mut pending.work, message.body) {
             (Work::Call(_), Response::Reply(reply)) => Event::Reply(message.tag, reply),
             (Work::Fetch(assembly), Response::Fragment(fragment)) => {

@@ -12,6 +12,7 @@ mod moderation;
 mod pacing;
 mod power;
 mod profiles;
+mod replicas;
 mod resume;
 mod root_disk;
 mod sim;

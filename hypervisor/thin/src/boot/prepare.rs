@@ -71,9 +71,13 @@ pub fn run(handover: &mut Handover) {
 
 fn connect(config: BootConfig, functions: &[Function]) -> Result<(Lifeline, &Function), BootError> {
     let (deployment, peer) = (config.credentials.deployment, config.service);
-    log::info!("deployment {deployment}, from the image service at {peer}");
+    let services: Vec<_> = config.services().iter().map(ToString::to_string).collect();
+    let services = services.join(" or ");
+    log::info!("deployment {deployment}, from the image service at {services}");
     let (nic, function) = devices::take_nic(functions, config.mac, config.mtu)?;
-    let udp = Udp::new(nic, config.addressing, peer, random()?).with_vlan(config.vlan);
+    let udp = Udp::new(nic, config.addressing, peer, random()?)
+        .with_other_peers(&config.other_services)
+        .with_vlan(config.vlan);
     let mut seed = Zeroizing::new([0; 32]);
     for word in seed.as_chunks_mut().0 {
         *word = random()?.to_le_bytes();

@@ -235,6 +235,29 @@ fn broken_frames_do_no_lasting_harm() {
 }
 
 #[test]
+fn a_peer_that_is_gone_does_not_hold_up_the_next() {
+    let gone = SocketAddrV4::new(Ipv4Addr::new(192, 0, 2, 2), 7470);
+    let mut node = Node::fixed(None, gone);
+    node.udp = node.udp.with_other_peers(&[NEAR]);
+    assert!(!node.echoes());
+    node.udp.turn_to(1);
+    node.udp.send(node.now, b"next");
+    assert_eq!(node.listen(2), [b"next"]);
+    assert_eq!(node.route(), (NODE, NEAR));
+}
+
+#[test]
+fn a_late_answer_of_the_last_peer_is_not_taken_for_the_next_ones() {
+    let mut node = Node::fixed(Some(NEIGHBOUR), NEAR);
+    node.udp = node.udp.with_other_peers(&[FAR]);
+    assert!(node.echoes());
+    node.udp.send(node.now, b"late");
+    node.udp.turn_to(1);
+    assert!(node.echoes());
+    assert_eq!(node.route(), (NODE, FAR));
+}
+
+#[test]
 fn closing_stops_the_card() {
     let Node { udp, peer, .. } = Node::fixed(None, NEAR);
     udp.close();

@@ -53,7 +53,8 @@ impl Tenant {
     pub fn boot(images: &Service, deployed: &Deployed, path: &Path) -> Self {
         fs::write(path, garbage()).unwrap();
         let mut disk = FileDisk::open(path).unwrap();
-        let mut service = link::connect(images.wire, 1472, deployed.credentials.clone()).unwrap();
+        let mut service =
+            link::connect(&[images.wire], 1472, deployed.credentials.clone()).unwrap();
         service.give_up_after(DEADLINE);
         let clock = Stopwatch(Instant::now());
         let mut startup = Startup {

@@ -97,6 +97,31 @@ fn a_service_in_another_subnet_needs_a_gateway() {
 }
 
 #[test]
+fn up_to_four_services_are_read_in_order() {
+    let all = ["192.0.2.9:1", "192.0.2.1:1", "192.0.2.1:2", "192.0.3.1:1"];
+    for between in [",", ", ", " ", " ,\t"] {
+        let services = parse(with("service", &(all.join(between) + between)));
+        let expected = all.map(|service| service.parse().unwrap());
+        assert_eq!(services.unwrap().services(), expected);
+    }
+    let five = with("service", &(all.join(",") + ",192.0.2.5:1"));
+    let refusal = error(five).to_string();
+    assert_eq!(refusal, "`service` has 5 addresses, and the limit is 4");
+    let unrouted = without(&["service", "gateway"]) + "service = " + &all.join(",");
+    assert_eq!(error(unrouted), ConfigError::NoRoute);
+}
+
+#[test]
+fn a_config_is_written_as_it_is_read() {
+    let several = file().replace(":7470", ":7470, 192.0.3.1:7");
+    let plain = without(&["gateway", "vlan"]);
+    let dhcp = plain.replace("192.0.2.10/24", "dhcp");
+    for file in [file(), several, plain, dhcp] {
+        assert_eq!(parse(&file).unwrap().to_text(), file);
+    }
+}
+
+#[test]
 fn the_mode_is_deploy_by_default_and_a_check_needs_only_the_version() {
     let mode = |file: &str| Mode::of(file.as_bytes());
     assert_eq!(mode(&file()), Ok(Mode::Deploy));
@@ -164,6 +189,9 @@ fn a_bad_value_is_refused_by_its_name() {
                 "0.0.0.0:1",
                 "224.0.0.1:1",
                 "a.example:1",
+                ",",
+                "192.0.2.1:1, 192.0.2.2",
+                "192.0.2.1:1, 192.0.2.1:1",
             ],
         ),
         (

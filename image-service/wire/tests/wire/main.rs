@@ -2,6 +2,7 @@
 
 mod boot_config;
 mod client;
+mod failover;
 mod fragments;
 mod golden;
 mod handshake;

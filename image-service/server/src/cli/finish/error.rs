@@ -1,5 +1,4 @@
 use std::io;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use lostwax_store::Size;
@@ -50,19 +49,19 @@ pub enum FinishError {
     )]
     StillRunning,
     #[error("cannot reach the image service at {0}: {1}; check this system's network")]
-    Network(SocketAddr, io::Error),
+    Network(String, io::Error),
     #[error(
         "the image service at {0} has not answered for {1} s; \
          check that it runs and that UDP reaches it, then run this again"
     )]
-    Unreachable(SocketAddr, u64),
+    Unreachable(String, u64),
     #[error(
         "the image service at {0} has sent nothing of the image for {1} s; \
          check that it runs, and its log, then run this again"
     )]
-    Stalled(SocketAddr, u64),
+    Stalled(String, u64),
     #[error("the image service at {0} {1}")]
-    Rejected(SocketAddr, &'static str),
+    Rejected(String, &'static str),
     #[error("cannot use {0}: {1}; copy a failing disk to one of the same size, and finish that")]
     Disk(PathBuf, io::Error),
     #[error(transparent)]

@@ -29,28 +29,28 @@ impl Clock for Stopwatch {
 }
 
 pub struct Link {
-    socket: UdpSocket,
+    /// One for each service.
+    sockets: Vec<UdpSocket>,
+    current: usize,
     payload_bytes: usize,
     backlog: usize,
     quiet_polls: u32,
 }
 
+/// A service that this system has no route to is left out, unless all are.
 pub fn connect(
-    service: SocketAddr,
+    services: &[SocketAddr],
     payload_bytes: usize,
     credentials: Credentials,
 ) -> io::Result<Service<Link>> {
-    let socket = match service {
-        SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)),
-        SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0)),
-    }?;
-    socket.connect(service)?;
-    socket.set_nonblocking(true)?;
-    SockRef::from(&socket).set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
+    let (open, failed): (Vec<_>, _) = services.iter().map(socket_to).partition(Result::is_ok);
+    let sockets = if open.is_empty() { failed } else { open };
+    let sockets: Vec<_> = sockets.into_iter().collect::<io::Result<_>>()?;
     let link = Link {
         // Linux charges a datagram up to about twice its size.
-        backlog: SockRef::from(&socket).recv_buffer_size()? / (2 * payload_bytes),
-        socket,
+        backlog: SockRef::from(&sockets[0]).recv_buffer_size()? / (2 * payload_bytes),
+        sockets,
+        current: 0,
         payload_bytes,
         quiet_polls: 0,
     };
@@ -64,6 +64,17 @@ pub fn connect(
     ))
 }
 
+fn socket_to(service: &SocketAddr) -> io::Result<UdpSocket> {
+    let socket = match service {
+        SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)),
+        SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0)),
+    }?;
+    socket.connect(service)?;
+    socket.set_nonblocking(true)?;
+    SockRef::from(&socket).set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
+    Ok(socket)
+}
+
 /// An error of the socket is as good as a lost datagram.
 impl Datagrams for Link {
     fn payload_bytes(&self) -> usize {
@@ -74,17 +85,26 @@ impl Datagrams for Link {
         self.backlog
     }
 
+    fn peers(&self) -> usize {
+        self.sockets.len()
+    }
+
+    fn turn_to(&mut self, peer: usize) {
+        self.current = peer;
+    }
+
     fn send(&mut self, _: Duration, payload: &[u8]) {
         self.quiet_polls = 0;
-        let _ = self.socket.send(payload);
+        let _ = self.sockets[self.current].send(payload);
     }
 
     fn receive(&mut self, _: Duration, into: &mut [u8]) -> Option<usize> {
+        let socket = &self.sockets[self.current];
         if self.quiet_polls >= POLLS_BEFORE_NAP {
-            let readable = PollFd::new(&self.socket, PollFlags::IN);
+            let readable = PollFd::new(socket, PollFlags::IN);
             let _ = rustix::event::poll(&mut [readable], Some(&NAP));
         }
-        let length = self.socket.recv(into).ok();
+        let length = socket.recv(into).ok();
         self.quiet_polls = length.map_or(self.quiet_polls.saturating_add(1), |_| 0);
         length
     }

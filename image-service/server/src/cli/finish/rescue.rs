@@ -34,11 +34,11 @@ impl<'a> Rescue<'a> {
         timeout: Duration,
     ) -> Result<Self, FinishError> {
         let service = link::connect(
-            source.address,
+            &source.services,
             source.payload_bytes,
             source.credentials.clone(),
         );
-        let mut service = service.map_err(|cause| FinishError::Network(source.address, cause))?;
+        let mut service = service.map_err(|cause| FinishError::Network(source.place(), cause))?;
         service.give_up_after(timeout);
         let clock = Stopwatch(Instant::now());
         Ok(Self {
@@ -164,7 +164,7 @@ impl<'a> Rescue<'a> {
                 (filled, flowed_at) = (status.filled_bytes, Instant::now());
             } else if flowed_at.elapsed() >= self.timeout {
                 return Err(FinishError::Stalled(
-                    self.source.address,
+                    self.source.place(),
                     self.timeout.as_secs(),
                 ));
             }
@@ -185,8 +185,8 @@ impl<'a> Rescue<'a> {
         let (service, clock) = (&mut self.service, &self.clock);
         let outcome = step(&mut Startup { service, clock }, &mut self.disk);
         let failure = self.disk.take_failure();
-        let address = self.source.address;
-        let rejected = |why| FinishError::Rejected(address, why);
+        let address = self.source.place();
+        let rejected = |why| FinishError::Rejected(address.clone(), why);
         outcome.map_err(|error| match (error, failure) {
             (StartError::Disk(_), Some(cause)) => FinishError::Disk(self.path.into(), cause),
             (
@@ -203,7 +203,7 @@ impl<'a> Rescue<'a> {
                 rejected("speaks another protocol version; use the lostwax-images of its release")
             }
             (StartError::Unreachable(_), _) => {
-                FinishError::Unreachable(address, self.timeout.as_secs())
+                FinishError::Unreachable(address.clone(), self.timeout.as_secs())
             }
             (other, _) => FinishError::Engine(other),
         })

@@ -20,7 +20,7 @@ const IP_AND_UDP_HEADER_BYTES: usize = 28;
 
 /// An image service, and what a node would show it.
 pub struct Source {
-    pub address: SocketAddr,
+    pub services: Vec<SocketAddr>,
     pub payload_bytes: usize,
     pub credentials: Credentials,
     pub machine: MacAddress,
@@ -42,7 +42,7 @@ impl Source {
         let config = BootConfig::parse(&text);
         let config = config.map_err(|cause| FinishError::Config(path.into(), cause))?;
         Ok(Self {
-            address: config.service.into(),
+            services: config.services().into_iter().map(Into::into).collect(),
             payload_bytes: usize::from(config.mtu) - IP_AND_UDP_HEADER_BYTES,
             credentials: config.credentials,
             machine: config.mac,
@@ -70,7 +70,7 @@ impl Source {
             Err(error) => return Err(error.into()),
         };
         Ok(Self {
-            address,
+            services: vec![address],
             payload_bytes: MAX_DATAGRAM_BYTES,
             credentials: Credentials {
                 deployment: id,
@@ -79,6 +79,12 @@ impl Source {
             machine,
             own,
         })
+    }
+
+    /// Where the service is, for a message.
+    pub fn place(&self) -> String {
+        let services: Vec<_> = self.services.iter().map(ToString::to_string).collect();
+        services.join(" or ")
     }
 
     /// Whether a hypervisor could be talking to the same service.

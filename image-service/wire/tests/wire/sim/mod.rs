@@ -10,7 +10,7 @@ use lostwax_wire::{
 use serde::{Deserialize, Serialize};
 
 pub use network::{Faults, Network};
-pub use server::Server;
+pub use server::{Health, Server};
 
 pub const HEADER_BYTES: usize = 16;
 

@@ -1,4 +1,4 @@
-//! A client and a server, joined by a path that loses, repeats and reorders.
+//! A client and its servers, joined by a path that loses, repeats and reorders.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -8,6 +8,7 @@ use lostwax_wire::{ChunkIndex, Client, Event, Key, Link, MIN_DATAGRAM_BYTES, Obj
 use super::Server;
 
 const TICK: Duration = Duration::from_millis(1);
+const LONGEST_REPLY_BYTES: usize = 100;
 const DEADLINE: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
@@ -20,17 +21,22 @@ pub struct Faults {
     pub jitter: Duration,
     /// Longer datagrams vanish.
     pub longest: Option<usize>,
+    /// How long a fetch waits at a server, which answers all else at once.
+    pub queueing: Duration,
 }
 
 struct Flight {
     arrival: Duration,
     to_server: bool,
+    service: usize,
     datagram: Vec<u8>,
 }
 
 pub struct Network {
     pub client: Client,
     pub server: Server,
+    /// Services 1 and up.
+    pub replicas: Vec<Server>,
     pub faults: Faults,
     pub now: Duration,
     pub events: Vec<Event>,
@@ -55,6 +61,7 @@ impl Network {
         Self {
             client: Client::new(super::credentials(), link, Key::new([0x5E; 32])),
             server,
+            replicas: Vec::new(),
             faults: Faults::default(),
             now: Duration::ZERO,
             events: Vec::new(),
@@ -64,6 +71,20 @@ impl Network {
         }
     }
 
+    /// The client starts with `server`.
+    pub fn with_replicas(server: Server, replicas: Vec<Server>, seed: u64) -> Self {
+        let mut network = Self::new(server, seed);
+        network.client = network.client.with_services(1 + replicas.len());
+        network.client.start_at(0);
+        network.replicas = replicas;
+        network
+    }
+
+    pub fn service(&mut self, index: usize) -> &mut Server {
+        let replica = index.checked_sub(1);
+        replica.map_or(&mut self.server, |at| &mut self.replicas[at])
+    }
+
     pub fn step(&mut self) {
         self.now += TICK;
         assert!(self.now < DEADLINE, "what the test waits for never came");
@@ -71,17 +92,19 @@ impl Network {
         let arrived = self.flights.extract_if(.., |flight| flight.arrival <= now);
         for mut flight in arrived.collect::<Vec<_>>() {
             if !flight.to_server {
-                let event = self.client.receive(now, &mut flight.datagram);
-                self.events.extend(event);
+                if flight.service == self.client.service() {
+                    let event = self.client.receive(now, &mut flight.datagram);
+                    self.events.extend(event);
+                }
                 continue;
             }
-            for answer in self.server.answer(&mut flight.datagram) {
-                self.launch(false, &answer);
+            for answer in self.service(flight.service).answer(&mut flight.datagram) {
+                self.launch(false, flight.service, &answer);
                 self.answers.push(answer);
             }
         }
         while let Some(datagram) = self.client.transmit(now, &mut [0; MIN_DATAGRAM_BYTES]) {
-            self.launch(true, datagram);
+            self.launch(true, self.client.service(), datagram);
         }
     }
 
@@ -112,23 +135,27 @@ impl Network {
                 let Event::Fetched(Object::Chunk(ChunkIndex(chunk)), blob) = event else {
                     panic!("nobody asked for {event:?}");
                 };
-                assert!(blob == self.server.blobs[chunk as usize]);
+                let mut servers = self.replicas.iter().chain([&self.server]);
+                assert!(servers.any(|server| blob == server.blobs[chunk as usize]));
                 missing.remove(missing.binary_search(&chunk).expect("each chunk once"));
             }
         }
     }
 
-    fn launch(&mut self, to_server: bool, datagram: &[u8]) {
+    fn launch(&mut self, to_server: bool, service: usize, datagram: &[u8]) {
         let Self { faults, random, .. } = self;
         if random.u32(..100) < faults.loss_percent
             || faults.longest.is_some_and(|limit| datagram.len() > limit)
         {
             return;
         }
+        let is_fragment = !to_server && datagram.len() > LONGEST_REPLY_BYTES;
+        let delay = faults.delay + faults.queueing * u32::from(is_fragment);
         for _ in 0..=u32::from(random.u32(..100) < faults.duplicate_percent) {
             self.flights.push(Flight {
-                arrival: self.now + faults.delay + faults.jitter.mul_f64(random.f64()),
+                arrival: self.now + delay + faults.jitter.mul_f64(random.f64()),
                 to_server,
+                service,
                 datagram: datagram.to_vec(),
             });
         }

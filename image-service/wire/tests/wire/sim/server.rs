@@ -7,12 +7,22 @@ use lostwax_wire::{
     Session, SessionId,
 };
 
+#[derive(Clone, Copy)]
+pub enum Health {
+    Well,
+    Dead,
+    Rejecting(Rejection),
+    /// It answers calls, and refuses fetches.
+    Storeless,
+}
+
 pub struct Server {
     pub key: Key,
     /// By chunk index. Any other object is refused.
     pub blobs: Vec<Blob>,
     pub requests: Vec<Request>,
     pub handshakes: u32,
+    pub health: Health,
     sessions: HashMap<SessionId, Session>,
 }
 
@@ -28,6 +38,7 @@ impl Server {
             blobs: (0..count).map(blob).collect(),
             requests: Vec::new(),
             handshakes: 0,
+            health: Health::Well,
             sessions: HashMap::new(),
         }
     }
@@ -45,6 +56,12 @@ impl Server {
     }
 
     pub fn answer(&mut self, datagram: &mut [u8]) -> Vec<Vec<u8>> {
+        let blobs = match self.health {
+            Health::Well => &self.blobs[..],
+            Health::Dead => return Vec::new(),
+            Health::Rejecting(rejection) => return vec![rejection.datagram().to_vec()],
+            Health::Storeless => &[],
+        };
         let sealed = match Packet::parse(datagram) {
             Ok(Packet::Sealed(sealed)) => sealed,
             Ok(Packet::Hello(hello)) => {
@@ -64,7 +81,7 @@ impl Server {
         let Ok(Message { tag, body }) = session.open::<Request>(sealed) else {
             return Vec::new();
         };
-        let responses = respond(&self.blobs, &body).into_iter();
+        let responses = respond(blobs, &body).into_iter();
         self.requests.push(body);
         responses.map(|r| super::seal(session, tag, r)).collect()
     }
