@@ -43,6 +43,7 @@ pub use image::{Image, ImageName, ImageReader, NameError};
 pub use import::{
     Checksum, ChecksumError, ImportError, MAX_IMAGE_BYTES, Phase, Progress, Source, Url,
 };
+pub use import::{DiskFormat, DiskFormatError, Import};
 pub use ingest::Imported;
 pub use lifecycle::{Lifecycle, OutOfOrder};
 pub use policy::{ModerationChange, PolicyChange};

@@ -1,7 +1,7 @@
 use std::io;
 
 use super::format::Foreign;
-use crate::{Checksum, Error, ImageName, MAX_IMAGE_BYTES, Size};
+use crate::{Checksum, DiskFormat, Error, ImageName, MAX_IMAGE_BYTES, Size};
 
 /// Why nothing was imported.
 #[derive(Debug, thiserror::Error)]
@@ -39,6 +39,14 @@ pub enum ImportError {
     Qcow2Feature(&'static str),
     #[error("the qcow2 image is damaged ({0}); check it with `qemu-img check`")]
     Qcow2Damaged(io::Error),
+    #[error(
+        "the format was declared as {declared}, and the file is {actual}; \
+         check that it is the right file, or correct the format"
+    )]
+    WrongFormat {
+        declared: DiskFormat,
+        actual: DiskFormat,
+    },
     #[error("the name {0} is taken by an image with other content; remove that, or choose another")]
     NameTaken(ImageName),
     #[error(transparent)]

@@ -1,6 +1,7 @@
 //! Turning a raw or qcow2 file into chunks, a manifest and a name, all or nothing.
 
 mod checksum;
+mod disk_format;
 mod error;
 mod format;
 mod qcow2;
@@ -9,6 +10,7 @@ mod source;
 use std::io::Write;
 
 pub use checksum::{Checksum, ChecksumError};
+pub use disk_format::{DiskFormat, DiskFormatError};
 pub use error::ImportError;
 pub(crate) use format::Format;
 pub use source::{Source, Url};
@@ -39,6 +41,17 @@ pub struct Progress {
     pub phase: Phase,
     pub done: u64,
     pub total: Option<u64>,
+}
+
+/// What to import, and as what.
+pub struct Import {
+    pub name: ImageName,
+    pub source: Source,
+    /// Of the file as it arrives.
+    pub checksum: Option<Checksum>,
+    /// If given, a file in any other format is refused.
+    pub format: Option<DiskFormat>,
+    pub access: Access,
 }
 
 fn check_size(bytes: u64) -> Result<(), ImportError> {
@@ -171,19 +184,50 @@ impl Store {
         checksum: Option<&Checksum>,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Imported, ImportError> {
+        let import = Import {
+            name: name.clone(),
+            source,
+            checksum: checksum.cloned(),
+            format: None,
+            access: Access::default(),
+        };
+        self.import_with(import, progress)
+    }
+
+    /// Like [`Store::import`], with every choice.
+    pub fn import_with(
+        &self,
+        import: Import,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Imported, ImportError> {
+        let Import {
+            name,
+            source,
+            checksum,
+            format: declared,
+            access,
+        } = import;
+        access.check().map_err(crate::Error::from)?;
         check_size(source.length.unwrap_or(0))?;
         let sources = source.url.into_iter().collect();
         let mut reader = Reader {
             source,
-            verifier: Verifier::new(checksum),
+            verifier: Verifier::new(checksum.as_ref()),
             block: Vec::new(),
             offset: 0,
         };
         reader.advance()?;
-        let import = match Format::of(&reader.block) {
-            Format::Raw => import_raw,
-            Format::Qcow2 => import_qcow2,
+        let actual = match Format::of(&reader.block) {
+            Format::Raw => DiskFormat::Raw,
+            Format::Qcow2 => DiskFormat::Qcow2,
             Format::Foreign(foreign) => return Err(ImportError::Foreign(foreign)),
+        };
+        if let Some(declared) = declared.filter(|&declared| declared != actual) {
+            return Err(ImportError::WrongFormat { declared, actual });
+        }
+        let import = match actual {
+            DiskFormat::Raw => import_raw,
+            _ => import_qcow2,
         };
 
         let mut writer = Writer {
@@ -192,12 +236,12 @@ impl Store {
         };
         let (size, received_bytes, checksums) = import(reader, &mut writer, progress)?;
         let provenance = Provenance {
-            name: name.clone(),
+            name,
             received_bytes,
             checksums,
             sources,
-            format: None,
-            access: Access::default(),
+            format: Some(actual.to_string()),
+            access,
         };
         writer.ingest.publish(size, provenance)
     }
