@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use lostwax_wire::DeploymentId;
 
-use crate::{AccessError, BootError, ImageName, MAX_CONFIG_DRIVE_BYTES, Size};
+use crate::{AccessError, BootError, ExportError, ImageName, MAX_CONFIG_DRIVE_BYTES, Size};
 
 /// Why the store could not do as asked.
 #[derive(Debug, thiserror::Error)]
@@ -43,6 +43,8 @@ pub enum Error {
     OtherAccess(ImageName),
     #[error(transparent)]
     Access(#[from] AccessError),
+    #[error(transparent)]
+    Export(#[from] ExportError),
     #[error("there is no deployment {0}; it may have been deleted")]
     NoDeployment(DeploymentId),
     #[error("image {image} cannot be deployed: {cause}")]

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::cache::Form;
 use crate::chunk::{CHUNK, Chunk, Digest, ZEROS};
 use crate::manifest::Manifest;
-use crate::{Access, Checksum, Error, Plain, Store, Url};
+use crate::{Access, Checksum, Error, Exports, Plain, Store, Url};
 
 pub(crate) const PREFIX: &str = "images";
 const MAX_NAME_BYTES: usize = 128;
@@ -76,6 +76,8 @@ pub struct Image {
     pub format: Option<String>,
     #[serde(default)]
     pub access: Access,
+    #[serde(default)]
+    pub exports: Exports,
     /// Of their URLs, which may hold secrets.
     pub(crate) sources: Vec<Digest>,
     pub(crate) manifest: Digest,
@@ -184,6 +186,9 @@ impl Store {
     ) -> Result<Image, E> {
         let updated = self.update_document(&name.key(), |image: &mut Image| {
             change(image)?;
+            if image.access.private {
+                image.exports = Exports::default();
+            }
             image.access.check().map_err(|it| E::from(it.into()))
         })?;
         updated.ok_or_else(|| Error::NoImage(name.clone()).into())

@@ -80,6 +80,7 @@ impl Ingest {
             checksums: from.checksums,
             format: from.format,
             access: from.access,
+            exports: Default::default(),
             sources: from.sources,
             manifest: self.manifest.stage(&self.batch)?,
             profile: None,

@@ -3,6 +3,7 @@
 mod deployments;
 mod disks;
 mod durability;
+mod exports;
 mod fixture;
 mod hints;
 mod import;
