@@ -19,6 +19,7 @@ extern crate alloc;
 
 mod blob;
 mod boot_config;
+mod cipher;
 mod client;
 mod congestion;
 mod disk;

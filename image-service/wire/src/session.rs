@@ -2,14 +2,12 @@
 
 use alloc::boxed::Box;
 
-use chacha20poly1305::{AeadInOut, ChaCha20Poly1305, KeyInit};
 use serde::{Deserialize, Serialize};
 use zerocopy::IntoBytes;
 
+use crate::cipher::{Aead, Cipher, SEAL_BYTES};
 use crate::packet::{Header, Kind};
 use crate::{Error, Key, Message, Sealed, SessionId};
-
-const SEAL_BYTES: usize = 16;
 
 /// What sealing adds to a message.
 pub(crate) const OVERHEAD_BYTES: usize = size_of::<Header>() + SEAL_BYTES;
@@ -18,8 +16,8 @@ pub(crate) const OVERHEAD_BYTES: usize = size_of::<Header>() + SEAL_BYTES;
 pub struct Session {
     id: SessionId,
     // Boxed for the same reason as a `Key`.
-    send: Box<ChaCha20Poly1305>,
-    receive: Box<ChaCha20Poly1305>,
+    send: Box<Cipher>,
+    receive: Box<Cipher>,
     sent: u64,
     seen: ReplayWindow,
 }
@@ -28,8 +26,8 @@ impl Session {
     pub(crate) fn new(id: SessionId, send: &Key, receive: &Key) -> Self {
         Self {
             id,
-            send: Box::new(ChaCha20Poly1305::new(send.expose().into())),
-            receive: Box::new(ChaCha20Poly1305::new(receive.expose().into())),
+            send: Box::new(Cipher::with_key(send)),
+            receive: Box::new(Cipher::with_key(receive)),
             sent: 0,
             seen: ReplayWindow::default(),
         }
@@ -53,10 +51,7 @@ impl Session {
 
         self.sent += 1;
         front.copy_from_slice(Header::new(Kind::Sealed, self.id, self.sent).as_bytes());
-        let seal = self
-            .send
-            .encrypt_inout_detached(&nonce(self.sent), front, body.into())
-            .map_err(|_| Error::TooLong)?;
+        let seal = self.send.seal(nonce(self.sent), front, body)?;
         rest[length..][..SEAL_BYTES].copy_from_slice(&seal);
         Ok(&mut buffer[..length + OVERHEAD_BYTES])
     }
@@ -74,22 +69,16 @@ impl Session {
             return Err(Error::Replayed);
         }
         self.receive
-            .decrypt_inout_detached(
-                &nonce(counter),
-                header.as_bytes(),
-                (&mut *body).into(),
-                &(*seal).into(),
-            )
-            .map_err(|_| Error::Forged)?;
+            .open(nonce(counter), header.as_bytes(), body, *seal)?;
         self.seen.insert(counter);
         postcard::from_bytes(body).map_err(|_| Error::Malformed)
     }
 }
 
-fn nonce(counter: u64) -> chacha20poly1305::Nonce {
+fn nonce(counter: u64) -> [u8; 12] {
     let mut nonce = [0; 12];
     nonce[4..].copy_from_slice(&counter.to_be_bytes());
-    nonce.into()
+    nonce
 }
 
 /// Which of the latest counters were seen (RFC 4303, 3.4.3). Older ones count as seen.
