@@ -139,6 +139,11 @@ impl Member {
         Ok(view)
     }
 
+    /// Never waits, and so finds nothing while the view is being read.
+    pub fn view_in_memory(&self) -> Option<Arc<View>> {
+        self.view.try_lock()?.clone()
+    }
+
     /// Keeps a report, unless the hypervisor has had its last word.
     pub fn report(&self, status: Status) {
         *self.heard.lock() = Some(Instant::now());

@@ -1,76 +1,114 @@
 //! The server's end of the block protocol. Every node is taken to be hostile.
 //!
-//! One thread receives, authenticates, and answers what it can from memory. Fetches go to one pool
-//! of workers and durable writes to another, so that neither a slow read nor a flush delays anyone
-//! else. All of them sleep when there is no work.
+//! ```text
+//!              +--> sends  --> senders --> fragments
+//!              |      ^           | not in memory
+//! receiver ----+      +- readers <- reads
+//!  |           +--> writes --> writers --> replies
+//!  +--> handshakes, heartbeats
+//! ```
+//!
+//! Only readers and writers wait for the store, and only senders for the link. Deployments share
+//! each [queue] fairly. All threads sleep when there is no work.
 
+mod fetch;
+mod meters;
 mod peer;
 mod queue;
+mod read;
+mod read_ahead;
 mod receiver;
 mod sessions;
+mod socket;
 mod work;
 
 use std::io;
-use std::net::{SocketAddr, UdpSocket};
+use std::net::SocketAddr;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use socket2::SockRef;
+use lostwax_wire::CHUNK_BYTES;
 
 use crate::fleet::Fleet;
-use queue::FairQueue;
+use fetch::FetchJob;
+use meters::Meters;
+use queue::{FairQueue, Rules};
+use read::{Holds, ReadJob};
+use read_ahead::StorePace;
 use receiver::Receiver;
-use work::{FetchJob, WriteJob};
+use socket::Socket;
+use work::WriteJob;
 
-/// The kernel may grant less (`net.core.rmem_max` and `wmem_max`).
-const SOCKET_BUFFER_BYTES: usize = 4 << 20;
+const MAX_SENDERS: usize = 16;
+/// Enough for 4,000 reads a second from an object store that takes 30 ms for each.
+const READERS: usize = 128;
+const WRITERS: usize = 16;
 
-/// After this long with the link's queue full, a datagram is dropped. Its node will ask again.
-const SEND_PATIENCE: Duration = Duration::from_millis(100);
+/// A session seals on one thread at a time, so a second sender would only wait for the first.
+const SENDS: Rules = Rules {
+    name: "send",
+    waiting_each: 256,
+    waiting_in_all: 32_768,
+    running_each: 1,
+    // About the bytes that could be sent in the time that it takes to handle a request.
+    cost: 4096,
+    // A node that still wants its answer asks at least once a second.
+    lifetime: Some(Duration::from_secs(3)),
+};
 
-/// How many requests of one deployment may wait. Any more are dropped.
-const FETCHES_PER_DEPLOYMENT: usize = 256;
-const WRITES_PER_DEPLOYMENT: usize = 8;
+const READS: Rules = Rules {
+    name: "read",
+    running_each: READERS / 2,
+    cost: CHUNK_BYTES as u64,
+    ..SENDS
+};
 
-const WRITERS: usize = 2;
-const MAX_FETCHERS: usize = 16;
+/// A node's last words are worth keeping after it has stopped asking.
+const WRITES: Rules = Rules {
+    name: "write",
+    waiting_each: 8,
+    lifetime: None,
+    ..SENDS
+};
 
 /// What the threads share.
 struct Server {
-    socket: UdpSocket,
+    socket: Socket,
     fleet: Arc<Fleet>,
-    fetches: FairQueue<FetchJob>,
+    sends: FairQueue<FetchJob>,
+    reads: FairQueue<ReadJob>,
     writes: FairQueue<WriteJob>,
+    holds: Holds,
+    store_pace: StorePace,
+    meters: Meters,
 }
 
 /// Serves until the process ends. Returns the address that it listens on.
 pub fn start(address: SocketAddr, fleet: Arc<Fleet>) -> io::Result<SocketAddr> {
-    let socket = UdpSocket::bind(address)?;
-    socket.set_write_timeout(Some(SEND_PATIENCE))?;
-    SockRef::from(&socket).set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
-    SockRef::from(&socket).set_send_buffer_size(SOCKET_BUFFER_BYTES)?;
-    let address = socket.local_addr()?;
     let server = Arc::new(Server {
-        socket,
+        socket: Socket::bind(address)?,
         fleet,
-        fetches: FairQueue::new(FETCHES_PER_DEPLOYMENT),
-        writes: FairQueue::new(WRITES_PER_DEPLOYMENT),
+        sends: FairQueue::new(SENDS),
+        reads: FairQueue::new(READS),
+        writes: FairQueue::new(WRITES),
+        holds: Holds::default(),
+        store_pace: StorePace::default(),
+        meters: Meters::new(),
     });
 
-    let spawn = |name: &str, run: fn(&Server)| {
-        let server = server.clone();
-        let thread = thread::Builder::new().name(name.into());
-        thread.spawn(move || run(&server)).map(drop)
+    let spawn = |count: usize, name: &str, run: fn(&Server)| {
+        (0..count).try_for_each(|_| {
+            let server = server.clone();
+            let thread = thread::Builder::new().name(name.into());
+            thread.spawn(move || run(&server)).map(drop)
+        })
     };
     let cpus = thread::available_parallelism().map_or(1, NonZero::get);
-    for _ in 0..cpus.clamp(2, MAX_FETCHERS) {
-        spawn("fetch", work::serve_fetches)?;
-    }
-    for _ in 0..WRITERS {
-        spawn("write", work::serve_writes)?;
-    }
-    spawn("receive", |server| Receiver::new(server).run())?;
-    Ok(address)
+    spawn(cpus.min(MAX_SENDERS), "send", fetch::serve_fetches)?;
+    spawn(READERS, "read", read::serve_reads)?;
+    spawn(WRITERS, "write", work::serve_writes)?;
+    spawn(1, "receive", |server| Receiver::new(server).run())?;
+    Ok(server.socket.address())
 }

@@ -1,40 +1,59 @@
 //! One session with one node.
 
-use std::io;
-use std::net::{SocketAddr, UdpSocket};
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use lostwax_wire::{
-    MIN_DATAGRAM_BYTES, Message, Reply, Request, Response, Sealed, Session, SessionId, Tag,
+    Fragment, MIN_DATAGRAM_BYTES, Message, Reply, Request, Response, Sealed, Session, SessionId,
+    Tag,
 };
 use parking_lot::Mutex;
 
+use super::read::Holds;
+use super::read_ahead::ReadAhead;
+use super::socket::{MAX_RUN_BYTES, Route, Socket};
 use crate::fleet::Member;
+
+/// How many replies may wait for a chunk to be sent. Any more are dropped.
+const MAX_WAITING_REPLIES: usize = 8;
+
+/// Where fragments are sealed: room for the longest run.
+pub type Outbox = [u8; MAX_RUN_BYTES];
 
 pub struct Peer {
     pub id: SessionId,
     /// Where the `Welcome` went. Only one who received it there can use the session, and nothing
     /// is sent elsewhere, so a node cannot aim the service's answers at a third party.
-    pub address: SocketAddr,
+    pub route: Route,
     pub member: Arc<Member>,
+    pub holds: Holds,
+    pub read_ahead: Mutex<ReadAhead>,
     /// Two copies of the session, of which one only opens and one only seals. With one lock for
     /// both, a node could stall the receiving thread behind its own fragments.
     opener: Mutex<Session>,
+    /// Held until the datagrams are sent, or those of a thread that was preempted would fall
+    /// behind the node's replay window.
     sealer: Mutex<Session>,
+    replies: Mutex<VecDeque<(Tag, Reply)>>,
+    refuses_runs: AtomicBool,
     last_report: AtomicU64,
     /// The latest request that set or cleared the deployment's error.
     last_verdict: Mutex<Tag>,
 }
 
 impl Peer {
-    pub fn new([opener, sealer]: [Session; 2], address: SocketAddr, member: Arc<Member>) -> Self {
+    pub fn new([opener, sealer]: [Session; 2], route: Route, member: Arc<Member>) -> Self {
         Self {
             id: opener.id(),
-            address,
+            route,
             member,
+            holds: Holds::default(),
+            read_ahead: Mutex::default(),
             opener: Mutex::new(opener),
             sealer: Mutex::new(sealer),
+            replies: Mutex::default(),
+            refuses_runs: AtomicBool::new(false),
             last_report: AtomicU64::new(0),
             last_verdict: Mutex::new(Tag(0)),
         }
@@ -59,23 +78,59 @@ impl Peer {
         })
     }
 
-    /// Returns the size of the datagram, which is made in `buffer`.
-    pub fn send(
+    /// Takes fragments of one length, but for a shorter last one, and returns the bytes sent. Once
+    /// the link takes no more, the rest is left for the node to ask for again.
+    pub fn send<'a>(
         &self,
-        socket: &UdpSocket,
-        message: &Message<Response<'_>>,
-        buffer: &mut [u8],
-    ) -> io::Result<usize> {
-        // Sent under the lock, or a thread that was preempted would fall behind the node's replay
-        // window.
+        socket: &Socket,
+        tag: Tag,
+        fragments: impl Iterator<Item = Fragment<'a>>,
+        outbox: &mut Outbox,
+    ) -> usize {
         let mut session = self.sealer.lock();
-        let datagram = session.seal(message, buffer).map_err(io::Error::other)?;
-        socket.send_to(datagram, self.address)
+        let mut bodies = fragments.map(Response::Fragment).peekable();
+        let (mut sent, mut filled, mut stride) = (0, 0, 0);
+        while let Some(body) = bodies.next() {
+            let datagram = session.seal(&Message { tag, body }, &mut outbox[filled..]);
+            let length = datagram.expect("a fragment fits a datagram").len();
+            stride = stride.max(length);
+            filled += length;
+            if filled + stride > MAX_RUN_BYTES || bodies.peek().is_none() {
+                let run = &outbox[..std::mem::take(&mut filled)];
+                match socket.send_run(run, stride, self.route, &self.refuses_runs) {
+                    Ok(()) => sent += run.len(),
+                    Err(_) => break,
+                }
+            }
+        }
+        drop(session);
+        self.send_replies(socket);
+        sent
     }
 
-    /// A reply that cannot be sent is as good as lost, and the node will ask again.
-    pub fn reply(&self, socket: &UdpSocket, tag: Tag, reply: Reply) {
-        let body = Response::Reply(reply);
-        let _ = self.send(socket, &Message { tag, body }, &mut [0; MIN_DATAGRAM_BYTES]);
+    /// Never waits: a thread that is sending to this node takes the reply along. One that cannot
+    /// be sent is as good as lost, and the node will ask again.
+    pub fn reply(&self, socket: &Socket, tag: Tag, reply: Reply) {
+        let mut replies = self.replies.lock();
+        if replies.len() < MAX_WAITING_REPLIES {
+            replies.push_back((tag, reply));
+        }
+        drop(replies);
+        self.send_replies(socket);
+    }
+
+    /// Whoever lets go of the sealer looks here afterwards, so no reply is left behind.
+    fn send_replies(&self, socket: &Socket) {
+        while !self.replies.lock().is_empty()
+            && let Some(mut session) = self.sealer.try_lock()
+        {
+            let next = self.replies.lock().pop_front();
+            if let Some((tag, reply)) = next {
+                let (body, buffer) = (Response::Reply(reply), &mut [0; MIN_DATAGRAM_BYTES]);
+                if let Ok(datagram) = session.seal(&Message { tag, body }, buffer) {
+                    socket.send(datagram, self.route);
+                }
+            }
+        }
     }
 }

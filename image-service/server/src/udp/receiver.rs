@@ -1,6 +1,5 @@
-//! The thread that takes in every datagram. It never touches the store.
+//! The thread that takes in every datagram. It waits neither for the store nor for the link.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -11,9 +10,11 @@ use lostwax_wire::{
 };
 
 use super::Server;
+use super::fetch::FetchJob;
 use super::peer::Peer;
 use super::sessions::Sessions;
-use super::work::{FetchJob, Write, WriteJob};
+use super::socket::{Inbox, Route};
+use super::work::{Write, WriteJob};
 use crate::node_log::sanitize;
 
 pub struct Receiver<'a> {
@@ -28,19 +29,21 @@ impl<'a> Receiver<'a> {
     }
 
     pub fn run(mut self) {
-        // No request is longer. What is gets cut, and then fails to authenticate.
-        let mut buffer = [0; MIN_DATAGRAM_BYTES];
+        let (server, mut inbox) = (self.server, Inbox::default());
         loop {
-            // An unconnected socket has no lasting errors.
-            if let Ok((length, from)) = self.server.socket.recv_from(&mut buffer)
-                && let Err(rejection) = self.receive(&mut buffer[..length], from)
-            {
-                self.send(&rejection.datagram(), from);
-            }
+            server.socket.receive(&mut inbox, |datagram, from| {
+                // No request is longer.
+                if datagram.len() <= MIN_DATAGRAM_BYTES
+                    && let Err(rejection) = self.receive(datagram, from)
+                {
+                    server.meters.rejections.increment(1);
+                    server.socket.send(&rejection.datagram(), from);
+                }
+            });
         }
     }
 
-    fn receive(&mut self, datagram: &mut [u8], from: SocketAddr) -> Result<(), Rejection> {
+    fn receive(&mut self, datagram: &mut [u8], from: Route) -> Result<(), Rejection> {
         match Packet::parse(datagram) {
             Ok(Packet::Hello(hello)) => self.greet(hello, from),
             Ok(Packet::Sealed(sealed)) => self.open(sealed, from),
@@ -49,11 +52,11 @@ impl<'a> Receiver<'a> {
         }
     }
 
-    fn greet(&mut self, hello: Hello, from: SocketAddr) -> Result<(), Rejection> {
+    fn greet(&mut self, hello: Hello, from: Route) -> Result<(), Rejection> {
         let member = self.server.fleet.get(hello.deployment());
         let member = member.ok_or(Rejection::UnknownDeployment)?;
         if let Some(welcome) = self.sessions.welcome_for(&hello, from) {
-            self.send(welcome.datagram(), from);
+            self.server.socket.send(welcome.datagram(), from);
             return Ok(());
         }
         // Without an unused id and a nonce, the node's next `Hello` tries again.
@@ -65,15 +68,16 @@ impl<'a> Receiver<'a> {
             member.count(|traffic| traffic.wrong_key_attempts += 1);
             return Err(Rejection::WrongKey);
         };
-        self.send(welcome.datagram(), from);
+        self.server.socket.send(welcome.datagram(), from);
+        self.server.meters.sessions.increment(1);
         let peer = Peer::new([opener, sealer], from, member);
         self.sessions.offer(hello, welcome, peer, Instant::now());
         Ok(())
     }
 
-    fn open(&mut self, sealed: Sealed<'_>, from: SocketAddr) -> Result<(), Rejection> {
+    fn open(&mut self, sealed: Sealed<'_>, from: Route) -> Result<(), Rejection> {
         let peer = self.sessions.get(sealed.session());
-        let peer = peer.filter(|peer| peer.address == from && !peer.member.is_deleted());
+        let peer = peer.filter(|peer| peer.route == from && !peer.member.is_deleted());
         let peer = peer.ok_or(Rejection::UnknownSession)?.clone();
         if let Ok(message) = peer.open(sealed) {
             self.sessions.prove(&peer, Instant::now());
@@ -95,7 +99,6 @@ impl<'a> Receiver<'a> {
         if !even_if_revoked && let Err(revoked) = member.ensure_alive() {
             return Some(Reply::Refused(revoked.to_string()));
         }
-        let request = (peer.id, tag);
         let write = match body {
             Request::Describe => Write::Describe,
             Request::Report(status) => {
@@ -124,10 +127,8 @@ impl<'a> Receiver<'a> {
                 return Some(Reply::Done);
             }
             Request::Fetch(fetch) => {
-                let peer = peer.clone();
-                let job = FetchJob { peer, tag, fetch };
-                let fetches = &self.server.fetches;
-                fetches.push(member.id, request, fetch.urgent, job);
+                let job = FetchJob::new(peer.clone(), tag, fetch);
+                self.server.sends.push(job);
                 return None;
             }
             Request::Bind { machine, disk } => Write::Bind(Binding { machine, disk }),
@@ -143,14 +144,8 @@ impl<'a> Receiver<'a> {
             }
         };
         let peer = peer.clone();
-        let job = WriteJob { peer, tag, write };
-        self.server.writes.push(member.id, request, false, job);
+        self.server.writes.push(WriteJob { peer, tag, write });
         None
-    }
-
-    /// A datagram that cannot be sent is as good as lost.
-    fn send(&self, datagram: &[u8], to: SocketAddr) {
-        let _ = self.server.socket.send_to(datagram, to);
     }
 }
 

@@ -4,13 +4,13 @@
 //! another session only once it has opened a packet.
 
 use std::collections::{HashMap, VecDeque};
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lostwax_wire::{DeploymentId, Hello, SessionId, Welcome};
 
 use super::peer::Peer;
+use super::socket::Route;
 
 const MAX_OFFERS: usize = 16;
 const MAX_PROVEN: usize = 4;
@@ -51,9 +51,9 @@ impl Sessions {
     }
 
     /// The answer that this very `Hello` from this address got, if its offer still stands.
-    pub fn welcome_for(&self, hello: &Hello, from: SocketAddr) -> Option<&Welcome> {
+    pub fn welcome_for(&self, hello: &Hello, from: Route) -> Option<&Welcome> {
         let mut offers = self.groups.get(&hello.deployment())?.offers.iter();
-        let offer = offers.find(|offer| offer.answers(hello) && offer.peer.address == from)?;
+        let offer = offers.find(|offer| offer.answers(hello) && offer.peer.route == from)?;
         Some(&offer.welcome)
     }
 

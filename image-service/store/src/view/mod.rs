@@ -1,12 +1,13 @@
 //! Disk views: what one deployment's disk holds once it is filled.
 
 mod layout;
+mod objects;
 
 use std::collections::BTreeMap;
 
 use lostwax_wire::{
     Blob, CHUNK_BYTES, ChunkIndex, DeploymentId, DiskIdentity, MAX_DISK_TEXT_BYTES, MacAddress,
-    Object, Plan, SLOTS_PER_HOLE_PAGE, Slot,
+    Plan, SLOTS_PER_HOLE_PAGE, Slot,
 };
 use serde::{Deserialize, Serialize};
 
@@ -168,21 +169,6 @@ impl View {
     /// In ascending order.
     pub fn extents(&self) -> &[Extent] {
         &self.extents
-    }
-
-    /// An object as it travels, or `None` if it is no part of this view.
-    pub fn object(&self, object: Object) -> Result<Option<Blob>, Error> {
-        let index = match object {
-            Object::Holes { page } => return Ok(self.hole_pages.get(page as usize).cloned()),
-            Object::Profile => return Ok(None),
-            Object::Chunk(index) if self.plan.slot_of(index).is_none() => return Ok(None),
-            Object::Chunk(index) => index,
-        };
-        let blob = match self.overlay.get(&index) {
-            Some(blob) => blob.clone(),
-            None => self.image.blob(index)?.as_deref().cloned(),
-        };
-        Ok(Some(blob.unwrap_or_else(|| Blob::encode(&ZEROS))))
     }
 
     /// Outside the extents there are zeros.
