@@ -6,7 +6,7 @@ use lostwax_hal::GuestMemory;
 use crate::paging::{self, PAGE};
 use crate::state::GuestState;
 
-const MAX_INSTRUCTION_BYTES: usize = 15;
+pub(crate) const MAX_INSTRUCTION_BYTES: usize = 15;
 
 pub(crate) fn decode(state: &GuestState, memory: &impl GuestMemory) -> Option<Instruction> {
     let mut bytes = [0; MAX_INSTRUCTION_BYTES];
@@ -21,7 +21,7 @@ pub fn prepare() {
 }
 
 /// Returns how many bytes could be read: a short instruction may end just before an unmapped page.
-fn fetch(state: &GuestState, memory: &impl GuestMemory, bytes: &mut [u8]) -> usize {
+pub(crate) fn fetch(state: &GuestState, memory: &impl GuestMemory, bytes: &mut [u8]) -> usize {
     let start = state.linear_rip();
     let (first, second) = bytes.split_at_mut(bytes.len().min((PAGE - start % PAGE) as usize));
     let mut fetched = 0;

@@ -3,7 +3,7 @@
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use lostwax_hal::GuestPhys;
-use lostwax_x86::emulate::{Device, Emulation, Later, Stop};
+use lostwax_x86::emulate::{self, Device, Later, Stop};
 use lostwax_x86::ipi::{ApicId, Ipi};
 use lostwax_x86::paging::PAGE;
 use lostwax_x86::pci::Space;
@@ -34,13 +34,11 @@ impl Context {
             return Err(Setback::Retry);
         }
         let (rip, mut vectors) = (state.rip, GuestVectors(state.cr4));
-        let result = Emulation::new(state, &Ram).and_then(|mut emulation| {
-            let mut access =
-                |device: &mut dyn Device| emulation.access_memory(address, device, &mut vectors);
+let mut access = |device: &mut dyn Device| emulate::access_memory(state, &Ram, address, device, &mut vectors);
             let start = address.0 / PAGE * PAGE;
             // SAFETY: all but hidden pages hold registers that are the guest's to use.
             let page = || Page(unsafe { Mmio::new(start..start + PAGE) });
-            match trap {
+let result = match trap {
                 None => self.access_disk(Space::Memory, &mut page(), access),
                 Some(Trap::Apic) => {
                     self.reason = Reason::Apic;
@@ -56,9 +54,8 @@ impl Context {
                     } => Ok(length),
                     _ => Err(stop),
                 }),
-            }
-        });
-        result.map_err(|stop| setback(stop, rip, address.0))
+};
+result.map_err(|stop| setback(stop, rip, address.0))
     }
 }
 

@@ -4,13 +4,14 @@
 //! moves included, and the arithmetic into which they fold one.
 
 mod arithmetic;
+mod plain;
 mod strings;
 mod vectors;
 
 use iced_x86::{Instruction, MemorySize, Mnemonic, OpKind};
 use lostwax_hal::{GuestMemory, GuestPhys};
 
-use crate::decode::decode;
+use crate::decode::{MAX_INSTRUCTION_BYTES, decode, fetch};
 use crate::operand::{Operand, mask};
 use crate::paging::{PAGE, PageFault};
 use crate::state::GuestState;
@@ -43,6 +44,22 @@ pub enum Stop {
 impl From<Later> for Stop {
     fn from(_: Later) -> Self {
         Self::Again
+    }
+}
+
+/// As [`Emulation::access_memory`], but much faster for the usual instructions.
+pub fn access_memory(
+    state: &mut GuestState,
+    memory: &impl GuestMemory,
+    address: GuestPhys,
+    device: &mut dyn Device,
+    vectors: &mut dyn Vectors,
+) -> Result<u8, Stop> {
+    let mut code = [0; MAX_INSTRUCTION_BYTES];
+    let fetched = fetch(state, memory, &mut code);
+    match plain::Move::of(&code[..fetched], state, address.0) {
+        Some(plain) => plain.execute(state, address.0, device),
+        None => Emulation::new(state, memory)?.access_memory(address, device, vectors),
     }
 }
 

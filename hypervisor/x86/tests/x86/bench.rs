@@ -1,7 +1,7 @@
 //! A guest that has stopped at one instruction, and a device that notes what is done to it.
 
 use lostwax_hal::GuestPhys;
-use lostwax_x86::emulate::{Device, Emulation, Later, Stop, Vector, VectorSize, Vectors};
+use lostwax_x86::emulate::{self, Device, Emulation, Later, Stop, Vector, VectorSize, Vectors};
 use lostwax_x86::state::GuestState;
 
 use crate::machine::*;
@@ -102,6 +102,11 @@ impl Bench {
     }
 
     pub fn run_at(&mut self, address: u64) -> Result<u8, Stop> {
+        let (device, vectors) = (&mut self.device, &mut self.vectors);
+        emulate::access_memory(&mut self.state, &self.memory, GuestPhys(address), device, vectors)
+    }
+
+    pub fn run_fully_decoded(&mut self, address: u64) -> Result<u8, Stop> {
         let mut emulation = Emulation::new(&mut self.state, &self.memory)?;
         emulation.access_memory(GuestPhys(address), &mut self.device, &mut self.vectors)
     }

@@ -181,3 +181,24 @@ proptest! {
         }
     }
 }
+
+proptest! {
+    #[test]
+    fn the_short_cut_for_plain_moves_agrees_with_the_full_decoder(
+        rex in prop::option::of(0x40u8..0x50),
+        opcode in prop::sample::select(&[0x89u8, 0x8B, 0xC7]),
+        mut modrm: u8,
+        rest: [u8; 10],
+        mapped in 1usize..16,
+        address in prop::sample::select(&[DEVICE, DEVICE | 0xFFC, DEVICE | 0xFFD]),
+    ) {
+        if opcode == 0xC7 && rest[9] < 192 {
+            modrm &= !0b11_1000;
+        }
+        let code: Vec<u8> = rex.into_iter().chain([opcode, modrm]).chain(rest).collect();
+        let [mut short, mut full] = [(); 2].map(|()| Bench::at(4096 - mapped as u64, &code));
+        prop_assert_eq!(short.run_at(address), full.run_fully_decoded(address));
+        prop_assert_eq!(short.device.seen, full.device.seen);
+        prop_assert_eq!(short.state.gprs, full.state.gprs);
+    }
+}
