@@ -32,7 +32,8 @@ def program(name: str) -> str:
     """The path of a program. Debian keeps sbin off a user's PATH, so look there too."""
     found = shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin")
     if not found:
-        raise HostError(f"{name} is not installed. Run: sudo apt-get install {_PACKAGES[name]}")
+        package = _PACKAGES.get(name, name)
+        raise HostError(f"{name} is not installed. Run: sudo apt-get install {package}")
     return found
 
 

@@ -13,9 +13,10 @@ _TIMEOUT = 120
 
 
 class Client:
-    def __init__(self, service: str, port: int, headers: dict[str, str] | None = None) -> None:
+    def __init__(self, service: str, at: int | str, headers: dict[str, str] | None = None) -> None:
+        """`at` is a URL, or a port of the rack's own address."""
         self._service = service
-        self._url = network.url(port)
+        self._url = network.url(at) if isinstance(at, int) else at
         self._headers = headers
 
     def request(self, method: str, path: str, body: object = None) -> requests.Response:

@@ -19,9 +19,9 @@ class Range:
 
 
 class Images(Client):
-    def __init__(self, token: str) -> None:
+    def __init__(self, token: str, at: int | str = network.IMAGES_PORT) -> None:
         headers = {"Authorization": f"Bearer {token}"}
-        super().__init__("The image service", network.IMAGES_PORT, headers)
+        super().__init__("The image service", at, headers)
 
     def deployments(self) -> list[Json]:
         return list(self.get("/v1/deployments")["deployments"])

@@ -4,8 +4,9 @@ import json
 
 import click
 
-from lostwax_lab import lab
+from lostwax_lab import guests, lab
 from lostwax_lab.bench import boot as boot_benchmark
+from lostwax_lab.bench import images as images_benchmark
 from lostwax_lab.bench import interference_report
 from lostwax_lab.bench.interference import CONTROLLERS, MODERATION, Plan
 from lostwax_lab.bench.interference import run as measure_interference
@@ -85,3 +86,22 @@ def interference(
         samples = measure_interference(rack, image, plan, output(stderr=True).print)
     result = interference_report.summarize(samples, plan)
     click.echo(json.dumps(result) if as_json else interference_report.describe(result))
+
+
+@bench.command(epilog="Example: lostwax-lab bench images --only nbd --json")
+@click.option(
+    "--only",
+    "parts",
+    type=click.Choice(images_benchmark.PARTS),
+    multiple=True,
+    default=images_benchmark.PARTS,
+    help="Run only this part.",
+)
+@click.option("--quick", is_flag=True, help="Use small sizes, whose figures mean little.")
+@json_option
+def images(parts: tuple[str, ...], quick: bool, as_json: bool) -> None:
+    """The image service at native speed, against vblade, nbdkit and qemu-img."""
+    # The parts have no route to Debian's packages.
+    guests.ensure("debian")
+    result = images_benchmark.run(parts, quick)
+    click.echo(json.dumps(result) if as_json else images_benchmark.describe(result))

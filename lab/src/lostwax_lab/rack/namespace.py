@@ -25,7 +25,7 @@ _FLOCK = struct.Struct("hhqqi0q")
 """Linux's `struct flock`: type, whence, start, length, process id."""
 
 
-def _unshare_command() -> list[str]:
+def unshare_command() -> list[str]:
     """Real privileges if we have them, or else a user namespace."""
     for privileges in ((), ("--user", "--map-root-user")):
         command = [host.program("unshare"), *privileges, *_NAMESPACES]
@@ -60,7 +60,7 @@ def is_running(state: StateDir) -> bool:
 
 def start(state: StateDir, lock: IO[bytes], tethered: bool) -> subprocess.Popen[bytes]:
     """Start the supervisor, which inherits the lock. A tethered lab ends when we do."""
-    command = [*_unshare_command(), sys.executable, "-m", "lostwax_lab.rack.supervisor"]
+    command = [*unshare_command(), sys.executable, "-m", "lostwax_lab.rack.supervisor"]
     with state.log("supervisor").open("wb") as log:
         return subprocess.Popen(
             [*command, state.root, *(["--tethered"] if tethered else [])],
