@@ -34,28 +34,30 @@ impl Context {
             return Err(Setback::Retry);
         }
         let (rip, mut vectors) = (state.rip, GuestVectors(state.cr4));
-let mut access = |device: &mut dyn Device| emulate::access_memory(state, &Ram, address, device, &mut vectors);
-            let start = address.0 / PAGE * PAGE;
-            // SAFETY: all but hidden pages hold registers that are the guest's to use.
-            let page = || Page(unsafe { Mmio::new(start..start + PAGE) });
-let result = match trap {
-                None => self.access_disk(Space::Memory, &mut page(), access),
-                Some(Trap::Apic) => {
-                    self.reason = Reason::Apic;
-                    access(&mut WatchedApic(self, page()))
-                }
-                Some(Trap::DiskConfig) => {
-                    self.reason = Reason::Pci;
-                    access(&mut DiskConfig(page()))
-                }
-                Some(Trap::Hidden) => access(&mut Nothing).or_else(|stop| match stop {
-                    Stop::Unsupported {
-                        length: length @ 1..,
-                    } => Ok(length),
-                    _ => Err(stop),
-                }),
-};
-result.map_err(|stop| setback(stop, rip, address.0))
+        let mut access = |device: &mut dyn Device| {
+            emulate::access_memory(state, &Ram, address, device, &mut vectors)
+        };
+        let start = address.0 / PAGE * PAGE;
+        // SAFETY: all but hidden pages hold registers that are the guest's to use.
+        let page = || Page(unsafe { Mmio::new(start..start + PAGE) });
+        let result = match trap {
+            None => self.access_disk(Space::Memory, &mut page(), access),
+            Some(Trap::Apic) => {
+                self.reason = Reason::Apic;
+                access(&mut WatchedApic(self, page()))
+            }
+            Some(Trap::DiskConfig) => {
+                self.reason = Reason::Pci;
+                access(&mut DiskConfig(page()))
+            }
+            Some(Trap::Hidden) => access(&mut Nothing).or_else(|stop| match stop {
+                Stop::Unsupported {
+                    length: length @ 1..,
+                } => Ok(length),
+                _ => Err(stop),
+            }),
+        };
+        result.map_err(|stop| setback(stop, rip, address.0))
     }
 }
 

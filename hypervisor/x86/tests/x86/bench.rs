@@ -103,7 +103,13 @@ impl Bench {
 
     pub fn run_at(&mut self, address: u64) -> Result<u8, Stop> {
         let (device, vectors) = (&mut self.device, &mut self.vectors);
-        emulate::access_memory(&mut self.state, &self.memory, GuestPhys(address), device, vectors)
+        emulate::access_memory(
+            &mut self.state,
+            &self.memory,
+            GuestPhys(address),
+            device,
+            vectors,
+        )
     }
 
     pub fn run_fully_decoded(&mut self, address: u64) -> Result<u8, Stop> {

@@ -56,7 +56,30 @@ pub struct MbrRecord {
 }
 
 impl MbrRecord {
+    pub const LINUX_DATA: u8 = 0x83;
+    pub const NO_FILE_SYSTEM: u8 = 0xDA;
     pub const PROTECTIVE: u8 = 0xEE;
+    pub const EFI_SYSTEM: u8 = 0xEF;
+
+    /// The last cylinder, head and sector, which says to go by the LBA.
+    const BEYOND_CHS: [u8; 3] = [0xFE, 0xFF, 0xFF];
+
+    /// The sectors must lie within 32 bits.
+    pub fn new(os_type: u8, lbas: std::ops::Range<u64>) -> Self {
+        Self {
+            boot_indicator: 0,
+            first_chs: Self::BEYOND_CHS,
+            os_type,
+            last_chs: Self::BEYOND_CHS,
+            first_lba: (lbas.start as u32).into(),
+            sectors: ((lbas.end - lbas.start) as u32).into(),
+        }
+    }
+
+    /// Hybrid ISO images have a record of type 0, which Linux takes for a partition.
+    pub fn is_free(&self) -> bool {
+        self.os_type == 0 && self.sectors == 0
+    }
 }
 
 impl Mbr {

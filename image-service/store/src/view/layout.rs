@@ -8,12 +8,9 @@ use lostwax_wire::{ChunkIndex, ChunkRange, DeploymentId, DiskIdentity, Plan, map
 
 use super::{BindError, Binding, Extent, ExtentKind, Record};
 use crate::chunk::CHUNK;
-use crate::gpt::{self, Entry, Guid, Table};
+use crate::gpt::{Added, Table};
 use crate::size::MIB;
-use crate::{BootError, Error, ImageName, ImageReader, Size};
-
-const CONFIG_DRIVE_NAME: &str = "config-2";
-const MAP_NAME: &str = "lostwax-map";
+use crate::{Error, ImageName, ImageReader, Size};
 
 /// Far beyond any disk, and small enough that no sum of offsets overflows.
 const MAX_DISK_BYTES: u64 = 1 << 60;
@@ -28,31 +25,15 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub fn new(name: &ImageName, image: &ImageReader, drive: Option<&[u8]>) -> Result<Self, Error> {
-        let mut head = vec![0; gpt::HEAD_BYTES];
-        image.read_at(0, &mut head)?;
         let drive_bytes = drive.map_or(0, |bytes| bytes.len() as u64);
-        Self::from_head(&head, image.size(), drive_bytes).map_err(|cause| Error::Unbootable {
-            image: name.clone(),
-            cause,
-        })
-    }
-
-    fn from_head(head: &[u8], image_bytes: u64, drive_bytes: u64) -> Result<Self, BootError> {
-        let table = Table::parse(head, image_bytes)?;
-        let has_drive = drive_bytes > 0;
-        let needed = 1 + usize::from(has_drive);
-        if !table.partitions().any(|p| p.kind == Guid::EFI_SYSTEM) {
-            return Err(BootError::NoEsp);
-        }
-        if table.free_entries() < needed {
-            return Err(BootError::TableFull(needed));
-        }
-        if has_drive && table.partitions().any(|p| p.is_named(CONFIG_DRIVE_NAME)) {
-            return Err(BootError::HasConfigDrive);
-        }
+        let roomy = |table: Table| table.check_room(drive_bytes > 0).map(|()| table);
+        let table = Table::read(image)?.and_then(roomy);
         Ok(Self {
-            table,
-            image_bytes,
+            table: table.map_err(|cause| Error::Unbootable {
+                image: name.clone(),
+                cause,
+            })?,
+            image_bytes: image.size(),
             config_bytes: drive_bytes.next_multiple_of(MIB),
         })
     }
@@ -104,7 +85,7 @@ impl Layout {
             length: end - start,
         };
         let backup_start = disk_bytes - self.table.backup_bytes();
-        let map_end = backup_start / MIB * MIB;
+        let map_end = self.table.usable_bytes(disk_bytes) / MIB * MIB;
         let map = extent(ExtentKind::Map, map_end - self.map_bytes(), map_end);
         let config_start = map.start - self.config_bytes;
         let config = extent(ExtentKind::ConfigDrive, config_start, map.start);
@@ -114,13 +95,11 @@ impl Layout {
         let table = extent(ExtentKind::Table, backup_start / CHUNK * CHUNK, disk_bytes);
 
         let sector = self.table.sector_bytes();
-        let partition = |kind, name, at: Extent| {
-            let lbas = at.start / sector..at.end() / sector;
-            Entry::new(kind, Guid::derive(&id.0, name), name, lbas)
+        let lbas = |at: Extent| at.start / sector..at.end() / sector;
+        let added = Added {
+            config_drive: config.map(lbas),
+            map: lbas(map),
         };
-        let added = config.map(|at| partition(Guid::LINUX_DATA, CONFIG_DRIVE_NAME, at));
-        let added = added.into_iter();
-        let added = added.chain([partition(Guid::LOSTWAX_MAP, MAP_NAME, map)]);
 
         let content = [Some(image), config, Some(table)].into_iter().flatten();
         let extents = [Some(image), config, Some(map), Some(table)];
@@ -132,7 +111,7 @@ impl Layout {
                 map: chunks(map),
             },
             extents: extents.into_iter().flatten().collect(),
-            patches: self.table.fit(disk_bytes, added.collect()),
+            patches: self.table.fit(disk_bytes, added, &id.0),
         })
     }
 }

@@ -15,9 +15,9 @@ pub(crate) use layout::Layout;
 
 use crate::chunk::{CHUNK, Chunk, ZEROS, padded};
 use crate::document::as_text;
-use crate::gpt::Patch;
+use crate::gpt::{Patch, Table};
 use crate::image::read_chunks;
-use crate::{Deployment, Error, ImageReader, Size, Store};
+use crate::{Deployment, Error, Image, ImageReader, Size, Store};
 
 /// The machine and the disk that a view was made for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,7 +93,7 @@ pub enum ExtentKind {
     ConfigDrive,
     /// The partition that the hypervisor borrows. It reads as zeros.
     Map,
-    /// The chunks with the backup GPT.
+    /// The chunks with the backup GPT, which are zeros if the image has an MBR.
     Table,
 }
 
@@ -222,6 +222,12 @@ impl View {
 }
 
 impl Store {
+    /// The sector size that an image is made for, if it can be deployed.
+    pub fn sector_bytes(&self, image: &Image) -> Result<Option<u32>, Error> {
+        let table = Table::read(&ImageReader::new(self, image.manifest)?)?;
+        Ok(table.ok().map(|table| table.sector_bytes() as u32))
+    }
+
     /// The deployment's view, if it has been made.
     pub fn view(&self, deployment: &Deployment) -> Result<Option<View>, Error> {
         let Some(record) = self.document(&key(deployment.id))? else {

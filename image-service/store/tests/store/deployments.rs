@@ -7,7 +7,7 @@ use lostwax_wire::{Milestone, Moderation, State};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::disks::{MIB, bootable, noise, partitioned};
+use crate::disks::{MIB, bootable, noise, partitioned, with_loader};
 use crate::fixture::{Fixture, assert_mentions, binding, name};
 
 fn why_not(disk: &[u8]) -> BootError {
@@ -24,8 +24,8 @@ fn why_not(disk: &[u8]) -> BootError {
 fn an_image_that_cannot_boot_is_imported_but_not_deployed() {
     let esp = "-n 1:1M:+1M -t 1:ef00";
     for (arguments, cause) in [
-        ("-n 1:1M:+1M".to_owned(), BootError::NoEsp),
-        (format!("{esp} --gpttombr 1"), BootError::MbrOnly),
+        ("-n 1:2M:+1M".to_owned(), BootError::NoEsp),
+        ("-n 1:2M:+1M --gpttombr 1".to_owned(), BootError::MbrOnly),
         (
             format!("{esp} -n 2:2M:+1M -c 2:config-2"),
             BootError::HasConfigDrive,
@@ -36,7 +36,7 @@ fn an_image_that_cannot_boot_is_imported_but_not_deployed() {
         ),
     ] {
         let arguments: Vec<_> = arguments.split(' ').collect();
-        assert_eq!(why_not(&partitioned(&arguments)), cause);
+        assert_eq!(why_not(&with_loader(partitioned(&arguments))), cause);
     }
     assert_eq!(why_not(&noise("fs", MIB as usize)), BootError::NoTable);
     for offset in [512, 560, 1030] {

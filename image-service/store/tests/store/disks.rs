@@ -41,15 +41,51 @@ pub fn partitioned(arguments: &[&str]) -> Vec<u8> {
     fs::read(file.path()).unwrap()
 }
 
-/// A disk with boot code, an ESP of noise, and a root partition of text and holes.
+/// A FAT volume that `mkfs.fat` makes with these arguments, and that has these files of noise.
+pub fn fat(arguments: &[&str], bytes: u64, files: &[(&str, usize)]) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    let (volume, tree) = (folder.path().join("volume"), folder.path().join("tree"));
+    File::create(&volume).unwrap().set_len(bytes).unwrap();
+    run("mkfs.fat", &[&["--invariant"], arguments].concat(), &volume);
+    for (path, length) in files {
+        fs::create_dir_all(tree.join(path).parent().unwrap()).unwrap();
+        fs::write(tree.join(path), noise(path, *length)).unwrap();
+    }
+    let tops = fs::read_dir(tree).into_iter().flatten();
+    let mut tops: Vec<_> = tops.map(|it| it.unwrap().path()).collect();
+    tops.sort();
+    let mut arguments = vec!["-s", "-i", volume.to_str().unwrap()];
+    arguments.extend(tops.iter().map(|it| it.to_str().unwrap()));
+    if !tops.is_empty() {
+        run("mcopy", &arguments, "::".as_ref());
+    }
+    fs::read(volume).unwrap()
+}
+
+pub const LOADER: &str = "EFI/BOOT/BOOTX64.EFI";
+
+/// The disk with an EFI system partition's content in its second MiB.
+pub fn with_loader(mut disk: Vec<u8>) -> Vec<u8> {
+    let esp = fat(&[], MIB, &[(LOADER, 300_000)]);
+    disk[MIB as usize..][..esp.len()].copy_from_slice(&esp);
+    disk
+}
+
+/// A disk with boot code, a boot loader of noise, and a root partition of text and holes.
 pub fn bootable() -> Vec<u8> {
     // `sgdisk` sleeps for a second after each write.
     static DISK: std::sync::LazyLock<Vec<u8>> = std::sync::LazyLock::new(|| {
-        let mut disk = partitioned(&["-n", "15:1M:+1M", "-t", "15:ef00", "-n", "1:2M:0"]);
+        let mut disk = with_loader(partitioned(&[
+            "-n",
+            "15:1M:+1M",
+            "-t",
+            "15:ef00",
+            "-n",
+            "1:2M:0",
+        ]));
         let text = b"lost wax ".repeat(30_000);
         for (offset, bytes) in [
             (0, noise("boot code", 440)),
-            (MIB, noise("esp", 300_000)),
             (4 * MIB - 1000, text),
             (6 * MIB - 40_000, noise("end of the root", 20_000)),
         ] {

@@ -1,5 +1,6 @@
 //! The store against images that `sgdisk` and `qemu-img` make, with `sgdisk` as the judge of tables.
 
+mod booting;
 mod deployments;
 mod disks;
 mod durability;

@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 use crate::disks::{MIB, bootable, converted, noise, run};
 use crate::fixture::{Fixture, assert_mentions, binding, name};
 
-fn read(view: &View, offset: u64, length: u64) -> Vec<u8> {
+pub fn read(view: &View, offset: u64, length: u64) -> Vec<u8> {
     let mut bytes = vec![0xAA; length as usize];
     view.read_at(offset, &mut bytes).unwrap();
     bytes
@@ -23,7 +23,7 @@ fn fetch(view: &View, object: Object) -> [u8; CHUNK_BYTES] {
     plain
 }
 
-fn extent(view: &View, kind: ExtentKind) -> Extent {
+pub fn extent(view: &View, kind: ExtentKind) -> Extent {
     *view.extents().iter().find(|it| it.kind == kind).unwrap()
 }
 
@@ -39,7 +39,7 @@ fn filled(view: &View) -> Vec<ChunkIndex> {
 }
 
 /// The disk that a node would write.
-fn write_out(view: &View) -> NamedTempFile {
+pub fn write_out(view: &View) -> NamedTempFile {
     let disk = NamedTempFile::new().unwrap();
     for chunk in filled(view) {
         let plain = fetch(view, Object::Chunk(chunk));

@@ -1,0 +1,56 @@
+//! An MBR with no GPT behind it.
+
+use zerocopy::IntoBytes;
+
+use super::bits::{Mbr, MbrRecord};
+use super::{Added, BootError, Partition, Patch};
+
+pub(crate) struct MbrTable {
+    mbr: Mbr,
+    sector: u64,
+}
+
+impl MbrTable {
+    /// A view zeroes this much at the disk's end, where an earlier tenant's backup GPT would lie.
+    pub const STALE_GPT_BYTES: u64 = 20 << 10;
+
+    pub(super) fn new(mbr: Mbr, sector: u64) -> Self {
+        Self { mbr, sector }
+    }
+
+    pub fn sector_bytes(&self) -> u64 {
+        self.sector
+    }
+
+    /// How much of a disk its records can describe.
+    pub fn reach(&self) -> u64 {
+        u64::from(u32::MAX) * self.sector
+    }
+
+    pub(super) fn partitions(&self) -> impl Iterator<Item = Partition> {
+        self.mbr.used().map(|record| Partition {
+            offset: u64::from(record.first_lba.get()) * self.sector,
+            is_esp: record.os_type == MbrRecord::EFI_SYSTEM,
+        })
+    }
+
+    pub fn check_room(&self) -> Result<(), BootError> {
+        let has_room = self.mbr.records.iter().any(MbrRecord::is_free);
+        has_room.then_some(()).ok_or(BootError::MbrFull)
+    }
+
+    /// Where the config drive takes the last record, the map needs none: no partition can grow past
+    /// the drive, and none can be added.
+    pub fn fit(mut self, Added { config_drive, map }: Added) -> Patch {
+        let config_drive = config_drive.map(|lbas| MbrRecord::new(MbrRecord::LINUX_DATA, lbas));
+        let map = MbrRecord::new(MbrRecord::NO_FILE_SYSTEM, map);
+        let free = self.mbr.records.iter_mut().filter(|it| it.is_free());
+        for (free, new) in free.zip(config_drive.into_iter().chain([map])) {
+            *free = new;
+        }
+        Patch {
+            offset: 0,
+            bytes: self.mbr.as_bytes().to_vec(),
+        }
+    }
+}
