@@ -151,8 +151,11 @@ impl Engine {
         // Fetching on demand counts towards the background's share, which keeps that quiet during
         // a boot. Serving does not, since it could go on for ever and fill nothing.
         let copied = received || (used_disk && !self.served_last);
-        if scope.starved || (copied && !scope.free) {
-            self.pace.cpu.charge(clock.now().saturating_sub(now));
+        let elapsed = || clock.now().saturating_sub(now);
+        if scope.starved {
+            self.pace.cpu.charge(elapsed());
+        } else if copied && !scope.free {
+            self.pace.cpu.charge(turn.cost(elapsed()));
         }
         self.activity(scope, received || used_disk, service.silence())
     }
@@ -163,13 +166,13 @@ impl Engine {
     }
 
     /// Says whether anything was received. The pace decides what is asked for, but an answer is
-    /// taken as soon as it can be: left waiting, it would look like a slow network.
+    /// taken within moments: left waiting, it would look like a slow network.
     fn talk(&mut self, scope: Scope, service: &mut Service<impl Datagrams>) -> bool {
         let now = self.now;
         if mem::replace(&mut self.reported_stage, self.status.stage) != self.status.stage {
             service.hasten_report();
         }
-        let received = service.has_business(now) && service.receive(now);
+        let received = !scope.passed_up && service.has_business(now) && service.receive(now);
         self.filler
             .fetcher
             .collect(&self.map, &self.layout, service);
@@ -192,7 +195,9 @@ impl Engine {
         if !self.phase.is_farewell_sent() {
             service.report(now, self.status);
         }
-        service.transmit(now);
+        if !scope.passed_up {
+            service.transmit(now);
+        }
         received
     }
 

@@ -16,6 +16,9 @@ const MAX_SAVINGS: Duration = Duration::from_millis(4);
 /// One slow operation, or a long boot, must not stop the copy for long after it.
 const MAX_DEBT: Duration = Duration::from_millis(100);
 
+/// A guest that halted a CPU this recently will soon do so again.
+const NEXT_HALT: Duration = Duration::from_millis(8);
+
 /// Whose time a poll runs on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Turn {
@@ -25,6 +28,17 @@ pub enum Turn {
     Spare,
     /// The guest has work for this CPU, and is waiting to get it back.
     Borrowed,
+}
+
+impl Turn {
+    /// What so much time on this turn is reckoned to cost a busy guest.
+    pub(crate) fn cost(self, time: Duration) -> Duration {
+        match self {
+            Self::Idle => time / 4,
+            Self::Spare => time / 2,
+            Self::Borrowed => time,
+        }
+    }
 }
 
 /// The time that the background may still take of something that it shares with the guest.
@@ -53,6 +67,7 @@ pub(crate) struct Pace {
     /// How long the guest's recent commands would take at the threshold's rate: a leaky bucket.
     load: Duration,
     last_busy: Option<Duration>,
+    last_halt: Option<Duration>,
     last_write: Option<Duration>,
     now: Duration,
 }
@@ -75,6 +90,15 @@ impl Pace {
             self.load = load.min(SECOND);
         }
         (self.now, self.commands, self.moderation) = (now, commands, moderation);
+    }
+
+    /// Notes whose turn it is, and says whether the background had better wait for a cheaper one.
+    pub fn passes_up(&mut self, turn: Turn) -> bool {
+        if turn != Turn::Borrowed {
+            self.last_halt = Some(self.now);
+            return false;
+        }
+        self.last_halt.is_some_and(|at| self.now < at + NEXT_HALT)
     }
 
     /// Whether this turn costs the guest nothing.

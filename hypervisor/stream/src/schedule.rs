@@ -45,6 +45,8 @@ pub(crate) struct Scope {
     pub disk_available: bool,
     /// It costs the guest nothing.
     pub free: bool,
+    /// A cheaper turn is near, and nothing that the guest needs is on its way.
+    pub passed_up: bool,
     /// It may work on the boot profile.
     pub ahead: bool,
     /// It may take the CPU, or the disk, for what nobody waits for.
@@ -55,18 +57,21 @@ pub(crate) struct Scope {
 }
 
 impl Engine {
-    pub(crate) fn scope(&self, turn: Turn, disk_available: bool, ordered: bool) -> Scope {
+    pub(crate) fn scope(&mut self, turn: Turn, disk_available: bool, ordered: bool) -> Scope {
+        let demanded = !self.waiters.is_empty();
+        let passed_up = self.pace.passes_up(turn) && !demanded && self.prefetch.is_done();
         let setbacks = &self.filler.setbacks;
         let starved = self.demands().any(|n| setbacks.allow(n.slot, self.now));
         let free = self.rushing || self.pace.is_free(turn);
-        let unneeded = disk_available && !starved;
+        let unneeded = disk_available && !starved && !passed_up;
         let (cpu, disk) = (self.pace.has_cpu_time(), self.pace.has_disk_time());
         Scope {
             turn,
-            demanded: !self.waiters.is_empty(),
+            demanded,
             starved,
             disk_available,
             free,
+            passed_up,
             ahead: disk_available
                 && !self.prefetch.is_done()
                 && (turn != Turn::Borrowed || self.prefetch.is_guest_near() || (cpu && disk)),

@@ -33,7 +33,7 @@ impl Default for Moderation {
             guest_io_threshold: 10,
             write_interval_ms: 0,
             suspend_interval_ms: 3000,
-            busy_share_percent: 7,
+            busy_share_percent: 5,
         }
     }
 }
