@@ -124,6 +124,13 @@ class Instance:
         self.wait_until_active()
         self.console.wait_for(LOGIN_PROMPT, BOOT_TIMEOUT)
 
+    def reboot(self) -> Console:
+        """Reboot from inside, with no help from the BMC. Returns the new boot's console."""
+        console = self.console.from_now()
+        self.run("reboot -d 1 > /dev/null 2>&1 &")
+        console.wait_for(LOGIN_PROMPT, BOOT_TIMEOUT)
+        return console
+
     def has_left(self, status: Json) -> bool:
         """Whether the deployment is over, and the emulator finds no CPU under a hypervisor."""
         return _is_over(status) and not any(self.node.virtualized())

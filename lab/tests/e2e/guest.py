@@ -3,8 +3,6 @@
 import hashlib
 import re
 
-from lostwax_lab.instance import BOOT_TIMEOUT
-from lostwax_lab.machine.console import LOGIN_PROMPT
 from lostwax_lab.machine.spec import MIB
 
 SIGNATURE_LEAF = 0x4C57_0000
@@ -117,11 +115,3 @@ def stop_writing(instance):
         for start, count in re.findall(r"\) (\d+) \+ (\d+)", trace)
         for sector in range(int(start), int(start) + int(count))
     }
-
-
-def reboot(instance):
-    """Reboot from inside, with no help from the BMC. Returns the new boot's console."""
-    console = instance.console.from_now()
-    instance.run("reboot -d 1 > /dev/null 2>&1 &")
-    console.wait_for(LOGIN_PROMPT, BOOT_TIMEOUT)
-    return console

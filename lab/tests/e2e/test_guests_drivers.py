@@ -139,7 +139,7 @@ class Tinkerer(Tenant):
         self.complete()
 
     def reboot(self):
-        assert not guest.reboot(self.instance).lines_with("lostwax: ")
+        assert not self.instance.reboot().lines_with("lostwax: ")
         self.verify()
 
 

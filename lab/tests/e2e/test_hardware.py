@@ -66,7 +66,7 @@ def test_an_image_with_4096_byte_sectors_on_nvme(rack, small_4kn):
     guest.assert_mid_copy(instance)
     instance.set_background_copy(True)
     instance.wait_until_left(BOOT_TIMEOUT)
-    assert not guest.reboot(instance).lines_with("lostwax: ")
+    assert not instance.reboot().lines_with("lostwax: ")
     assert guest.checksum(instance, "/root/file") == digest
     instance.run(f"sha256sum -c {PAYLOAD}.sha256")
 
@@ -80,7 +80,7 @@ def test_an_iommu_is_hidden_until_a_native_boot(rack, with_scratch, iommu, contr
     listing = "ls /sys/firmware/acpi/tables; ls /sys/class/iommu | sed 's/.*/unit/'"
     assert not {tables[iommu], "unit"} & set(tenant.instance.run(listing).split())
     tenant.complete()
-    guest.reboot(tenant.instance)
+    tenant.instance.reboot()
     assert {tables[iommu], "unit"} <= set(tenant.instance.run(listing).split())
     tenant.verify()
 

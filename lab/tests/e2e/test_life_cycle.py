@@ -187,7 +187,7 @@ def test_the_root_grows_mid_copy(grown, mid_copy, traced):
 @pytest.fixture(scope="module")
 def rebooted(grown, written):
     written.sectors |= guest.stop_writing(grown)
-    guest.reboot(grown)
+    grown.reboot()
     return grown
 
 
@@ -250,7 +250,7 @@ def test_the_node_is_handed_over_to_its_disk(left):
 
 
 def test_the_guests_own_reboot_is_native(left):
-    console = guest.reboot(left)
+    console = left.reboot()
     assert not console.lines_with("lostwax: ")
     guest.assert_every_cpu(left, virtualized=False)
     assert sorted(guest.network_controllers(left)) == [VIRTIO, INTEL]

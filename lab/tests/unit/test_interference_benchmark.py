@@ -3,8 +3,8 @@
 import pytest
 
 from lostwax_lab.bench import interference_report as report
-from lostwax_lab.bench.interference import Plan, Round, Samples
-from lostwax_lab.bench.loads import LOADS
+from lostwax_lab.bench.interference import NATIVE_PHASES, Plan, Round, Samples
+from lostwax_lab.bench.loads import CPU_LOADS, LOADS
 from lostwax_lab.bench.turns import Turns, Window
 
 MB = 10**6
@@ -24,7 +24,7 @@ def window(copy=0, doorbells=2):
 
 
 def turns(rate, host=(1, 1, 1, 1, 1), **more):
-    """The native node makes 100 MB/s, and `host` is the host's speed in each turn of either."""
+    """The twin makes 100 MB/s, and `host` is the host's speed in each turn of either."""
     ours = [rate * MB * speed for speed in host[1::2]]
     return Turns(ours, [100 * MB * speed for speed in host[::2]], window(**more), 0)
 
@@ -33,9 +33,11 @@ def at_login(waited):
     return {"moderation": {}, "hypervisor": {"guest_reads": 200, "guest_reads_waited": waited}}
 
 
-def a_round(after=100, waited=10, **during):
+def a_round(after=100, waited=10, native=100, cpu=None, **during):
     """Every load runs at 100 MB/s beside a copy at a fifth of its idle rate, but those given."""
+    during |= dict.fromkeys(CPU_LOADS, cpu) if cpu else {}
     windows = {
+        **{phase: dict.fromkeys(LOADS, turns(native)) for phase in NATIVE_PHASES},
         "during": dict.fromkeys(LOADS, turns(100, copy=8)) | during,
         "after": dict.fromkeys(LOADS, turns(after)),
     }
@@ -70,12 +72,19 @@ def test_each_figure_is_the_worst_of_the_controllers_and_loads():
     assert met == ["cpu_during"]
 
 
-def test_a_host_that_drifts_changes_no_ratio_and_one_that_jitters_shows_as_noise():
-    drifting = a_round(cpu=turns(90, host=(1, 2, 3, 4, 5), copy=8))
-    drifting.turns["after"]["cpu"] = turns(100, host=(1, 1, 1.2, 1, 1))
+def test_neither_a_host_that_drifts_nor_a_faster_twin_changes_a_ratio():
+    drifting = a_round(cpu=turns(72, host=(1, 2, 3, 4, 5), copy=8), after=80, native=80)
     result = summarize(ahci=[drifting])
-    assert (result["cpu_during"], result["cpu_native_vs_native"]) == (0.9, 1.2)
-    assert result["controllers"]["ahci"]["mb_per_second"]["during"]["cpu"]["max"] == 360
+    assert (result["cpu_during"], result["cpu_after"]) == (0.9, 1)
+    assert result["controllers"]["ahci"]["mb_per_second"]["during"]["gzip"]["max"] == 288
+
+
+def test_the_middle_program_counts_and_two_native_phases_give_the_noise():
+    uneven = a_round(sha256=turns(70), gzip=turns(94), wc=turns(99))
+    uneven.turns["native_again"]["read"] = turns(120)
+    result = summarize(ahci=[uneven])
+    assert (result["cpu_during"], result["disk_native_vs_native"]) == (0.94, 1.2)
+    assert result["controllers"]["ahci"]["during_by_load"]["sha256"] == 0.7
 
 
 def test_without_nvme_there_is_no_doorbell_figure():

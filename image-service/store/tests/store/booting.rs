@@ -113,7 +113,13 @@ fn an_mbr_gains_partitions_at_the_end_of_what_it_can_reach() {
             .bind(&deployment, &binding(disk_bytes))
             .unwrap();
         let disk = write_out(&view);
-        let table: Value = serde_json::from_str(&run("sfdisk", &["-J"], disk.path())).unwrap();
+        // It may go on to warn that the disk is larger than an MBR can describe.
+        let listing = run("sfdisk", &["-J"], disk.path());
+        let table: Value = serde_json::Deserializer::from_str(&listing)
+            .into_iter()
+            .next()
+            .unwrap()
+            .unwrap();
         let partitions = table["partitiontable"]["partitions"].as_array().unwrap();
         let added = partitions[types.len()..].iter();
         let added: Vec<_> = added

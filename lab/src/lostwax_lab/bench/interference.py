@@ -1,9 +1,14 @@
-"""What the hypervisor and its copy cost a busy guest, against its twin without them."""
+"""What the hypervisor and its copy cost a busy guest, against the same node without them.
+
+A twin node takes turns with it, as a yardstick of the host's speed. The twin cannot be the peer:
+two emulator processes may differ by a tenth for as long as they live.
+"""
 
 import os
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from lostwax_lab import wait
@@ -13,13 +18,14 @@ from lostwax_lab.clients.http import Json
 from lostwax_lab.errors import LabError
 from lostwax_lab.guests.variants import BULK_PAYLOAD_BYTES
 from lostwax_lab.image import Image
-from lostwax_lab.instance import BOOT_TIMEOUT, COPY_TIMEOUT, Instance
+from lostwax_lab.instance import COPY_TIMEOUT, Instance
 from lostwax_lab.lab import Lab
 from lostwax_lab.machine.hardware import Hardware
 from lostwax_lab.node import Node
 
 CONTROLLERS = ("ahci", "nvme")
-PHASES = ("during", "after")
+NATIVE_PHASES = ("native", "native_again")
+PHASES = ("during", "after", *NATIVE_PHASES)
 MODERATION = (
     "guest_io_threshold",
     "write_interval_ms",
@@ -34,7 +40,7 @@ _LEAST_IDLE_SECONDS = 2
 class Plan:
     controllers: tuple[str, ...] = CONTROLLERS
     rounds: int = 1
-    seconds: int = 8
+    seconds: int = 3
     """How long each load is measured on each side."""
     disk_mb_per_second: int = 250
     moderation: Mapping[str, int] = field(default_factory=dict)
@@ -68,12 +74,11 @@ def run(lab: Lab, image: Image, plan: Plan, say: Callable[[str], None]) -> Sampl
             disk_bytes=image.roomy_disk_bytes,
             disk_bytes_per_second=plan.disk_mb_per_second * 10**6,
         )
-        say(f"{controller}: deploying the twin, and booting it natively")
+        say(f"{controller}: deploying the twin")
         twin = Instance.deploy(lab.add_node(f"{controller}-twin", hardware), image)
         twin.wait_for_login()
         first_logins.append(twin.fresh_status())
         twin.wait_until_left()
-        _boot_natively(twin)
         loads.prepare(twin)
         twin.node.ask_emulator("stop")
 
@@ -103,12 +108,13 @@ def _round(
             raise LabError(f"In the phase {phase!r}, SVM is on for {ours} and the twin's {native}.")
         os.sync()
         paused = 0.0
-        for load in loads.LOADS:
-            result = turns.measure(instance, twin, load, plan.seconds)
-            taken.setdefault(phase, {})[load] = result
-            paused += result.paused_seconds
-            rates = (statistics.mean(side) / 10**6 for side in (result.ours, result.native))
-            say("  {} {}: {:.1f} MB/s, native {:.1f}".format(phase, load, *rates))
+        with _left_alone(node), _left_alone(twin.node):
+            for load in loads.LOADS:
+                result = turns.measure(instance, twin, load, plan.seconds)
+                taken.setdefault(phase, {})[load] = result
+                paused += result.paused_seconds
+                rates = (statistics.mean(side) / 10**6 for side in (result.ours, result.native))
+                say("  {} {}: {:.1f} MB/s, the twin {:.1f}".format(phase, load, *rates))
         return paused
 
     paused = measure("during")
@@ -117,6 +123,9 @@ def _round(
     copy_seconds = time.monotonic() - node.powered_on_at() - paused
     instance.wait_until_left()
     measure("after")
+    instance.reboot()
+    for phase in NATIVE_PHASES:
+        measure(phase)
     node.undeploy()
     return Round(at_login, taken, idle, copy_seconds)
 
@@ -140,9 +149,9 @@ def _idle_copy(instance: Instance) -> Window:
     return Window(seconds, first, last)
 
 
-def _boot_natively(instance: Instance) -> None:
-    instance.node.shut_down(BOOT_TIMEOUT)
-    os.sync()
-    instance.console = instance.console.from_now()
-    instance.node.bmc.reset("On")
-    instance.wait_for_login()
+@contextmanager
+def _left_alone(node: Node) -> Iterator[None]:
+    """Ironic's power sync hashes the BMC's password for seconds, on the cores that we measure."""
+    node.lab.ironic.change("PUT", node.name, "/maintenance", {"reason": "benchmark"})
+    yield
+    node.lab.ironic.change("DELETE", node.name, "/maintenance")

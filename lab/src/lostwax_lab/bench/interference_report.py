@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from operator import itemgetter
 
 from lostwax_lab.bench.figures import spread
-from lostwax_lab.bench.interference import PHASES, Plan, Round, Samples
-from lostwax_lab.bench.loads import LOADS, SMALL_READ_BYTES
+from lostwax_lab.bench.interference import NATIVE_PHASES, PHASES, Plan, Round, Samples
+from lostwax_lab.bench.loads import CPU_LOADS, LOADS, SMALL_READ_BYTES
 from lostwax_lab.bench.turns import Turns, Window
 from lostwax_lab.clients.http import Json
 
@@ -17,7 +17,6 @@ AT_MOST = {"doorbell_exits_per_command": 2.1, "boot_reads_waiting": 0.1}
 
 _SEQUENTIAL = ("read", "write")
 _MB = 10**6
-_Sides = tuple[list[float], list[float]]
 
 
 def _farthest_from_one(ratios: Iterable[float]) -> float:
@@ -66,11 +65,17 @@ def _controller(name: str, rounds: list[Round]) -> Json:
     copy["idle"] = [run.idle.copy_rate for run in rounds]
     idle = statistics.median(copy["idle"])
     shares = {load: round(statistics.median(copy[load]) / idle, 3) for load in LOADS}
+    speeds = {
+        phase: {load: _over_twin(runs) for load, runs in loads.items()}
+        for phase, loads in taken.items()
+    }
+    first, again = (speeds[phase] for phase in NATIVE_PHASES)
+    native = {load: (first[load] + again[load]) / 2 for load in LOADS}
     figures: Json = {
-        **_ratios("during", taken["during"], _ours_and_native, min),
-        **_ratios("after", taken["after"], _ours_and_native, _farthest_from_one),
-        **_ratios("native_vs_native", taken["after"], _native_twice, _farthest_from_one),
-        "copy_share": min(shares[load] for load in ("cpu", *_SEQUENTIAL)),
+        **_ratios("during", speeds["during"], native, min),
+        **_ratios("after", speeds["after"], native, _farthest_from_one),
+        **_ratios("native_vs_native", again, first, _farthest_from_one),
+        "copy_share": min(shares[load] for load in (*CPU_LOADS, *_SEQUENTIAL)),
         "boot_reads_waiting": max(_reads_waiting(run.at_login) for run in rounds),
         "seconds_to_finish_copy": spread([run.copy_seconds for run in rounds])["median"],
     }
@@ -82,11 +87,8 @@ def _controller(name: str, rounds: list[Round]) -> Json:
         phase: {load: [rate for each in runs for rate in each.ours] for load, runs in loads.items()}
         for phase, loads in taken.items()
     }
-    rates["native"] = {
-        load: [rate for phase in PHASES for each in taken[phase][load] for rate in each.native]
-        for load in LOADS
-    }
     return figures | {
+        "during_by_load": {load: round(speeds["during"][load] / native[load], 3) for load in LOADS},
         "mb_per_second": {side: _in_mb(by_load) for side, by_load in rates.items()},
         "latency_4k_microseconds": {
             side: round(1e6 * SMALL_READ_BYTES / statistics.mean(by_load["small_read"]), 1)
@@ -101,30 +103,23 @@ def _controller(name: str, rounds: list[Round]) -> Json:
     }
 
 
-def _ours_and_native(turns: Turns) -> _Sides:
-    return turns.ours, turns.native
-
-
-def _native_twice(turns: Turns) -> _Sides:
-    return turns.native[1:-1:2], turns.native[::2]
+def _over_twin(runs: list[Turns]) -> float:
+    """Each turn counts against the mean of the twin's turns before and after it."""
+    around = (sum(pair) / 2 for turns in runs for pair in itertools.pairwise(turns.native))
+    return sum(rate for turns in runs for rate in turns.ours) / sum(around)
 
 
 def _ratios(
     suffix: str,
-    taken: dict[str, list[Turns]],
-    sides: Callable[[Turns], _Sides],
+    speeds: dict[str, float],
+    reference: dict[str, float],
     worst: Callable[[list[float]], float],
 ) -> Json:
-    def ratio(load: str) -> float:
-        """Each turn counts against the mean of the other side's turns before and after it."""
-        runs = [sides(turns) for turns in taken[load]]
-        around = (sum(pair) / 2 for _, outer in runs for pair in itertools.pairwise(outer))
-        return sum(rate for inner, _ in runs for rate in inner) / sum(around)
-
+    ratios = {load: speeds[load] / reference[load] for load in LOADS}
     return {
-        f"cpu_{suffix}": round(ratio("cpu"), 3),
-        f"disk_{suffix}": round(worst([ratio(load) for load in _SEQUENTIAL]), 3),
-        f"latency_4k_{suffix}": round(1 / ratio("small_read"), 3),
+        f"cpu_{suffix}": round(statistics.median(ratios[load] for load in CPU_LOADS), 3),
+        f"disk_{suffix}": round(worst([ratios[load] for load in _SEQUENTIAL]), 3),
+        f"latency_4k_{suffix}": round(1 / ratios["small_read"], 3),
     }
 
 

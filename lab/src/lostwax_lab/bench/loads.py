@@ -17,8 +17,15 @@ SMALL_READ_BYTES = 4096
 _FILE = "/root/scratch"
 _FILE_MIB = 64
 _FIO = f"fio --name=load --thread --filename={_FILE} --direct=1 --time_based --runtime=1d"
-LOADS = {
-    "cpu": "for n in $(seq $(nproc)); do start taskset -c $((n - 1)) sha256sum /dev/zero; done",
+_ON_EACH_CPU = "for n in $(seq $(nproc)); do start taskset -c $((n - 1)) {} /dev/zero; done"
+
+# Several, since the emulator now and then runs one program's inner loop a fifth slower.
+CPU_LOADS = {
+    "sha256": _ON_EACH_CPU.format("sha256sum"),
+    "gzip": _ON_EACH_CPU.format("gzip -c"),
+    "wc": _ON_EACH_CPU.format("wc"),
+}
+LOADS = CPU_LOADS | {
     "read": f"start {_FIO} --rw=read --bs=1m",
     "write": f"start {_FIO} --rw=write --bs=1m",
     "small_read": f"start {_FIO} --rw=randread --bs={SMALL_READ_BYTES}",

@@ -41,7 +41,7 @@ class Window:
 
 @dataclass(frozen=True)
 class Turns:
-    """Bytes a second in each turn. The native node has the first and the last."""
+    """Bytes a second in each turn. The twin, which runs natively, has the first and the last."""
 
     ours: list[float]
     native: list[float]

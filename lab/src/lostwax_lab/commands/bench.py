@@ -79,7 +79,7 @@ def interference(
     moderation: tuple[tuple[str, int], ...],
     as_json: bool,
 ) -> None:
-    """A busy guest's speed during the copy and after it, against a twin with no hypervisor."""
+    """A busy guest's speed during the copy and after it, against the same node booted natively."""
     plan = Plan(controllers, rounds, seconds, disk_mb_per_second, dict(moderation))
     image = Image.guest("bulk")
     with lab.private("bench") as rack:
