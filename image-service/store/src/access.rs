@@ -45,7 +45,7 @@ impl Access {
 
     /// An import never changes the access of an image that exists. This tells whether one that
     /// `asked` for something would be misled by that.
-    pub(crate) fn contradicts(&self, asked: &Self) -> bool {
+    pub fn contradicts(&self, asked: &Self) -> bool {
         match asked.private {
             true => self != asked,
             false => asked.owner.is_some() && !self.admits(asked.owner.as_deref()),

@@ -17,6 +17,7 @@ mod gpt;
 mod hints;
 mod image;
 mod import;
+mod import_record;
 mod ingest;
 mod lifecycle;
 mod manifest;
@@ -43,9 +44,14 @@ pub use gpt::BootError;
 pub use hints::DiskHints;
 pub use image::{Image, ImageName, ImageReader, NameError};
 pub use import::{
+    ArtifactError, Authorities, Fetcher, GivenChecksum, Headers, ListError, LocalFiles, Location,
+    Logins, Patience, Reference, SourceError, SourceId,
+};
+pub use import::{
     Checksum, ChecksumError, ImportError, MAX_IMAGE_BYTES, Phase, Progress, Source, Url,
 };
 pub use import::{DiskFormat, DiskFormatError, Import};
+pub use import_record::{ImportOrigin, ImportRecord};
 pub use ingest::Imported;
 pub use lifecycle::{Lifecycle, OutOfOrder};
 pub use policy::{ModerationChange, PolicyChange};

@@ -10,6 +10,7 @@ use lostwax_store::{Error, ImportError};
 use serde_json::json;
 
 use crate::fleet;
+use crate::imports::Refusal;
 
 #[derive(Debug)]
 pub struct ApiError {
@@ -62,6 +63,15 @@ impl From<ImportError> for ApiError {
             ImportError::NameTaken(_) => Self::conflict(error),
             ImportError::TooLarge(_) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, error),
             _ => Self::bad_request(error),
+        }
+    }
+}
+
+impl From<Refusal> for ApiError {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Import(error) => error.into(),
+            Refusal::Busy(_) | Refusal::Taken { .. } => Self::conflict(refusal),
         }
     }
 }

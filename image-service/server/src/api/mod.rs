@@ -16,7 +16,6 @@ use axum::{Json, Router, middleware};
 use lostwax_store::{MAX_CONFIG_DRIVE_BYTES, Store};
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use tokio::sync::Semaphore;
 
 pub use token::{Token, TokenError};
 
@@ -30,21 +29,22 @@ const MAX_JSON_BYTES: usize = 64 << 10;
 /// Room for the largest config drive, in base64 with line breaks.
 const MAX_DEPLOYMENT_JSON_BYTES: usize = MAX_CONFIG_DRIVE_BYTES as usize * 3 / 2;
 
-/// Further downloads wait their turn, as `importing`.
-const CONCURRENT_DOWNLOADS: usize = 4;
-
 #[derive(Clone)]
 struct Api {
     store: Store,
     fleet: Arc<Fleet>,
     imports: Arc<Imports>,
-    downloads: Arc<Semaphore>,
 }
 
-pub fn router(store: Store, fleet: Arc<Fleet>, token: Token, telemetry: Telemetry) -> Router {
+pub fn router(
+    store: Store,
+    fleet: Arc<Fleet>,
+    imports: Arc<Imports>,
+    token: Token,
+    telemetry: Telemetry,
+) -> Router {
     let api = Api {
-        imports: Arc::new(Imports::new(store.clone())),
-        downloads: Arc::new(Semaphore::new(CONCURRENT_DOWNLOADS)),
+        imports,
         store,
         fleet,
     };

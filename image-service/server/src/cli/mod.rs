@@ -4,20 +4,21 @@ mod draft;
 mod error;
 mod finish;
 mod get;
+mod import;
 mod progress;
 mod serve;
 mod store;
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 use indicatif::HumanBytes;
-use lostwax_store::{Checksum, Image, ImageName, ImportError, Phase, Progress, Source};
+use lostwax_store::{Image, ImageName};
 use serde_json::{Value, json};
 
 use crate::imports::ImageStatus;
-use error::Error;
+pub use error::Error;
 use progress::Bar;
 use store::StoreOptions;
 
@@ -45,20 +46,12 @@ enum Command {
     #[command(after_help = "Example:
   lostwax-images --store /var/lib/lostwax serve --wire 192.0.2.1:7470 --token-file token")]
     Serve(serve::Options),
-    /// Import a raw or qcow2 disk image
+    /// Import a disk image from a file, a web server or an OCI registry
     #[command(after_help = "Example:
   lostwax-images --store /var/lib/lostwax import debian.qcow2 --name debian \\
-      --checksum sha256:DIGEST")]
-    Import {
-        /// A file, or an http or https URL
-        source: PathBuf,
-        /// The name to deploy it by
-        #[arg(long)]
-        name: ImageName,
-        /// The source's md5, sha256 or sha512 digest, alone or as ALGORITHM:DIGEST
-        #[arg(long)]
-        checksum: Option<Checksum>,
-    },
+      --checksum SHA512SUMS
+  lostwax-images --store /var/lib/lostwax import oci://registry.example.org/os:13 --name os")]
+    Import(import::Options),
     /// Write an image out as a raw disk
     #[command(after_help = "Example:
   lostwax-images --store /var/lib/lostwax get debian debian.raw")]
@@ -108,11 +101,7 @@ impl Cli {
         let output = Output { json: self.json };
         match self.command {
             Command::Serve(options) => serve::run(store, &options, output),
-            Command::Import {
-                source,
-                name,
-                checksum,
-            } => import(store, &source, &name, checksum.as_ref(), output),
+            Command::Import(options) => import::run(store, options, output),
             Command::Get { name, file } => get::run(&store.open()?, &name, &file, output),
             Command::Finish(options) => finish::run(store, &options, output),
             Command::List => list(store.open()?.images()?, output),
@@ -122,37 +111,6 @@ impl Cli {
             }
         }
     }
-}
-
-fn open(source: &Path) -> Result<Source, ImportError> {
-    match source.to_str().filter(|text| text.contains("://")) {
-        Some(url) => Source::download(&url.parse()?),
-        None => Source::file(source),
-    }
-}
-
-fn import(
-    store: &StoreOptions,
-    source: &Path,
-    name: &ImageName,
-    checksum: Option<&Checksum>,
-    output: Output,
-) -> Result<(), Error> {
-    let source = open(source)?;
-    let mut bar = Bar::default();
-    let mut show = |Progress { phase, done, total }| match phase {
-        Phase::Reading => bar.show("Reading", done, total),
-        Phase::Decoding => bar.show("Decoding", done, total),
-    };
-    let imported = store.create()?.import(name, source, checksum, &mut show)?;
-    drop(bar);
-    let image = imported.image;
-    let (size, data) = (HumanBytes(image.size), HumanBytes(image.data_bytes));
-    let text = match imported.is_new {
-        true => format!("Imported {name}: a disk of {size}, with {data} of data."),
-        false => format!("{name} was already there, with the same content."),
-    };
-    output.print(&json!(ImageStatus::from(image)), &text)
 }
 
 fn list(images: Vec<Image>, output: Output) -> Result<(), Error> {

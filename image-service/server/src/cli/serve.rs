@@ -13,6 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{Error, Output, StoreOptions};
 use crate::api::{self, Token};
 use crate::fleet::Fleet;
+use crate::imports::{self, Imports};
 use crate::telemetry::Telemetry;
 use crate::udp;
 
@@ -27,6 +28,8 @@ pub struct Options {
     /// A file that holds the API's bearer token
     #[arg(long, value_name = "FILE")]
     token_file: PathBuf,
+    #[command(flatten)]
+    imports: imports::Options,
 }
 
 pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<(), Error> {
@@ -39,14 +42,21 @@ pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<()
     let store = store.create()?;
     let claim = store.claim()?;
     let fleet = Arc::new(Fleet::load(store.clone())?);
-    let router = api::router(store.clone(), fleet.clone(), token, telemetry);
+    let imports = Imports::start(store.clone(), &options.imports)?;
+    let router = api::router(
+        store.clone(),
+        fleet.clone(),
+        imports.clone(),
+        token,
+        telemetry,
+    );
 
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_all().build().map_err(Error::Runtime)?;
     let announce = |wire| store.announce(&claim, wire);
     let served = runtime.block_on(serve(options, router, fleet.clone(), announce, output));
     let saved = fleet.save();
-    // An import that is running is abandoned, as it would be by a kill.
+    imports.stop();
     runtime.shutdown_background();
     served.and(saved.map_err(Into::into))
 }

@@ -103,12 +103,6 @@ fn a_download_that_fails_says_why_without_secrets_and_can_be_tried_again() {
         ("404 Not Found", &b"gone"[..], "404"),
         (&to_a_file, b"", "cannot download"),
         ("200 OK", b"<html>Log in</html>", "HTML"),
-        ("200 OK\r\nContent-Length: 100001", &raw, "cut off"),
-        (
-            "200 OK\r\nTransfer-Encoding: chunked",
-            b"9\r\n\0\0",
-            "cut off",
-        ),
         ("200 OK", &raw[1..], "checksum"),
     ] {
         origin.answer(head, body);

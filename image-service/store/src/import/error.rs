@@ -6,7 +6,7 @@ use crate::{Checksum, DiskFormat, Error, ImageName, MAX_IMAGE_BYTES, Size};
 /// Why nothing was imported.
 #[derive(Debug, thiserror::Error)]
 pub enum ImportError {
-    #[error("the source is not a valid http:// or https:// URL")]
+    #[error("the source is not a valid http://, https://, oci:// or file:// URL")]
     NotHttp,
     #[error("cannot read {label}: {cause}; check the source, and try again")]
     Unreadable { label: String, cause: io::Error },
@@ -14,9 +14,12 @@ pub enum ImportError {
     Download { url: String, cause: String },
     #[error(
         "the certificate of {url} is not trusted ({cause}); \
-         if a private authority issued it, name that one's certificate in SSL_CERT_FILE"
+         if a private authority issued it, give that one's certificate as the CA bundle \
+         (--ca-bundle, or SSL_CERT_FILE)"
     )]
     Certificate { url: String, cause: String },
+    #[error(transparent)]
+    Source(#[from] crate::SourceError),
     #[error("{0}")]
     Foreign(Foreign),
     #[error("the image is cut off: {0}; download or copy it again")]

@@ -9,11 +9,11 @@ mod source;
 
 use std::io::Write;
 
-pub use checksum::{Checksum, ChecksumError};
+pub use checksum::{Checksum, ChecksumError, GivenChecksum, ListError};
 pub use disk_format::{DiskFormat, DiskFormatError};
 pub use error::ImportError;
 pub(crate) use format::Format;
-pub use source::{Source, Url};
+pub use source::*;
 
 use crate::ingest::{Ingest, Provenance};
 use crate::{Access, ImageName, Imported, Size, Store, gpt};

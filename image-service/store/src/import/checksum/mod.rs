@@ -1,35 +1,66 @@
 //! Checksums of the file that is imported, as it is before any decoding.
 
+mod given;
+mod list;
+
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use sha2::digest::DynDigest;
 
+pub use given::GivenChecksum;
+pub use list::ListError;
+pub(super) use list::find;
+
 use super::ImportError;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// From the weakest to the strongest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Algorithm {
     Md5,
+    Sha1,
+    Sha224,
     Sha256,
+    Sha384,
     Sha512,
 }
 
 impl Algorithm {
-    const ALL: [Self; 3] = [Self::Md5, Self::Sha256, Self::Sha512];
+    const ALL: [Self; 6] = [
+        Self::Md5,
+        Self::Sha1,
+        Self::Sha224,
+        Self::Sha256,
+        Self::Sha384,
+        Self::Sha512,
+    ];
+
+    /// Also as in `SHA-256`, and OpenSSL's `SHA2-256`.
+    fn named(name: &str) -> Option<Self> {
+        let name = name.trim().to_ascii_lowercase();
+        let name = name.replace("sha2-", "sha").replace(['-', '_'], "");
+        Self::ALL.into_iter().find(|known| known.name() == name)
+    }
 
     fn name(self) -> &'static str {
         match self {
             Self::Md5 => "md5",
+            Self::Sha1 => "sha1",
+            Self::Sha224 => "sha224",
             Self::Sha256 => "sha256",
+            Self::Sha384 => "sha384",
             Self::Sha512 => "sha512",
         }
     }
 
-    fn hasher(self) -> Box<dyn DynDigest> {
+    fn hasher(self) -> Box<dyn DynDigest + Send> {
         match self {
             Self::Md5 => Box::new(md5::Md5::default()),
+            Self::Sha1 => Box::new(sha1::Sha1::default()),
+            Self::Sha224 => Box::new(sha2::Sha224::default()),
             Self::Sha256 => Box::new(sha2::Sha256::default()),
+            Self::Sha384 => Box::new(sha2::Sha384::default()),
             Self::Sha512 => Box::new(sha2::Sha512::default()),
         }
     }
@@ -50,15 +81,17 @@ pub struct Checksum {
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ChecksumError {
     #[error(
-        "a checksum is an md5, sha256 or sha512 digest of 32, 64 or 128 hexadecimal digits, \
-         alone or as in sha256:DIGEST"
+        "a checksum is an md5, sha1 or sha2 digest of 32, 40, 56, 64, 96 or 128 \
+         hexadecimal digits, alone or as in sha256:DIGEST"
     )]
     Malformed,
-    #[error("the checksum's algorithm is not supported; use md5, sha256 or sha512")]
+    #[error(
+        "the checksum's algorithm is not supported; use md5, sha1, sha224, sha256, sha384 or sha512"
+    )]
     Algorithm,
     #[error("a {0} digest has {1} hexadecimal digits, and this one has {2}; copy it again")]
     Length(&'static str, usize, usize),
-    #[error("checksum files and URLs are not supported yet; give the digest itself")]
+    #[error("a checksum file or URL cannot be used here; give the digest itself")]
     Indirect,
 }
 
@@ -70,14 +103,13 @@ impl FromStr for Checksum {
         if text.contains('/') {
             return Err(ChecksumError::Indirect);
         }
-        let mut known = Algorithm::ALL.into_iter();
         let (algorithm, digits) = match text.split_once(':') {
             Some((name, digits)) => {
-                let name = name.trim().replace('-', "");
-                let named = known.find(|known| known.name().eq_ignore_ascii_case(&name));
+                let named = Algorithm::named(name);
                 (named.ok_or(ChecksumError::Algorithm)?, digits.trim())
             }
             None => {
+                let mut known = Algorithm::ALL.into_iter();
                 let fitting = known.find(|known| 2 * known.digest_bytes() == text.len());
                 (fitting.ok_or(ChecksumError::Malformed)?, text)
             }
@@ -112,10 +144,31 @@ impl From<Checksum> for String {
     }
 }
 
+/// Checks one digest that a server has stated.
+pub(super) struct Check {
+    expected: Checksum,
+    hasher: Box<dyn DynDigest + Send>,
+}
+
+impl Check {
+    pub fn new(expected: Checksum) -> Self {
+        let hasher = expected.algorithm.hasher();
+        Self { expected, hasher }
+    }
+
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.hasher.update(bytes);
+    }
+
+    pub fn holds(self) -> bool {
+        self.hasher.finalize() == self.expected.digest
+    }
+}
+
 /// Computes SHA-256, and whatever else the expected checksum needs.
 pub(super) struct Verifier<'a> {
     expected: Option<&'a Checksum>,
-    hashers: Vec<(Algorithm, Box<dyn DynDigest>)>,
+    hashers: Vec<(Algorithm, Box<dyn DynDigest + Send>)>,
 }
 
 impl<'a> Verifier<'a> {
@@ -177,7 +230,7 @@ mod tests {
         for (text, error) in [
             (String::new(), Malformed),
             ("z".repeat(32), Malformed),
-            (format!("sha1:{MD5}"), Algorithm),
+            (format!("blake2b:{MD5}"), Algorithm),
             (format!("sha256:{MD5}"), Length("sha256", 64, 32)),
             ("https://example.org/SHA256SUMS".into(), Indirect),
         ] {
