@@ -4,6 +4,7 @@ mod api;
 mod cli;
 #[path = "../../../store/tests/store/disks.rs"]
 mod disks;
+mod downloads;
 mod finish;
 mod harness;
 mod hostile;
@@ -11,5 +12,8 @@ mod node;
 mod origin;
 mod profiles;
 mod protocol;
+mod registry;
+mod sources;
 mod steering;
 mod tenant;
+mod web;
