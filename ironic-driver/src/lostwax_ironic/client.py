@@ -34,11 +34,17 @@ class Image:
     name: str
     state: str
     error: str | None = None
+    sector_size: int | None = None
 
     @classmethod
     def from_json(cls, body: Any) -> Self:
         """Read the API's form."""
-        return cls(name=body["name"], state=body["state"], error=body.get("error"))
+        return cls(
+            name=body["name"],
+            state=body["state"],
+            error=body.get("error"),
+            sector_size=body.get("sector_size"),
+        )
 
 
 @dataclass(frozen=True)

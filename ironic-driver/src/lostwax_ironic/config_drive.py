@@ -13,8 +13,6 @@ from lostwax_ironic.errors import BadConfigDrive
 
 LIMIT_MIB = 64
 _GZIP_MAGIC = b"\x1f\x8b"
-_ISO_9660_MAGIC = (0x8000, b"\x01CD001")
-_FAT_MAGIC = (510, b"\x55\xaa")
 
 
 def render(node: Node) -> bytes | None:
@@ -43,8 +41,13 @@ def render(node: Node) -> bytes | None:
     return data
 
 
+def is_iso(data: bytes) -> bool:
+    """Tell an ISO 9660 image by its first volume descriptor."""
+    return data.startswith(b"\x01CD001", 0x8000)
+
+
 def _is_file_system(data: bytes) -> bool:
-    return any(data.startswith(magic, offset) for offset, magic in (_ISO_9660_MAGIC, _FAT_MAGIC))
+    return is_iso(data) or data.startswith(b"\x55\xaa", 510)
 
 
 def _from_base64(data: bytes) -> bytes:

@@ -20,6 +20,7 @@ from lostwax_ironic import (
     config_drive,
     finishing,
     images,
+    large_sectors,
     policy,
     record,
     request,
@@ -100,6 +101,9 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
         node = task.node
         service = client.connect()
         drive = config_drive.render(node)
+        image = _through_outages(lambda: service.image(record.image(node)))
+        if drive and image and image.sector_size == large_sectors.SECTOR_BYTES:
+            drive = large_sectors.convert(drive)
         settings = policy.of(node)
 
         def create() -> client.Credentials:
