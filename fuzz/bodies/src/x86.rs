@@ -4,7 +4,7 @@ use arbitrary::{Result, Unstructured};
 use lostwax_hal::GuestPhys;
 use lostwax_sim::ram::{RAM_BYTES, Ram};
 use lostwax_x86::detour::Detour;
-use lostwax_x86::emulate::{Device, Emulation, Later, Vector, VectorSize, Vectors};
+use lostwax_x86::emulate::{self, Device, Emulation, Later, Vector, VectorSize, Vectors};
 use lostwax_x86::identity::IdentityMap;
 use lostwax_x86::paging::{self, ENTRIES, PAGE};
 use lostwax_x86::state::{GuestState, Segment};
@@ -132,10 +132,13 @@ pub fn emulator(input: &mut Unstructured<'_>) -> Result<()> {
 
     let privileged = |it: &GuestState| (it.cr0, it.cr3, it.cr4, it.efer, it.cpl, it.cs, it.rip);
     let before = privileged(&state);
-    let length = Emulation::new(&mut state, &ram).and_then(|mut emulation| match port {
-        Some(port) => emulation.access_port(port, &mut device),
-        None => emulation.access_memory(GuestPhys(address), &mut device, &mut Bank([[1; 32]; 16])),
-    });
+    let (address, vectors) = (GuestPhys(address), &mut Bank([[1; 32]; 16]));
+    let length = match port {
+        Some(port) => {
+            Emulation::new(&mut state, &ram).and_then(|mut it| it.access_port(port, &mut device))
+        }
+        None => emulate::access_memory(&mut state, &ram, address, &mut device, vectors),
+    };
     assert!(length.ok().is_none_or(|length| (1..=15).contains(&length)));
     assert_eq!(privileged(&state), before);
     Ok(())

@@ -165,7 +165,7 @@ impl Engine {
         let awaits_disk = self.running_op().is_some() && !self.is_controller_off();
         if chased || (scope.demanded && progressed) {
             Activity::Urgent
-        } else if borrowed && progressed && self.pace.has_cpu_time() {
+        } else if borrowed && !scope.passed_up && progressed && self.pace.has_cpu_time() {
             Activity::Earned
         } else if scope.demanded || awaits_disk || (!borrowed && flowing && has_chores) {
             Activity::Busy

@@ -10,6 +10,7 @@ from ironic.common import exception, states
 from ironic.conductor import task_manager
 from ironic.drivers.modules import agent_client, image_utils
 
+from lostwax_ironic import client
 from lostwax_ironic.conf import MODERATION_LIMITS
 from lostwax_ironic.errors import ServiceRefused, ServiceUnreachable
 
@@ -39,6 +40,14 @@ def test_the_deployment_gets_what_the_node_asks_for(conductor, node, service):
         root_device={"serial": "s== s1"},
         policy={**dict.fromkeys(MODERATION_LIMITS), "background_copy": False, "boot_profile": True},
     )
+
+
+def test_an_image_with_large_sectors_gets_a_config_drive_to_match(conductor, service):
+    service.api.image.return_value = client.Image("image", "ready", sector_size=4096)
+    conductor.deploy(configdrive={"meta_data": {}})
+
+    drive = service.api.create_deployment.call_args.kwargs["config_drive"]
+    assert int.from_bytes(drive[11:13], "little") == 4096
 
 
 def test_neither_key_nor_media_url_reaches_a_log_or_the_node(conductor, service, published, caplog):

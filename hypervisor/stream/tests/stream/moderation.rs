@@ -130,6 +130,34 @@ fn under_a_busy_cpu_the_copy_keeps_its_share_and_asks_for_nothing_twice() {
 }
 
 #[test]
+fn a_busy_guest_that_halts_now_and_then_gives_more_and_lends_nothing() {
+    let copied = |halted| {
+        let mut machine = copying(|m| (m.busy_share_percent, m.guest_io_threshold) = (1, 0));
+        machine.clock.tick = MILLISECOND / 20;
+        machine.read(sectors(600, 0, 1));
+        compute(&mut machine, SECOND / 4);
+        let (before, mut lent) = (filled(&mut machine), 0);
+        for _ in 0..200 {
+            if let Some(turn) = halted {
+                machine.turn = turn;
+                machine.run_for(MILLISECOND);
+            }
+            lent += compute(&mut machine, MILLISECOND);
+        }
+        (filled(&mut machine) - before, lent)
+    };
+    let [busy, spare, idle] = [None, Some(Turn::Spare), Some(Turn::Idle)].map(copied);
+    assert!(
+        busy.1 > 0 && spare.1 == 0 && idle.1 == 0,
+        "{busy:?} {spare:?} {idle:?}"
+    );
+    assert!(
+        busy.0 < spare.0 && spare.0 < idle.0,
+        "{busy:?} {spare:?} {idle:?}"
+    );
+}
+
+#[test]
 fn an_answer_that_waited_for_a_sleeping_cpu_is_neither_a_loss_nor_a_stall() {
     let mut machine = copying(|_| {});
     machine.run_until(|machine| !machine.server().fetched.is_empty());

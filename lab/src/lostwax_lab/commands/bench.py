@@ -33,7 +33,7 @@ def boot(runs: int, as_json: bool) -> None:
     click.echo(json.dumps(result) if as_json else boot_benchmark.describe(result))
 
 
-@bench.command(epilog="Example: lostwax-lab bench interference --controller nvme --seconds 4")
+@bench.command(epilog="Example: lostwax-lab bench interference --controller nvme --seconds 2")
 @click.option(
     "--controller",
     "controllers",
