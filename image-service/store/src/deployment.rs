@@ -1,9 +1,8 @@
 //! Deployment records: which node may run which image, and how far it has come.
 
-use std::collections::VecDeque;
 use std::time::SystemTime;
 
-use lostwax_wire::{DeploymentId, Key, Status};
+use lostwax_wire::{DeploymentId, Key};
 use serde::{Deserialize, Serialize};
 
 use crate::chunk::Digest;
@@ -11,7 +10,10 @@ use crate::document::as_text;
 use crate::import::Format;
 use crate::size::MIB;
 use crate::view::{self, Layout};
-use crate::{DiskHints, Error, ImageName, ImageReader, Lifecycle, PolicyChange, Size, Store};
+use crate::{
+    Access, Activity, DiskHints, Error, ImageName, ImageReader, Lifecycle, PolicyChange, Size,
+    Store,
+};
 
 /// The limit that OpenStack sets.
 pub const MAX_CONFIG_DRIVE_BYTES: u64 = 64 * MIB;
@@ -37,6 +39,9 @@ pub struct Deployment {
     pub created: SystemTime,
     pub image: ImageName,
     pub node: String,
+    /// For whom it was made, if for anyone in particular.
+    #[serde(default)]
+    pub owner: Option<String>,
     pub lifecycle: Lifecycle,
     pub activity: Activity,
     pub hints: DiskHints,
@@ -45,24 +50,6 @@ pub struct Deployment {
     pub sector_bytes: u32,
     pub(crate) manifest: Digest,
     pub(crate) config_drive: Option<Digest>,
-}
-
-/// What the server has seen of a node. Nothing depends on it, so it is saved only now and then.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Activity {
-    pub traffic: Traffic,
-    /// The hypervisor's last report, and when it came.
-    pub report: Option<(Status, SystemTime)>,
-    pub log: VecDeque<String>,
-}
-
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Traffic {
-    pub wrong_key_attempts: u64,
-    /// The chunks that were asked for whole, uncompressed.
-    pub served_bytes: u64,
-    /// The UDP payloads that carried fragments.
-    pub wire_bytes: u64,
 }
 
 fn record_key(id: DeploymentId) -> String {
@@ -92,12 +79,30 @@ fn check_config_drive(bytes: &[u8]) -> Result<(), Error> {
 }
 
 impl Store {
-    /// Checks that the image can be deployed, and records a deployment with a fresh key.
+    /// For nobody in particular, and so not of a private image.
     pub fn create_deployment(&self, new: NewDeployment) -> Result<Deployment, Error> {
+        self.create_deployment_for(new, None)
+    }
+
+    /// Checks that the image can be deployed for this owner, and records a deployment with a fresh
+    /// key.
+    pub fn create_deployment_for(
+        &self,
+        new: NewDeployment,
+        owner: Option<String>,
+    ) -> Result<Deployment, Error> {
+        let access = Access {
+            owner,
+            private: false,
+        };
+        access.check()?;
         let config_drive = new.config_drive.as_deref();
         config_drive.map(check_config_drive).transpose()?;
         let image = self.image(&new.image)?;
         let image = image.ok_or_else(|| Error::NoImage(new.image.clone()))?;
+        if !image.access.admits(access.owner.as_deref()) {
+            return Err(Error::PrivateImage(image.name));
+        }
         let reader = ImageReader::new(self, image.manifest)?;
         let layout = Layout::new(&image.name, &reader, config_drive)?;
 
@@ -107,6 +112,7 @@ impl Store {
             created: SystemTime::now(),
             image: image.name,
             node: new.node,
+            owner: access.owner,
             lifecycle: Lifecycle::new(&new.policy),
             activity: Activity::default(),
             hints: new.hints,
@@ -120,6 +126,7 @@ impl Store {
             self.backend.put_new(&key, bytes)?;
         }
         self.create_document(&record_key(deployment.id), &deployment)?;
+        self.index_new(&deployment)?;
         Ok(deployment)
     }
 
@@ -145,10 +152,11 @@ impl Store {
 
     /// Revokes first and deletes the record last, so that an interrupted call can be repeated.
     pub fn delete_deployment(&self, id: DeploymentId) -> Result<(), Error> {
-        self.update_deployment(id, |deployment| {
+        let revoked = self.update_deployment(id, |deployment| {
             deployment.lifecycle.revoke();
             Ok::<_, Error>(())
         })?;
+        self.unindex(&revoked)?;
         for key in [config_drive_key(id), view::key(id), record_key(id)] {
             self.backend.delete(&key)?;
         }

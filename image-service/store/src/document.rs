@@ -62,6 +62,38 @@ impl Store {
         self.backend.list(prefix)
     }
 
+    /// Reads a document that holds only passing news. One that is damaged is deleted.
+    pub(crate) fn passing_document<T: DeserializeOwned>(
+        &self,
+        key: &str,
+    ) -> Result<Option<T>, Error> {
+        match self.document(key) {
+            Err(Error::DamagedRecord { .. }) => self.delete_document(key).map(|_| None),
+            other => other,
+        }
+    }
+
+    /// Writes such a document, made from the one before if there is any.
+    pub(crate) fn renew_document<T: Serialize + DeserializeOwned + Clone>(
+        &self,
+        key: &str,
+        renew: impl Fn(Option<T>) -> T,
+    ) -> Result<(), Error> {
+        loop {
+            let updated = self.update_document(key, |old: &mut T| {
+                *old = renew(Some(old.clone()));
+                Ok(())
+            });
+            match updated {
+                Ok(Some(_)) => return Ok(()),
+                Ok(None) if self.create_document(key, &renew(None))? => return Ok(()),
+                Ok(None) => {}
+                Err(Error::DamagedRecord { .. }) => drop(self.delete_document(key)?),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
     /// Applies `change` to the stored document, again if another writer came between, and returns
     /// the result. Writes nothing if `change` fails or changes nothing.
     pub(crate) fn update_document<T, E>(

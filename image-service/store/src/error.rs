@@ -17,8 +17,6 @@ pub enum Error {
     NotAStore(PathBuf),
     #[error("{0} is a URL, and only local stores are supported yet; give a folder")]
     RemoteStore(PathBuf),
-    #[error("another server is using the store {0}; stop it first")]
-    Claimed(PathBuf),
     #[error("cannot use {path}: {cause}; check the store's permissions and free space")]
     Io { path: PathBuf, cause: io::Error },
     #[error("{key} in the store has format version {version}; upgrade lostwax-images to read it")]
@@ -45,6 +43,8 @@ pub enum Error {
     Access(#[from] AccessError),
     #[error(transparent)]
     Export(#[from] ExportError),
+    #[error("image {0} is private; name its owner as the deployment's, or make it public")]
+    PrivateImage(ImageName),
     #[error("there is no deployment {0}; it may have been deleted")]
     NoDeployment(DeploymentId),
     #[error("image {image} cannot be deployed: {cause}")]

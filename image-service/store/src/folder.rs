@@ -3,7 +3,7 @@
 //! A key is a relative path. Objects appear whole or not at all, and only their owner can read them.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -17,11 +17,6 @@ const BATCH_PREFIX: &str = "lostwax-batch-";
 
 pub(crate) struct Folder {
     root: PathBuf,
-}
-
-/// Held by the one server of a store.
-pub struct Claim {
-    _lock: File,
 }
 
 impl Folder {
@@ -111,16 +106,6 @@ impl Folder {
             directory,
             handle,
         })
-    }
-
-    pub fn claim(&self) -> Result<Claim, Error> {
-        let path = self.root.join("server.lock");
-        let file = private_file(&path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Claim { _lock: file }),
-            Err(TryLockError::WouldBlock) => Err(Error::Claimed(self.root.clone())),
-            Err(TryLockError::Error(error)) => Err(error).at(&path),
-        }
     }
 
     /// Excludes other writers, in this process and in others, until the file is dropped.

@@ -6,7 +6,10 @@
 #![deny(unsafe_code)]
 
 mod access;
+mod activity;
+mod bulletin;
 mod cache;
+mod changes;
 mod chunk;
 mod deployment;
 mod document;
@@ -18,6 +21,7 @@ mod hints;
 mod image;
 mod import;
 mod import_record;
+mod index;
 mod ingest;
 mod lifecycle;
 mod manifest;
@@ -28,18 +32,19 @@ mod size;
 mod view;
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
 
 use serde::{Deserialize, Serialize};
 
 pub use access::{Access, AccessError};
+pub use activity::{Activity, LineNumber, LogLine, MAX_LOG_LINES, Report, Traffic};
+pub use bulletin::{Bulletin, RunId, Sighting};
+pub use changes::{ChangeCursor, News};
 pub use chunk::{Digest, Plain};
-pub use deployment::{Activity, Deployment, MAX_CONFIG_DRIVE_BYTES, NewDeployment, Traffic};
+pub use deployment::{Deployment, MAX_CONFIG_DRIVE_BYTES, NewDeployment};
 pub use error::Error;
 pub use export::{AoeAddress, AoeAddressError, ExportChange, ExportError, Exports, MAX_EXPORTS};
-pub use folder::Claim;
 pub use gpt::BootError;
 pub use hints::DiskHints;
 pub use image::{Image, ImageName, ImageReader, NameError};
@@ -52,6 +57,7 @@ pub use import::{
 };
 pub use import::{DiskFormat, DiskFormatError, Import};
 pub use import_record::{ImportOrigin, ImportRecord};
+pub use index::{NodeHash, Place, PlaceError};
 pub use ingest::Imported;
 pub use lifecycle::{Lifecycle, OutOfOrder};
 pub use policy::{ModerationChange, PolicyChange};
@@ -64,16 +70,10 @@ use folder::Folder;
 use manifest::Manifest;
 
 const MARKER_KEY: &str = "lostwax-store";
-const SERVER_KEY: &str = "server";
 
 /// Holds nothing but the version of the store's layout.
 #[derive(Serialize, Deserialize)]
 struct Marker {}
-
-#[derive(Serialize, Deserialize)]
-struct Server {
-    wire: SocketAddr,
-}
 
 /// A handle on a store. Clones are cheap.
 #[derive(Clone)]
@@ -113,22 +113,6 @@ impl Store {
             key: MARKER_KEY.into(),
             cause: "it is missing".into(),
         })
-    }
-
-    /// Becomes the store's only server, for as long as the claim is kept.
-    pub fn claim(&self) -> Result<Claim, Error> {
-        self.backend.claim()
-    }
-
-    /// Tells other processes where the store's server takes datagrams.
-    pub fn announce(&self, _: &Claim, wire: SocketAddr) -> Result<(), Error> {
-        self.backend.delete(SERVER_KEY)?;
-        self.create_document(SERVER_KEY, &Server { wire }).map(drop)
-    }
-
-    /// What was last announced, which holds only while the store is claimed.
-    pub fn server_address(&self) -> Result<Option<SocketAddr>, Error> {
-        Ok(self.document(SERVER_KEY)?.map(|Server { wire }| wire))
     }
 
     fn in_folder(folder: Folder, path: &Path, settings: &Settings) -> Result<Self, Error> {

@@ -35,8 +35,8 @@ impl FromRequestParts<Api> for Named {
             let text = "there is no such deployment: an id is 32 hexadecimal digits";
             ApiError::new(StatusCode::NOT_FOUND, text)
         })?;
-        let member = api.fleet.get(id);
-        Ok(Self(member.ok_or(lostwax_store::Error::NoDeployment(id))?))
+        let fleet = api.fleet.clone();
+        blocking(move || Ok(Self(fleet.find(id)?))).await
     }
 }
 
@@ -45,6 +45,7 @@ impl FromRequestParts<Api> for Named {
 struct Create {
     image: ImageName,
     node: String,
+    owner: Option<String>,
     config_drive: Option<String>,
     root_device: Option<DiskHints>,
     background_copy: Option<bool>,
@@ -83,17 +84,20 @@ pub async fn create(
     let member = blocking(move || {
         let request: Create = parse_json(&body)?;
         check_text("node", &request.node, MAX_NODE_BYTES)?;
-        Ok(api.fleet.create(NewDeployment {
-            image: request.image,
-            node: request.node,
-            config_drive: request.config_drive.map(decode_config_drive).transpose()?,
-            hints: request.root_device.unwrap_or_default(),
-            policy: PolicyChange {
-                background_copy: request.background_copy,
-                boot_profile: request.boot_profile,
-                moderation: request.moderation,
+        Ok(api.fleet.create(
+            NewDeployment {
+                image: request.image,
+                node: request.node,
+                config_drive: request.config_drive.map(decode_config_drive).transpose()?,
+                hints: request.root_device.unwrap_or_default(),
+                policy: PolicyChange {
+                    background_copy: request.background_copy,
+                    boot_profile: request.boot_profile,
+                    moderation: request.moderation,
+                },
             },
-        })?)
+            request.owner,
+        )?)
     })
     .await?;
     let created = Created {
@@ -109,13 +113,14 @@ pub struct Filter {
     node: Option<String>,
 }
 
-pub async fn list(State(api): State<Api>, Query(filter): Query<Filter>) -> Json<Value> {
-    let mut members = api.fleet.all();
-    if let Some(node) = filter.node {
-        members.retain(|member| member.read(|record| record.node == node));
-    }
-    let shown = members.iter().map(|it| it.read(DeploymentJson::new));
-    Json(json!({"deployments": shown.collect::<Vec<_>>()}))
+pub async fn list(State(api): State<Api>, Query(filter): Query<Filter>) -> Answer<Value> {
+    let filter = fleet::Filter {
+        node: filter.node,
+        ..fleet::Filter::default()
+    };
+    let page = blocking(move || Ok(api.fleet.page(&filter, None, None)?)).await?;
+    let shown = page.deployments.iter().map(DeploymentJson::new);
+    Ok(Json(json!({"deployments": shown.collect::<Vec<_>>()})))
 }
 
 pub async fn show(Named(member): Named) -> Json<DeploymentJson> {
@@ -136,11 +141,11 @@ async fn act(
 
 pub async fn change(Named(member): Named, body: Bytes) -> Answer {
     let change: PolicyChange = parse_json(&body)?;
-    act(member, move |it| it.step(|it| it.adjust(&change))).await
+    act(member, move |it| it.steer(|it| it.adjust(&change))).await
 }
 
 pub async fn release(Named(member): Named) -> Answer {
-    act(member, |member| member.step(Lifecycle::release)).await
+    act(member, |member| member.steer(Lifecycle::release)).await
 }
 
 pub async fn revoke(Named(member): Named) -> Answer {

@@ -46,7 +46,9 @@ impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let status = match error {
             Error::NoImage(_) | Error::NoDeployment(_) => StatusCode::NOT_FOUND,
-            Error::ImageInUse { .. } | Error::OtherAccess(_) => StatusCode::CONFLICT,
+            Error::PrivateImage(_) | Error::ImageInUse { .. } | Error::OtherAccess(_) => {
+                StatusCode::CONFLICT
+            }
             Error::Access(_) => StatusCode::BAD_REQUEST,
             Error::ConfigDriveTooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Error::Unbootable { .. } | Error::ConfigDriveFormat(_) => StatusCode::BAD_REQUEST,

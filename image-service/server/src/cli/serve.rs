@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Error, Output, StoreOptions};
 use crate::api::{self, Token};
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, Role};
 use crate::imports::{self, Imports};
 use crate::telemetry::Telemetry;
 use crate::udp;
@@ -40,8 +40,7 @@ pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<()
     let telemetry = Telemetry::install();
     let token = Token::read(&options.token_file)?;
     let store = store.create()?;
-    let claim = store.claim()?;
-    let fleet = Arc::new(Fleet::load(store.clone())?);
+    let fleet = Fleet::start(store.clone(), Role::Service)?;
     let imports = Imports::start(store.clone(), &options.imports)?;
     let router = api::router(
         store.clone(),
@@ -53,9 +52,8 @@ pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<()
 
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_all().build().map_err(Error::Runtime)?;
-    let announce = |wire| store.announce(&claim, wire);
-    let served = runtime.block_on(serve(options, router, fleet.clone(), announce, output));
-    let saved = fleet.save();
+    let served = runtime.block_on(serve(options, router, fleet.clone(), output));
+    let saved = fleet.stop();
     imports.stop();
     runtime.shutdown_background();
     served.and(saved.map_err(Into::into))
@@ -65,7 +63,6 @@ async fn serve(
     options: &Options,
     router: axum::Router,
     fleet: Arc<Fleet>,
-    announce: impl FnOnce(SocketAddr) -> Result<(), lostwax_store::Error>,
     output: Output,
 ) -> Result<(), Error> {
     let mut terminate = signal(SignalKind::terminate()).map_err(Error::Runtime)?;
@@ -81,10 +78,6 @@ async fn serve(
     let listener = listener.map_err(deaf("--http", options.http))?;
     let http = listener.local_addr().map_err(Error::Runtime)?;
     let wire = udp::start(options.wire, fleet).map_err(deaf("--wire", options.wire))?;
-    // Only `finish` needs that, and a full store must not keep nodes from their images.
-    if let Err(error) = announce(wire) {
-        tracing::warn!("{error}");
-    }
     output.print(
         &json!({"http": http, "wire": wire}),
         &format!("Serving the API at http://{http}, and nodes at {wire} (UDP)."),

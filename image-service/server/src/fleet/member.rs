@@ -1,90 +1,114 @@
-//! One deployment, as the server holds it.
+//! One deployment, as a replica holds it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
-use lostwax_store::{BindError, Binding, Deployment, Lifecycle, OutOfOrder, Store, Traffic, View};
+use lostwax_store::{
+    BindError, Binding, Deployment, Lifecycle, LineNumber, LogLine, OutOfOrder, Traffic, View,
+};
 use lostwax_wire::{Brief, DeploymentId, Key, Plan, State, Status};
 use parking_lot::Mutex;
 
-use super::Error;
-use crate::node_log::{self, Cursors, sanitize};
+use super::known::Known;
+use super::{Error, Replica, StoreError};
+use crate::node_log::sanitize;
 
-/// Locks are taken in the order of the fields.
+/// Locks are taken in the order of the fields. The last two are never held across I/O.
 pub struct Member {
     pub id: DeploymentId,
     pub key: Key,
-    pub(super) store: Store,
+    pub(super) replica: Arc<Replica>,
     deleted: AtomicBool,
     /// The boot profile that the node was asked for, until it is whole.
     pub(super) recording: Mutex<Option<Vec<u32>>>,
-    /// Held across a write to the store, so that `record` takes changes in the store's order.
-    writer: Mutex<()>,
-    view: Mutex<Option<Arc<View>>>,
-    cursors: Mutex<Cursors>,
-    /// When a hypervisor last reported, or may have.
-    heard: Mutex<Option<Instant>>,
-    /// Never held across I/O.
-    record: Mutex<Deployment>,
+    /// Held while the view is read or made, which is too much work to do twice.
+    loader: Mutex<()>,
+    /// Held across a read or write of the record, so that the copy never goes back.
+    pub(super) courier: Mutex<()>,
+    pub(super) view: Mutex<Option<Arc<View>>>,
+    pub(super) known: Mutex<Known>,
 }
 
 impl Member {
-    pub(super) fn new(store: Store, record: Deployment, heard: Option<Instant>) -> Self {
+    pub(super) fn new(replica: Arc<Replica>, record: Deployment, read: Instant) -> Self {
         Self {
             id: record.id,
             key: record.key.clone(),
-            store,
+            replica,
             deleted: AtomicBool::new(false),
             recording: Mutex::default(),
-            writer: Mutex::default(),
+            loader: Mutex::default(),
+            courier: Mutex::default(),
             view: Mutex::default(),
-            cursors: Mutex::default(),
-            heard: Mutex::new(heard),
-            record: Mutex::new(record),
+            known: Mutex::new(Known::new(record, read)),
         }
     }
 
     pub fn read<T>(&self, look: impl FnOnce(&Deployment) -> T) -> T {
-        look(&self.record.lock())
+        look(&self.known.lock().record)
+    }
+
+    /// Whether the copy is recent enough to answer a node from. Asking keeps it so for a while.
+    pub fn attend(&self) -> bool {
+        let (mut known, now) = (self.known.lock(), Instant::now());
+        let was_followed = known.is_followed(now);
+        let is_current = known.attend(now);
+        if is_current && !was_followed {
+            self.replica.bell.ring();
+        }
+        is_current
     }
 
     pub fn is_deleted(&self) -> bool {
         self.deleted.load(Ordering::Relaxed)
     }
 
+    /// What is deleted was revoked first, though this replica may have missed that.
     pub(super) fn mark_deleted(&self) {
+        self.known.lock().record.lifecycle.revoke();
+        *self.view.lock() = None;
         self.deleted.store(true, Ordering::Relaxed);
     }
 
-    pub fn brief(&self) -> Brief {
-        let profile = self.plan_profile();
-        let heard = *self.heard.lock();
-        self.read(|record| Brief {
+    /// Never from the copy: a node that was told `new` of a started deployment would start again.
+    pub fn brief(&self) -> Result<Brief, Error> {
+        self.refresh()?;
+        let (profile, age) = (self.plan_profile(), self.report_age());
+        Ok(self.read(|record| Brief {
             state: record.lifecycle.state(),
             required_bytes: record.required_bytes,
             sector_bytes: record.sector_bytes,
             bound: record.lifecycle.binding().map(|bound| bound.disk.clone()),
             profile,
-            report_age_ms: heard.map(|at| at.elapsed().as_millis() as u64),
-        })
+            report_age_ms: age.map(|age| age.as_millis() as u64),
+        }))
     }
 
     pub fn ensure_alive(&self) -> Result<(), OutOfOrder> {
         self.read(|record| record.lifecycle.ensure_alive())
     }
 
-    /// Takes a step, and returns once it is durable.
+    /// Takes a node's step, and returns once it is durable.
     pub fn step(
         &self,
         step: impl Fn(&mut Lifecycle) -> Result<(), OutOfOrder>,
     ) -> Result<(), Error> {
-        let _writer = self.writer.lock();
-        self.write(step)
+        self.change(|record| step(&mut record.lifecycle))
+    }
+
+    /// Takes an operator's step, and returns once the other replicas are sure to hear of it. Also
+    /// one that changes nothing is announced: it may repeat a call whose replica died half way.
+    pub fn steer(
+        &self,
+        step: impl Fn(&mut Lifecycle) -> Result<(), OutOfOrder>,
+    ) -> Result<(), Error> {
+        self.step(step)?;
+        Ok(self.replica.announce_now(self.id)?)
     }
 
     pub fn revoke(&self) -> Result<(), Error> {
-        self.step(|lifecycle| {
+        self.steer(|lifecycle| {
             lifecycle.revoke();
             Ok(())
         })
@@ -92,25 +116,22 @@ impl Member {
 
     /// A refusal becomes the deployment's error. Trouble that may pass does not.
     pub fn bind(&self, asked: &Binding) -> Result<Plan, Error> {
-        let _writer = self.writer.lock();
+        let _loader = self.loader.lock();
         self.ensure_alive()?;
-        let loaded = self.view.lock().clone();
-        let view = match loaded {
+        let store = &self.replica.store;
+        let view = match self.view_in_memory() {
             Some(view) => view.binding().admit(asked).map(|()| view),
-            None => self
-                .store
-                .bind(&self.read(Clone::clone), asked)
-                .map(Arc::new),
+            None => store.bind(&self.read(Clone::clone), asked).map(Arc::new),
         };
         match view {
             Ok(view) => {
-                self.write(|lifecycle| lifecycle.bind(view.binding()))?;
-                Ok(self.view.lock().insert(view).plan().clone())
+                self.step(|lifecycle| lifecycle.bind(view.binding()))?;
+                Ok(self.keep(view).plan().clone())
             }
-            Err(BindError::Store(passing @ lostwax_store::Error::Io { .. })) => Err(passing.into()),
+            Err(BindError::Store(error)) if error.is_passing() => Err(error.into()),
             Err(refusal) => {
                 let cause = sanitize(&refusal.to_string());
-                self.write(|lifecycle| lifecycle.fail(&cause))?;
+                self.step(|lifecycle| lifecycle.fail(&cause))?;
                 match refusal {
                     BindError::Store(error) => Err(error.into()),
                     _ => Err(Error::Unfit(cause)),
@@ -120,92 +141,78 @@ impl Member {
     }
 
     pub fn farewell(&self, status: Status) -> Result<(), Error> {
-        // First, so that it is saved with the step.
-        if self.read(|record| record.lifecycle.completed()) {
-            self.report(status);
-        }
-        self.step(Lifecycle::farewell)
+        self.change(|record| {
+            if record.lifecycle.state() == State::Complete {
+                record.take_report(status);
+            }
+            record.lifecycle.farewell()
+        })
     }
 
-    /// A revoked deployment's view can still be read, but is not kept in memory.
-    pub fn view(&self) -> Result<Arc<View>, Error> {
-        let mut loaded = self.view.lock();
-        if let Some(view) = &*loaded {
-            return Ok(view.clone());
-        }
-        let view = self.store.view(&self.read(Clone::clone))?;
-        let view = Arc::new(view.ok_or(OutOfOrder::Unbound)?);
-        *loaded = self.ensure_alive().is_ok().then(|| view.clone());
-        Ok(view)
-    }
-
-    /// Never waits, and so finds nothing while the view is being read.
+    /// Never waits for the store.
     pub fn view_in_memory(&self) -> Option<Arc<View>> {
-        self.view.try_lock()?.clone()
+        self.view.lock().clone()
     }
 
-    /// Keeps a report, unless the hypervisor has had its last word.
-    pub fn report(&self, status: Status) {
-        *self.heard.lock() = Some(Instant::now());
-        let mut record = self.record.lock();
-        if record.lifecycle.ensure_alive().is_ok() && !record.lifecycle.left() {
-            record.activity.report = Some((status, SystemTime::now()));
+    pub fn view(&self) -> Result<Arc<View>, Error> {
+        if let Some(view) = self.view_in_memory() {
+            return Ok(view);
         }
+        let _loader = self.loader.lock();
+        if let Some(view) = self.view_in_memory() {
+            return Ok(view);
+        }
+        let view = self.replica.store.view(&self.read(Clone::clone))?;
+        Ok(self.keep(Arc::new(view.ok_or(OutOfOrder::Unbound)?)))
+    }
+
+    pub fn report(&self, status: Status) {
+        self.observe(|known| {
+            known.heard = Some(Instant::now());
+            known.record.take_report(status);
+            true
+        });
     }
 
     pub fn log(&self, boot: u64, line: u64, text: &str) {
-        if self.cursors.lock().advance(boot, line) {
-            node_log::append(&mut self.record.lock().activity.log, sanitize(text));
-        }
+        let (number, text) = (Some(LineNumber { boot, line }), sanitize(text));
+        self.observe(|known| known.log(LogLine { number, text }));
     }
 
     /// Logs the service's own trouble with this deployment, unless it did so lately: the node
     /// keeps asking.
-    pub fn complain(&self, error: &lostwax_store::Error) {
-        let line = sanitize(&format!("image service: {error}"));
-        let mut record = self.record.lock();
-        if !record.activity.log.contains(&line) {
-            node_log::append(&mut record.activity.log, line);
-            drop(record);
+    pub fn complain(&self, error: &StoreError) {
+        let (number, text) = (None, sanitize(&format!("image service: {error}")));
+        self.replica.troubles.count("node");
+        if self.observe(|known| known.log(LogLine { number, text })) {
             tracing::error!(deployment = %self.id, "{error}");
         }
     }
 
     pub fn count(&self, count: impl FnOnce(&mut Traffic)) {
-        count(&mut self.record.lock().activity.traffic);
+        self.observe(|known| {
+            let (activity, run) = (&mut known.record.activity, self.replica.run);
+            let mut share = activity.share(run);
+            count(&mut share);
+            activity.merge_share(run, share);
+            true
+        });
     }
 
-    pub(super) fn save(&self) -> Result<(), Error> {
-        let _writer = self.writer.lock();
-        let activity = self.read(|record| record.activity.clone());
-        self.store.update_deployment(self.id, |stored| {
-            stored.activity.clone_from(&activity);
-            Ok::<_, Error>(())
-        })?;
-        Ok(())
+    /// Lets `add` add to the activity, and tells whether it did. A revoked deployment has no more.
+    fn observe(&self, add: impl FnOnce(&mut Known) -> bool) -> bool {
+        let mut known = self.known.lock();
+        let is_news = !known.is_revoked() && add(&mut known);
+        if is_news && known.active.replace(Instant::now()).is_none() {
+            self.replica.bell.ring();
+        }
+        is_news
     }
 
-    /// Needs `writer`. A step that changes nothing costs no write, however often it is repeated.
-    fn write(&self, step: impl Fn(&mut Lifecycle) -> Result<(), OutOfOrder>) -> Result<(), Error> {
-        let stored = self.store.update_deployment(self.id, |stored| {
-            let before = stored.lifecycle.clone();
-            step(&mut stored.lifecycle)?;
-            if stored.lifecycle != before {
-                stored.activity = self.read(|record| record.activity.clone());
-            }
-            Ok::<_, Error>(())
-        })?;
-        let after = stored.lifecycle;
-        let before = std::mem::replace(&mut self.record.lock().lifecycle, after.clone());
-        if after.state() != before.state() {
-            tracing::info!(deployment = %self.id, "now {:?}", after.state());
-        }
-        if let Some(error) = after.error().filter(|_| before.error().is_none()) {
-            tracing::warn!(deployment = %self.id, "failed: {error}");
-        }
-        if after.state() == State::Revoked {
-            *self.view.lock() = None;
-        }
-        Ok(())
+    /// A revoked deployment's view can still be read, but is not kept in memory.
+    fn keep(&self, view: Arc<View>) -> Arc<View> {
+        let mut kept = self.view.lock();
+        *kept = self.ensure_alive().is_ok().then(|| view.clone());
+        view
     }
 }

@@ -1,20 +1,35 @@
-//! The deployments that this server serves.
+//! The deployments that this replica serves, and how it keeps in step with the others.
 //!
-//! Each change goes to the store first. The copy in memory follows, so that a node's reads never
-//! wait for a record to be read or written.
+//! The store's records are the truth, and change only by conditional writes. A replica keeps a copy
+//! of those in use, so that a node's reads never wait for the store. Replicas talk only through the
+//! store, in a few objects that stand for all their nodes. `docs/replicas.md` has the bounds.
 
+mod board;
+mod follow;
+mod known;
 mod member;
 mod profile;
+mod replica;
+mod rounds;
+mod save;
+mod strangers;
+mod survey;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use lostwax_store::{Deployment, NewDeployment, OutOfOrder, Store};
-use lostwax_wire::DeploymentId;
-use parking_lot::RwLock;
+use lostwax_store::{ChangeCursor, Deployment, NewDeployment, OutOfOrder, Store};
+use lostwax_wire::{DeploymentId, State};
+use parking_lot::{Mutex, RwLock};
 
+pub use board::DOUBT;
 pub use member::Member;
+use replica::Replica;
+pub use replica::Role;
+pub use survey::Filter;
+
+type StoreError = lostwax_store::Error;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -24,64 +39,104 @@ pub enum Error {
     #[error("{0}")]
     Unfit(String),
     #[error(transparent)]
-    Store(#[from] lostwax_store::Error),
+    Store(#[from] StoreError),
 }
 
 pub struct Fleet {
-    store: Store,
-    members: RwLock<HashMap<DeploymentId, Arc<Member>>>,
+    replica: Arc<Replica>,
+    /// Held while the store's list of changes is read and applied.
+    cursor: Mutex<ChangeCursor>,
+    roll: RwLock<Roll>,
+    headcount: Mutex<Option<survey::Headcount>>,
+}
+
+#[derive(Default)]
+struct Roll {
+    members: HashMap<DeploymentId, Arc<Member>>,
+    /// When a change was last heard of. It may be that of a record which is being read to join.
+    last_news: Option<Instant>,
 }
 
 impl Fleet {
-    /// A record that cannot be read is reported and left out, so that it stops no other node.
-    pub fn load(store: Store) -> Result<Self, lostwax_store::Error> {
-        let members = RwLock::default();
-        let fleet = Self { store, members };
-        for id in fleet.store.deployment_ids()? {
-            match fleet.store.deployment(id) {
-                // Its hypervisor may be running, and has had no time to find this server.
-                Ok(Some(record)) => drop(fleet.admit(record, Some(Instant::now()))),
-                Ok(None) => {}
-                Err(error) => tracing::error!(deployment = %id, "not served: {error}"),
-            }
-        }
+    /// Reads no record: each is loaded when it is first needed.
+    pub fn start(store: Store, role: Role) -> Result<Arc<Self>, StoreError> {
+        let fleet = Arc::new(Self {
+            replica: Arc::new(Replica::new(store, role)?),
+            cursor: Mutex::default(),
+            roll: RwLock::default(),
+            headcount: Mutex::default(),
+        });
+        rounds::start(&fleet);
         Ok(fleet)
     }
 
+    /// The copy in memory, which may be old: see [`Member::attend`].
     pub fn get(&self, id: DeploymentId) -> Option<Arc<Member>> {
-        self.members.read().get(&id).cloned()
+        self.roll.read().members.get(&id).cloned()
     }
 
-    /// Oldest first.
-    pub fn all(&self) -> Vec<Arc<Member>> {
-        let mut all: Vec<_> = self.members.read().values().cloned().collect();
-        all.sort_by_cached_key(|member| member.read(|record| record.created));
-        all
+    /// The deployment as the store has it now, with what every replica has seen of it.
+    pub fn find(&self, id: DeploymentId) -> Result<Arc<Member>, StoreError> {
+        let board = self.replica.board()?;
+        let member = self.load(id)?.ok_or(StoreError::NoDeployment(id))?;
+        member.consult(&board);
+        Ok(member)
     }
 
-    pub fn create(&self, new: NewDeployment) -> Result<Arc<Member>, Error> {
-        let record = self.store.create_deployment(new)?;
+    pub fn create(&self, new: NewDeployment, owner: Option<String>) -> Result<Arc<Member>, Error> {
+        let began = Instant::now();
+        let record = self.replica.store.create_deployment_for(new, owner)?;
         tracing::info!(deployment = %record.id, image = %record.image, node = record.node, "created");
-        Ok(self.admit(record, None))
+        Ok(self.enrol(self.member(record, began)))
     }
 
     pub fn delete(&self, member: &Member) -> Result<(), Error> {
+        // The revocation is announced first, in case the rest fails.
         member.revoke()?;
-        self.store.delete_deployment(member.id)?;
+        self.replica.store.delete_deployment(member.id)?;
         member.mark_deleted();
-        self.members.write().remove(&member.id);
+        self.roll.write().members.remove(&member.id);
         tracing::info!(deployment = %member.id, "deleted");
-        Ok(())
+        Ok(self.replica.announce_now(member.id)?)
     }
 
-    /// Saves the activity that came after each record's last change.
-    pub fn save(&self) -> Result<(), Error> {
-        self.all().iter().try_for_each(|member| member.save())
+    /// Reads the record. One that is revoked does not stay in memory for that.
+    fn load(&self, id: DeploymentId) -> Result<Option<Arc<Member>>, StoreError> {
+        if let Some(member) = self.get(id) {
+            return Ok(member.refresh()?.then_some(member));
+        }
+        let began = Instant::now();
+        let record = self.replica.store.deployment(id)?;
+        Ok(record.map(|record| match record.lifecycle.state() {
+            State::Revoked => self.member(record, began),
+            _ => self.enrol(self.member(record, began)),
+        }))
     }
 
-    fn admit(&self, record: Deployment, heard: Option<Instant>) -> Arc<Member> {
-        let member = Arc::new(Member::new(self.store.clone(), record, heard));
-        self.members.write().insert(member.id, member.clone());
-        member
+    fn member(&self, record: Deployment, read: Instant) -> Arc<Member> {
+        Arc::new(Member::new(self.replica.clone(), record, read))
+    }
+
+    /// Returns the one that is on the roll, which another thread may have put there first.
+    fn enrol(&self, member: Arc<Member>) -> Arc<Member> {
+        let Roll { members, last_news } = &mut *self.roll.write();
+        let enrolled = members.entry(member.id).or_insert_with(|| {
+            member.known.lock().changed = *last_news;
+            member
+        });
+        enrolled.clone()
+    }
+
+    fn members(&self) -> Vec<Arc<Member>> {
+        self.roll.read().members.values().cloned().collect()
+    }
+
+    /// Forgets the copies that are of no more use, and that no session or request holds.
+    fn sweep(&self) {
+        let now = Instant::now();
+        self.roll.write().members.retain(|_, member| {
+            let is_spent = || Arc::strong_count(member) == 1 && member.known.lock().is_spent(now);
+            !member.is_deleted() && !is_spent()
+        });
     }
 }

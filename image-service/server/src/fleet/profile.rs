@@ -40,7 +40,7 @@ impl Member {
         recording.truncate(MAX_PROFILE_CHUNKS);
         if last {
             let record = self.read(Clone::clone);
-            if self.store.keep_profile(&record, recording)? {
+            if self.replica.store.keep_profile(&record, recording)? {
                 tracing::info!(image = %record.image, deployment = %self.id, "recorded a boot profile");
             }
             *slot = None;
@@ -50,7 +50,7 @@ impl Member {
 
     /// A profile that cannot be read stops no boot.
     fn stored_profile(&self) -> Option<Vec<u32>> {
-        let stored = self.store.profile(&self.read(Clone::clone));
+        let stored = self.replica.store.profile(&self.read(Clone::clone));
         stored.inspect_err(|error| self.complain(error)).ok()?
     }
 }

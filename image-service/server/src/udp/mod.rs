@@ -6,12 +6,14 @@
 //! receiver ----+      +- readers <- reads
 //!  |           +--> writes --> writers --> replies
 //!  +--> handshakes, heartbeats
+//!  +<-> lobby, while a deployment's record is read
 //! ```
 //!
-//! Only readers and writers wait for the store, and only senders for the link. Deployments share
-//! each [queue] fairly. All threads sleep when there is no work.
+//! Only readers, writers and the lobby wait for the store, and only senders for the link.
+//! Deployments share each [queue] fairly. All threads sleep when there is no work.
 
 mod fetch;
+mod lobby;
 mod meters;
 mod peer;
 mod queue;
@@ -27,17 +29,19 @@ use std::net::SocketAddr;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lostwax_wire::CHUNK_BYTES;
+use parking_lot::Mutex;
 
 use crate::fleet::Fleet;
 use fetch::FetchJob;
+use lobby::Lobby;
 use meters::Meters;
 use queue::{FairQueue, Rules};
 use read::{Holds, ReadJob};
 use read_ahead::StorePace;
-use receiver::Receiver;
+use sessions::Sessions;
 use socket::Socket;
 use work::WriteJob;
 
@@ -77,6 +81,8 @@ const WRITES: Rules = Rules {
 struct Server {
     socket: Socket,
     fleet: Arc<Fleet>,
+    sessions: Mutex<Sessions>,
+    lobby: Lobby,
     sends: FairQueue<FetchJob>,
     reads: FairQueue<ReadJob>,
     writes: FairQueue<WriteJob>,
@@ -90,6 +96,8 @@ pub fn start(address: SocketAddr, fleet: Arc<Fleet>) -> io::Result<SocketAddr> {
     let server = Arc::new(Server {
         socket: Socket::bind(address)?,
         fleet,
+        sessions: Mutex::new(Sessions::new(Instant::now())),
+        lobby: Lobby::default(),
         sends: FairQueue::new(SENDS),
         reads: FairQueue::new(READS),
         writes: FairQueue::new(WRITES),
@@ -109,6 +117,7 @@ pub fn start(address: SocketAddr, fleet: Arc<Fleet>) -> io::Result<SocketAddr> {
     spawn(cpus.min(MAX_SENDERS), "send", fetch::serve_fetches)?;
     spawn(READERS, "read", read::serve_reads)?;
     spawn(WRITERS, "write", work::serve_writes)?;
-    spawn(1, "receive", |server| Receiver::new(server).run())?;
+    spawn(1, "lobby", lobby::serve_lobby)?;
+    spawn(1, "receive", receiver::serve_socket)?;
     Ok(server.socket.address())
 }

@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use lostwax_store::Binding;
 use lostwax_wire::{
-    Hello, MIN_DATAGRAM_BYTES, Message, Nonce, Packet, Rejection, Reply, Request, Sealed,
-    SessionId, Stage, Status,
+    DeploymentId, Hello, MIN_DATAGRAM_BYTES, Message, Nonce, Packet, Rejection, Reply, Request,
+    Sealed, SessionId, Stage, Status,
 };
 
 use super::Server;
@@ -17,44 +17,63 @@ use super::socket::{Inbox, Route};
 use super::work::{Write, WriteJob};
 use crate::node_log::sanitize;
 
-pub struct Receiver<'a> {
-    server: &'a Server,
-    sessions: Sessions,
+/// Why a datagram was not served.
+pub enum Unserved {
+    Rejected(Rejection),
+    /// The deployment's record must be read first.
+    Unready(DeploymentId),
 }
 
-impl<'a> Receiver<'a> {
-    pub fn new(server: &'a Server) -> Self {
-        let sessions = Sessions::new(Instant::now());
-        Self { server, sessions }
+impl From<Rejection> for Unserved {
+    fn from(rejection: Rejection) -> Self {
+        Self::Rejected(rejection)
     }
+}
 
-    pub fn run(mut self) {
-        let (server, mut inbox) = (self.server, Inbox::default());
-        loop {
-            server.socket.receive(&mut inbox, |datagram, from| {
-                // No request is longer.
-                if datagram.len() <= MIN_DATAGRAM_BYTES
-                    && let Err(rejection) = self.receive(datagram, from)
-                {
-                    server.meters.rejections.increment(1);
-                    server.socket.send(&rejection.datagram(), from);
-                }
-            });
-        }
+pub fn serve_socket(server: &Server) {
+    let mut inbox = Inbox::default();
+    loop {
+        server.socket.receive(&mut inbox, |datagram, from| {
+            // No request is longer.
+            if datagram.len() > MIN_DATAGRAM_BYTES {
+                return;
+            }
+            match receive(server, datagram, from) {
+                Ok(()) => {}
+                Err(Unserved::Rejected(rejection)) => reject(server, rejection, from),
+                Err(Unserved::Unready(id)) => server.lobby.seat(id, datagram, from),
+            }
+        });
     }
+}
 
-    fn receive(&mut self, datagram: &mut [u8], from: Route) -> Result<(), Rejection> {
-        match Packet::parse(datagram) {
-            Ok(Packet::Hello(hello)) => self.greet(hello, from),
-            Ok(Packet::Sealed(sealed)) => self.open(sealed, from),
-            Err(lostwax_wire::Error::Version(_)) => Err(Rejection::Version),
-            Ok(Packet::Welcome(_) | Packet::Rejection(_)) | Err(_) => Ok(()),
-        }
+/// A datagram that is not served is left as it was.
+pub fn receive(server: &Server, datagram: &mut [u8], from: Route) -> Result<(), Unserved> {
+    let sessions = &mut server.sessions.lock();
+    let mut receiver = Receiver { server, sessions };
+    match Packet::parse(datagram) {
+        Ok(Packet::Hello(hello)) => receiver.greet(hello, from),
+        Ok(Packet::Sealed(sealed)) => receiver.open(sealed, from),
+        Err(lostwax_wire::Error::Version(_)) => Err(Rejection::Version.into()),
+        Ok(Packet::Welcome(_) | Packet::Rejection(_)) | Err(_) => Ok(()),
     }
+}
 
-    fn greet(&mut self, hello: Hello, from: Route) -> Result<(), Rejection> {
+pub fn reject(server: &Server, rejection: Rejection, to: Route) {
+    server.meters.rejections.increment(1);
+    server.socket.send(&rejection.datagram(), to);
+}
+
+struct Receiver<'a> {
+    server: &'a Server,
+    sessions: &'a mut Sessions,
+}
+
+impl Receiver<'_> {
+    fn greet(&mut self, hello: Hello, from: Route) -> Result<(), Unserved> {
         let member = self.server.fleet.get(hello.deployment());
-        let member = member.ok_or(Rejection::UnknownDeployment)?;
+        let member = member.filter(|member| !member.is_deleted() && member.attend());
+        let member = member.ok_or(Unserved::Unready(hello.deployment()))?;
         if let Some(welcome) = self.sessions.welcome_for(&hello, from) {
             self.server.socket.send(welcome.datagram(), from);
             return Ok(());
@@ -66,7 +85,7 @@ impl<'a> Receiver<'a> {
         let accept = || hello.accept(&member.key, id, nonce);
         let (Ok((welcome, opener)), Ok((_, sealer))) = (accept(), accept()) else {
             member.count(|traffic| traffic.wrong_key_attempts += 1);
-            return Err(Rejection::WrongKey);
+            return Err(Rejection::WrongKey.into());
         };
         self.server.socket.send(welcome.datagram(), from);
         self.server.meters.sessions.increment(1);
@@ -75,10 +94,13 @@ impl<'a> Receiver<'a> {
         Ok(())
     }
 
-    fn open(&mut self, sealed: Sealed<'_>, from: Route) -> Result<(), Rejection> {
+    fn open(&mut self, sealed: Sealed<'_>, from: Route) -> Result<(), Unserved> {
         let peer = self.sessions.get(sealed.session());
         let peer = peer.filter(|peer| peer.route == from && !peer.member.is_deleted());
         let peer = peer.ok_or(Rejection::UnknownSession)?.clone();
+        if !peer.member.attend() {
+            return Err(Unserved::Unready(peer.member.id));
+        }
         if let Ok(message) = peer.open(sealed) {
             self.sessions.prove(&peer, Instant::now());
             let tag = message.tag;

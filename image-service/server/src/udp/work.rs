@@ -47,7 +47,7 @@ pub fn serve_writes(server: &Server) {
         let member = &peer.member;
         let done = |()| Reply::Done;
         let outcome = match &write {
-            Write::Describe => Ok(Reply::Brief(member.brief())),
+            Write::Describe => member.brief().map(Reply::Brief),
             Write::Bind(asked) => peer
                 .unless_overtaken(tag, || member.bind(asked).map(Reply::Plan))
                 .unwrap_or_else(|| Ok(Reply::Refused("a later request overtook it".into()))),

@@ -279,6 +279,8 @@ fn a_damaged_record_stops_no_other_deployment() {
     fs::write(service.store().join(&record), "{").unwrap();
     let service = service.restart("KILL");
     assert_eq!(service.get(&sound.path)["node"], "b");
+    let listed = service.get("/v1/deployments")["deployments"].take();
+    assert_eq!(listed, json!([service.get(&sound.path)]));
     assert!(
         service
             .log()

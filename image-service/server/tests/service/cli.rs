@@ -62,7 +62,6 @@ fn commands_work_beside_a_running_server() {
 
     let deployed = service.deploy("node");
     fails(folder, "remove disk", "in use");
-    fails(folder, "serve --token-file token", "another server");
     service.act(&deployed, "revoke").json(200);
     succeeds(folder, "remove disk");
     assert_eq!(service.get("/v1/images"), json!({"images": []}));

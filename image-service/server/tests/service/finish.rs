@@ -1,19 +1,20 @@
 //! `finish`, on disk files that the real engine has left half filled.
 
+use std::fmt::Display;
 use std::fs;
-use std::net::{SocketAddr, UdpSocket};
+use std::net::UdpSocket;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::thread;
 
-use lostwax_wire::{CHUNK_BYTES, Credentials, Key};
+use lostwax_wire::{CHUNK_BYTES, Credentials, Key, Status};
 use serde_json::{Value, json};
 
 use crate::cli::{fails, json_of, succeeds};
 use crate::disks::{MIB, bootable, noise};
 use crate::harness::{Deployed, Process, Service, command, wait_for};
-use crate::node::DISK_BYTES;
+use crate::node::{DISK_BYTES, Node};
 use crate::protocol::whole_view;
 use crate::tenant::{FileDisk, MAC, Tenant, garbage};
 
@@ -43,7 +44,7 @@ fn deploy(service: &Service) -> Deployed {
     )
 }
 
-fn write_config(folder: &Path, credentials: &Credentials, service: SocketAddr) {
+fn write_config(folder: &Path, credentials: &Credentials, service: impl Display) {
     let (id, key) = (
         credentials.deployment,
         hex::encode(credentials.key.expose()),
@@ -146,6 +147,18 @@ impl Night {
 #[test]
 fn a_disk_is_finished_over_the_wire_and_keeps_what_the_tenant_wrote() {
     let night = Night::after_a_panic();
+    // The deployment's id picks the first to try, so the dead one takes that place.
+    let (deaf, credentials) = (
+        UdpSocket::bind("127.0.0.1:0").unwrap(),
+        &night.deployed.credentials,
+    );
+    let mut services = [night.service.wire; 2];
+    services[usize::from(credentials.deployment.0[15] % 2)] = deaf.local_addr().unwrap();
+    write_config(
+        night.folder(),
+        credentials,
+        format!("{}, {}", services[0], services[1]),
+    );
     let mut finish = command(night.folder());
     let output = finish
         .env_clear()
@@ -156,6 +169,9 @@ fn a_disk_is_finished_over_the_wire_and_keeps_what_the_tenant_wrote() {
         output.status.success() && output.stdout.starts_with(b"Finished disk"),
         "{output:?}"
     );
+    deaf.set_nonblocking(true).unwrap();
+    assert!(deaf.recv(&mut [0; 1]).is_ok());
+    write_config(night.folder(), credentials, night.service.wire);
     night.assert_finished();
     assert_eq!(night.shown()["hypervisor"]["percent"], 100.0);
     assert!(night.service.get("/v1/images/disk")["profile_bytes"].is_null());
@@ -255,15 +271,46 @@ fn a_wrong_disk_is_refused_untouched() {
 }
 
 #[test]
-fn a_copy_of_a_running_nodes_disk_is_refused() {
+fn a_copy_of_a_running_nodes_disk_is_refused_at_every_replica() {
     let (night, mut tenant) = Night::begin();
-    let copy = night.disk();
+    let (copy, other) = (night.disk(), night.service.replica());
+    write_config(other.folder.path(), &night.deployed.credentials, other.wire);
+    let by_store = night.by_store().replace("disk", "copy");
+    let refuses = |folder: &Path, disk, arguments: &str| {
+        fs::write(folder.join(disk), &copy).unwrap();
+        fails(folder, arguments, "is running this deployment");
+        assert!(fs::read(folder.join(disk)).unwrap() == copy);
+    };
     thread::scope(|scope| {
-        let refusal = scope.spawn(|| night.refuses(&copy, "is running this deployment"));
-        while !refusal.is_finished() {
+        let refusals = [
+            scope.spawn(|| night.refuses(&copy, "is running this deployment")),
+            scope.spawn(|| refuses(other.folder.path(), "disk", BY_CONFIG)),
+            scope.spawn(|| refuses(night.folder(), "copy", &by_store)),
+        ];
+        while !refusals.iter().all(|refusal| refusal.is_finished()) {
             tenant.poll();
             thread::yield_now();
         }
+    });
+}
+
+#[test]
+fn a_rescue_from_the_store_stops_when_a_hypervisor_turns_up() {
+    let night = Night::after_a_panic();
+    // Without this chunk the rescue cannot end by itself.
+    fs::remove_file(night.unfetched_chunk()).unwrap();
+    let arguments = format!("{} --timeout 100", night.by_store());
+    thread::scope(|scope| {
+        let rescue =
+            scope.spawn(|| fails(night.folder(), &arguments, "is running this deployment"));
+        wait_for("the rescue", || {
+            night.shown()["error"].is_null().then_some(())
+        });
+        let mut node = Node::boot(&night.service, &night.deployed.credentials);
+        wait_for("its end", || {
+            node.report(Status::default());
+            rescue.is_finished().then_some(())
+        });
     });
 }
 

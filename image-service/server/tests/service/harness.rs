@@ -130,6 +130,14 @@ impl Service {
         }
     }
 
+    /// Another server, which reaches this one's store through a link in a folder of its own.
+    pub fn replica(&self) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("token"), TOKEN).unwrap();
+        std::os::unix::fs::symlink(self.store(), folder.path().join("store")).unwrap();
+        Self::start_in(folder)
+    }
+
     /// Ends the server with this signal, and starts another on new ports.
     pub fn restart(self, signal: &str) -> Self {
         Self::start_in(self.stop(signal))

@@ -13,6 +13,7 @@ mod origin;
 mod profiles;
 mod protocol;
 mod registry;
+mod replicas;
 mod sources;
 mod steering;
 mod tenant;

@@ -81,7 +81,10 @@ impl Node {
             }
             let length = match self.socket.recv_from(&mut incoming) {
                 Ok((length, from)) if from == self.service => length,
-                _ => continue,
+                _ => match done(&self.client, None) {
+                    Some(result) => return result,
+                    None => continue,
+                },
             };
             self.received += 1;
             if self
@@ -142,6 +145,18 @@ impl Node {
             Reply::Orders(orders) => orders,
             other => panic!("{other:?}"),
         }
+    }
+
+    /// `None` if no orders come in this time. The report is then still being repeated.
+    pub fn try_report(&mut self, patience: Duration) -> Option<Orders> {
+        let (asked, start) = (
+            self.client.call(Request::Report(Status::default())),
+            Instant::now(),
+        );
+        self.run(|_, event| match event {
+            Some(Event::Reply(tag, Reply::Orders(orders))) if tag == asked => Some(Some(orders)),
+            _ => (start.elapsed() > patience).then_some(None),
+        })
     }
 
     pub fn rejection(&mut self) -> Rejection {

@@ -16,7 +16,7 @@ pub const STREAMING: Request = Request::Record(Milestone::Streaming);
 pub const COMPLETE: Request = Request::Record(Milestone::Complete);
 
 /// The first chunk of the ESP.
-const ESP: Object = Object::Chunk(ChunkIndex(16));
+pub const ESP: Object = Object::Chunk(ChunkIndex(16));
 
 fn esp() -> Vec<u8> {
     bootable()[MIB as usize..][..CHUNK_BYTES].into()

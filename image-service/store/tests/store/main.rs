@@ -8,4 +8,5 @@ mod exports;
 mod fixture;
 mod hints;
 mod import;
+mod replicas;
 mod views;

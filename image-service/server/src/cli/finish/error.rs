@@ -44,8 +44,8 @@ pub enum FinishError {
     )]
     CompletedElsewhere(PathBuf),
     #[error(
-        "a hypervisor or another `finish` is running this deployment; \
-         let it end, or power its node off"
+        "a hypervisor or another `finish` is running this deployment, or the store takes no \
+         writes, which would hide one; let it end or power its node off, and check the store"
     )]
     StillRunning,
     #[error("cannot reach the image service at {0}: {1}; check this system's network")]

@@ -56,9 +56,11 @@ pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<()
         (None, None) => unreachable!("the group requires one"),
     };
     let timeout = Duration::from_secs(options.timeout);
-    let filled = Rescue::new(&source, path, disk, timeout)?.run()?;
+    let filled = Rescue::new(&source, path, disk, timeout).and_then(Rescue::run);
     let id = source.credentials.deployment.to_string();
-    source.close()?;
+    let closed = source.close();
+    let filled = filled?;
+    closed?;
 
     let path = path.display().to_string();
     let text = match filled {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use lostwax_hal::Disk;
 use lostwax_store::Size;
@@ -12,10 +12,14 @@ use lostwax_wire::{Brief, DiskIdentity, Profile, Rejection, Request, Stage, Stal
 use super::link::{self, Link, Stopwatch};
 use super::{FileDisk, FinishError, Source};
 use crate::cli::Bar;
+use crate::fleet::DOUBT;
 use crate::node_log::sanitize;
 
 /// A hypervisor reports several times a second, and finds a restarted service within three.
 const SILENCE_OF_THE_DEAD: Duration = Duration::from_secs(5);
+
+/// How often a rescue looks for a hypervisor.
+const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct Rescue<'a> {
     source: &'a Source,
@@ -56,6 +60,7 @@ impl<'a> Rescue<'a> {
         let Some(brief) = self.check()? else {
             return Ok(None);
         };
+        let last_report = self.source.last_report_of_another();
         let disk = brief.bound.clone().ok_or(FinishError::NotStarted)?;
         let mut engine = self.resume(&brief, &disk)?;
 
@@ -68,7 +73,7 @@ impl<'a> Rescue<'a> {
         );
         self.service.log(line);
 
-        let filled = self.copy(&mut engine)?;
+        let filled = self.copy(&mut engine, last_report)?;
         // No hypervisor will run again, so the driver's release may revoke the key. The disk is
         // whole whether or not the service hears this.
         let status = Status {
@@ -81,7 +86,7 @@ impl<'a> Rescue<'a> {
 
     /// The brief of a deployment that is streaming, and that nobody else runs.
     fn check(&mut self) -> Result<Option<Brief>, FinishError> {
-        let mut has_waited = false;
+        let mut first_asked = None;
         loop {
             let brief = self.step(|startup, _| startup.describe())?;
             let bound = match (brief.state, &brief.bound) {
@@ -93,16 +98,17 @@ impl<'a> Rescue<'a> {
             if brief.state == State::Complete {
                 return self.check_whole(bound).map(|()| None);
             }
-            let age = brief.report_age_ms.filter(|_| self.source.is_shared());
+            let age = brief.report_age_ms;
             let age = age.map_or(Duration::MAX, Duration::from_millis);
             if age >= SILENCE_OF_THE_DEAD {
                 return Ok(Some(brief));
-            } else if has_waited {
+            }
+            // Even in doubt the age would have grown more, so somebody has reported meanwhile.
+            let waited = first_asked.get_or_insert_with(Instant::now).elapsed();
+            if age + LOOK_INTERVAL < waited / DOUBT {
                 return Err(FinishError::StillRunning);
             }
-            // With a second more, for a clock that runs faster than the service's.
-            thread::sleep(SILENCE_OF_THE_DEAD - age + Duration::from_secs(1));
-            has_waited = true;
+            thread::sleep(LOOK_INTERVAL);
         }
     }
 
@@ -143,12 +149,24 @@ impl<'a> Rescue<'a> {
         }
     }
 
-    fn copy(&mut self, engine: &mut Engine) -> Result<u64, FinishError> {
+    /// Stops at a report after `last_report`: a hypervisor that had no service may find one.
+    fn copy(
+        &mut self,
+        engine: &mut Engine,
+        last_report: Option<SystemTime>,
+    ) -> Result<u64, FinishError> {
         engine.rush();
         let (before, total) = (engine.status().filled_bytes, engine.status().total_bytes);
         let mut bar = Bar::default();
         let (mut filled, mut flowed_at) = (before, Instant::now());
+        let mut looked_at = Instant::now();
         while !engine.is_complete() {
+            if looked_at.elapsed() >= LOOK_INTERVAL {
+                if self.source.last_report_of_another() > last_report {
+                    return Err(FinishError::StillRunning);
+                }
+                looked_at = Instant::now();
+            }
             engine.poll(&mut self.disk, &mut self.service, &self.clock, Turn::Idle);
             // The engine would try again. But after a failed fdatasync Linux drops the data, and
             // lets the next one succeed.

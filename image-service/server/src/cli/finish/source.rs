@@ -2,18 +2,19 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use lostwax_store::{Claim, Store};
+use lostwax_store::Store;
 use lostwax_wire::{
     BootConfig, Credentials, DeploymentId, MAX_CONFIG_BYTES, MAX_DATAGRAM_BYTES, MacAddress,
 };
 
 use super::FinishError;
 use crate::cli::Error;
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, Member, Role};
 use crate::udp;
 
 const IP_AND_UDP_HEADER_BYTES: usize = 28;
@@ -24,8 +25,8 @@ pub struct Source {
     pub payload_bytes: usize,
     pub credentials: Credentials,
     pub machine: MacAddress,
-    /// Set if this process is the service, for a store that had none.
-    own: Option<(Arc<Fleet>, Claim)>,
+    /// Set if this process is the service.
+    own: Option<(Arc<Fleet>, Arc<Member>)>,
 }
 
 impl Source {
@@ -50,34 +51,22 @@ impl Source {
         })
     }
 
-    /// A server keeps its deployments in memory, so if the store has one, that must do the work.
+    /// This process becomes one more replica, on loopback.
     pub fn from_store(store: Store, id: DeploymentId) -> Result<Self, Error> {
-        let record = store.deployment(id)?;
-        let record = record.ok_or(lostwax_store::Error::NoDeployment(id))?;
-        let binding = record.lifecycle.binding();
-        let machine = binding.ok_or(FinishError::NotStarted)?.machine;
-        let (address, own) = match store.claim() {
-            Ok(claim) => {
-                let fleet = Arc::new(Fleet::load(store.clone())?);
-                let address = udp::start((Ipv4Addr::LOCALHOST, 0).into(), fleet.clone());
-                let address = address.map_err(Error::Runtime)?;
-                store.announce(&claim, address)?;
-                (address, Some((fleet, claim)))
-            }
-            Err(claimed @ lostwax_store::Error::Claimed(_)) => {
-                (reachable(store.server_address()?.ok_or(claimed)?), None)
-            }
-            Err(error) => return Err(error.into()),
-        };
+        let fleet = Fleet::start(store, Role::Rescue)?;
+        let member = fleet.find(id)?;
+        let machine = member.read(|record| record.lifecycle.binding().map(|it| it.machine));
+        let machine = machine.ok_or(FinishError::NotStarted)?;
+        let address = udp::start((Ipv4Addr::LOCALHOST, 0).into(), fleet.clone());
         Ok(Self {
-            services: vec![address],
+            services: vec![address.map_err(Error::Runtime)?],
             payload_bytes: MAX_DATAGRAM_BYTES,
             credentials: Credentials {
                 deployment: id,
-                key: record.key,
+                key: member.key.clone(),
             },
             machine,
-            own,
+            own: Some((fleet, member)),
         })
     }
 
@@ -87,21 +76,13 @@ impl Source {
         services.join(" or ")
     }
 
-    /// Whether a hypervisor could be talking to the same service.
-    pub fn is_shared(&self) -> bool {
-        self.own.is_none()
+    /// When somebody else last reported on the deployment. Only the store can tell.
+    pub fn last_report_of_another(&self) -> Option<SystemTime> {
+        let (_, member) = self.own.as_ref()?;
+        member.last_report_elsewhere().ok()?
     }
 
     pub fn close(self) -> Result<(), Error> {
-        Ok(self.own.map_or(Ok(()), |(fleet, _claim)| fleet.save())?)
-    }
-}
-
-/// Where to find a server on this machine that listens at `address`.
-fn reachable(address: SocketAddr) -> SocketAddr {
-    match address {
-        _ if !address.ip().is_unspecified() => address,
-        SocketAddr::V4(_) => (Ipv4Addr::LOCALHOST, address.port()).into(),
-        SocketAddr::V6(_) => (Ipv6Addr::LOCALHOST, address.port()).into(),
+        Ok(self.own.map_or(Ok(()), |(fleet, _)| fleet.stop())?)
     }
 }

@@ -1,0 +1,134 @@
+//! What the replicas have seen of a node.
+//!
+//! Each knows only a part. The parts may be merged in any order and any number of times.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, SystemTime};
+
+use lostwax_wire::Status;
+use serde::{Deserialize, Serialize};
+
+use crate::{Deployment, RunId};
+
+pub const MAX_LOG_LINES: usize = 256;
+
+/// How many runs of a hypervisor are told apart. Only the latest is expected to speak.
+const MAX_BOOTS: usize = 4;
+
+/// A hypervisor's report, and when it came.
+pub type Report = (Status, SystemTime);
+
+/// Nothing depends on it, so it is saved only now and then.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Activity {
+    pub traffic: Traffic,
+    pub report: Option<Report>,
+    pub log: VecDeque<String>,
+    /// How much of `traffic` each run of a replica has counted.
+    #[serde(default)]
+    shares: BTreeMap<RunId, Traffic>,
+    /// The last line of each recent boot.
+    #[serde(default)]
+    cursors: VecDeque<LineNumber>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Traffic {
+    pub wrong_key_attempts: u64,
+    /// The chunks that were asked for whole, uncompressed.
+    pub served_bytes: u64,
+    /// The UDP payloads that carried fragments.
+    pub wire_bytes: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LineNumber {
+    pub boot: u64,
+    pub line: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LogLine {
+    /// The service's own lines have none.
+    pub number: Option<LineNumber>,
+    pub text: String,
+}
+
+impl Traffic {
+    fn zip(self, other: Self, join: fn(u64, u64) -> u64) -> Self {
+        Self {
+            wrong_key_attempts: join(self.wrong_key_attempts, other.wrong_key_attempts),
+            served_bytes: join(self.served_bytes, other.served_bytes),
+            wire_bytes: join(self.wire_bytes, other.wire_bytes),
+        }
+    }
+}
+
+impl Activity {
+    pub fn share(&self, of: RunId) -> Traffic {
+        self.shares.get(&of).copied().unwrap_or_default()
+    }
+
+    /// Takes all that a run has counted so far.
+    pub fn merge_share(&mut self, of: RunId, counted: Traffic) {
+        let known = self.share(of);
+        let more = counted.zip(known, u64::saturating_sub);
+        if more != Traffic::default() {
+            self.traffic = self.traffic.zip(more, u64::saturating_add);
+            self.shares.insert(of, known.zip(counted, u64::max));
+        }
+    }
+
+    /// Adds a line unless it is a repeat, and tells whether it did. A full log forgets its oldest.
+    pub fn append(&mut self, line: &LogLine) -> bool {
+        let is_new = match line.number {
+            Some(number) => self.advance(number),
+            None => !self.log.contains(&line.text),
+        };
+        if is_new {
+            if self.log.len() >= MAX_LOG_LINES {
+                self.log.pop_front();
+            }
+            self.log.push_back(line.text.clone());
+        }
+        is_new
+    }
+
+    fn advance(&mut self, to: LineNumber) -> bool {
+        if let Some(last) = self.cursors.iter_mut().find(|it| it.boot == to.boot) {
+            let is_new = to.line > last.line;
+            last.line = to.line.max(last.line);
+            return is_new;
+        }
+        self.cursors.push_front(to);
+        self.cursors.truncate(MAX_BOOTS);
+        true
+    }
+}
+
+impl Deployment {
+    /// Takes a report that has just come. It is the latest, whatever the replicas' clocks say.
+    pub fn take_report(&mut self, status: Status) {
+        let last = self.activity.report.map(|(_, at)| at);
+        let next = last.and_then(|at| at.checked_add(Duration::from_nanos(1)));
+        let now = SystemTime::now();
+        self.merge_report(Some((status, next.map_or(now, |next| next.max(now)))));
+    }
+
+    /// Keeps the later report, unless the hypervisor has had its last word.
+    pub fn merge_report(&mut self, report: Option<Report>) {
+        let time = |report: Option<Report>| report.map(|(_, at)| at);
+        if !self.lifecycle.left() && time(report) > time(self.activity.report) {
+            self.activity.report = report;
+        }
+    }
+
+    /// Takes the counts and the report of another copy, but not its log.
+    pub fn merge_activity(&mut self, other: &Activity) {
+        for (&run, &counted) in &other.shares {
+            self.activity.merge_share(run, counted);
+        }
+        self.merge_report(other.report);
+    }
+}
