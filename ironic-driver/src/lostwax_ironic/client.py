@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, Self, TypeVar
 
 import requests
 
-from lostwax_ironic import conf
+from lostwax_ironic import conf, replicas
 from lostwax_ironic.errors import Conflict, NotFound, ServiceRefused, ServiceUnreachable
 
 _T = TypeVar("_T")
@@ -189,15 +189,26 @@ class Client:
             reason = "its answer is not that of lostwax-images; check [lostwax]api_url"
             raise ServiceRefused(action=action, reason=reason) from None
 
-    def _send(
+    def _send(self, action: str, method: str, path: str, **request: Any) -> requests.Response:
+        data = request.get("data")
+        start = data and data.tell()
+
+        def send(url: str) -> requests.Response:
+            if data:
+                data.seek(start)
+            return self._send_to(url, action, method, path, **request)
+
+        return replicas.in_turn([self._endpoint.url, *self._endpoint.other_urls], send)
+
+    def _send_to(
         self,
+        url: str,
         action: str,
         method: str,
         path: str,
         read_timeout: int = _READ_TIMEOUT,
         **request: Any,
     ) -> requests.Response:
-        url = self._endpoint.url
         try:
             response = requests.request(
                 method,

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from ipaddress import IPv4Address
 from pathlib import Path
 
-from oslo_config import cfg
+from oslo_config import cfg, types
 
 from lostwax_ironic.errors import BadOption
 
 CONF = cfg.CONF
 GROUP = cfg.OptGroup("lostwax", title="Lostwax streaming deployment")
 DEFAULT_WIRE_PORT = 7470
+MAX_WIRE_ADDRESSES = 4
 
 MODERATION_LIMITS = {
     "guest_io_threshold": 10_000_000,
@@ -34,11 +35,12 @@ def _moderation(name: str, meaning: str) -> cfg.Opt:
 
 
 OPTIONS: list[cfg.Opt] = [
-    cfg.URIOpt(
+    cfg.ListOpt(
         "api_url",
-        schemes=["http", "https"],
-        default="http://127.0.0.1:7471",
-        help="Base URL of the image service's HTTP API, as the conductor reaches it.",
+        item_type=types.URI(schemes=["http", "https"]),
+        default=["http://127.0.0.1:7471"],
+        help="Base URL of the image service's HTTP API, as the conductor reaches it. "
+        "Those of several replicas, with commas between, are tried in turn.",
     ),
     cfg.StrOpt(
         "api_token",
@@ -49,7 +51,8 @@ OPTIONS: list[cfg.Opt] = [
         "wire_address",
         sample_default=f"192.0.2.1:{DEFAULT_WIRE_PORT}",
         help="IPv4 address and UDP port of the image service, as a node's management NIC "
-        f"reaches it. The port defaults to {DEFAULT_WIRE_PORT}. Required.",
+        f"reaches it. The port defaults to {DEFAULT_WIRE_PORT}. Up to {MAX_WIRE_ADDRESSES} "
+        "replicas may be given, with commas between. Required.",
     ),
     cfg.StrOpt(
         "hypervisor_path",
@@ -137,6 +140,7 @@ class Endpoint:
 
     url: str
     token: str = field(repr=False)
+    other_urls: tuple[str, ...] = ()
 
 
 def endpoint() -> Endpoint:
@@ -147,17 +151,35 @@ def endpoint() -> Endpoint:
             option="[lostwax]api_token",
             problem="must be set to the one word in the image service's --token-file",
         )
-    return Endpoint(url=CONF.lostwax.api_url.rstrip("/"), token=token)
+    urls = [url.rstrip("/") for url in CONF.lostwax.api_url]
+    if not urls:
+        raise BadOption(option="[lostwax]api_url", problem="must name the image service's API")
+    return Endpoint(url=urls[0], token=token, other_urls=tuple(urls[1:]))
 
 
 def wire_address() -> str:
-    """Return the image service's block endpoint as ``address:port``."""
-    value = CONF.lostwax.wire_address or ""
+    """Return the image service's block endpoints as the boot media list them."""
+    return ", ".join(wire_addresses())
+
+
+def wire_addresses() -> list[str]:
+    """Return the block endpoint of each replica, once, as ``address:port``."""
+    values = (CONF.lostwax.wire_address or "").replace(",", " ").split() or [""]
+    addresses = list(dict.fromkeys(map(_wire_address, values)))
+    if len(addresses) > MAX_WIRE_ADDRESSES:
+        raise BadOption(
+            option="[lostwax]wire_address",
+            problem=f"has {len(addresses)} addresses, but a node takes {MAX_WIRE_ADDRESSES}",
+        )
+    return addresses
+
+
+def _wire_address(value: str) -> str:
     host, colon, port = value.partition(":")
     try:
         address = IPv4Address(host)
         number = int(port) if colon else DEFAULT_WIRE_PORT
-        usable = not address.is_unspecified and 0 < number < 2**16
+        usable = not (address.is_unspecified or address.is_multicast) and 0 < number < 2**16
     except ValueError:
         usable = False
     if not usable:

@@ -42,6 +42,10 @@ class ServiceUnreachable(ServiceError):
         "check that lostwax-images is running, and [lostwax]api_url"
     )
 
+    def __init__(self, *, url: str, reason: str) -> None:
+        super().__init__(url=url, reason=reason)
+        self.url, self.reason = url, reason
+
 
 class ServiceRefused(ServiceError):
     """The image service answered with an error."""

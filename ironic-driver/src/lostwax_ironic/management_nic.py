@@ -58,13 +58,14 @@ def _number(task: TaskManager, name: str, low: int, high: int) -> int | None:
 
 
 def _check_neighbour(address: IPv4Interface) -> None:
-    service = IPv4Address(conf.wire_address().partition(":")[0])
-    if service not in address.network:
-        raise BadField(
-            field="driver_info/lostwax_gateway",
-            problem=f"must be set, because the image service at {service} is outside "
-            f"{address.network}",
-        )
+    for endpoint in conf.wire_addresses():
+        service = IPv4Address(endpoint.partition(":")[0])
+        if service not in address.network:
+            raise BadField(
+                field="driver_info/lostwax_gateway",
+                problem=f"must be set, because the image service at {service} is outside "
+                f"{address.network}",
+            )
 
 
 def _mac(task: TaskManager) -> str:

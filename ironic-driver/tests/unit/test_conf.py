@@ -22,7 +22,12 @@ def test_a_token_that_fits_no_header_is_refused_unquoted(configure, token):
 
 
 @pytest.mark.parametrize(
-    ("value", "expected"), [("192.0.2.1", "192.0.2.1:7470"), ("192.0.2.1:9", "192.0.2.1:9")]
+    ("value", "expected"),
+    [
+        ("192.0.2.1", "192.0.2.1:7470"),
+        ("192.0.2.1:9", "192.0.2.1:9"),
+        ("192.0.2.2,192.0.2.1:9,\n192.0.2.2:7470,", "192.0.2.2:7470, 192.0.2.1:9"),
+    ],
 )
 def test_wire_address(configure, value, expected):
     configure("lostwax", wire_address=value)
@@ -30,11 +35,26 @@ def test_wire_address(configure, value, expected):
 
 
 @pytest.mark.parametrize(
-    "value", ["images.test:7470", "0.0.0.0:7470", "[::1]:7470", "192.0.2.1:", "192.0.2.1:65536"]
+    "value",
+    [
+        "images.test:7470",
+        "0.0.0.0:7470",
+        "[::1]:7470",
+        "192.0.2.1:",
+        "192.0.2.1:65536",
+        "192.0.2.1, b",
+        ",",
+    ],
 )
 def test_a_wire_address_that_no_hypervisor_can_use(configure, value):
     configure("lostwax", wire_address=value)
     with pytest.raises(BadOption, match="IPv4 address"):
+        conf.wire_address()
+
+
+def test_more_replicas_than_a_node_takes(configure):
+    configure("lostwax", wire_address=",".join(f"192.0.2.{host}" for host in range(1, 6)))
+    with pytest.raises(BadOption, match="has 5 addresses, but a node takes 4"):
         conf.wire_address()
 
 

@@ -18,7 +18,8 @@ from lostwax_lab.machine.console import plain
 from lostwax_lab.machine.spec import Hardware, NodeSpec
 from lostwax_lab.node import Node
 from lostwax_lab.paths import StateDir
-from lostwax_lab.rack import namespace, network
+from lostwax_lab.rack import namespace, network, services
+from lostwax_lab.rack.replica import SecondReplica
 
 _START_TIMEOUT = 300
 
@@ -101,6 +102,20 @@ class Lab:
         finally:
             self._supervisor.start(name)
             self._wait_for_services()
+
+    @contextmanager
+    def second_replica(self) -> Iterator[SecondReplica]:
+        """Run another image service on the store. Ironic is restarted to know both, and after."""
+        replica = SecondReplica(self._supervisor, self.state)
+        try:
+            with self.service_stopped("ironic"):
+                replica.start()
+                services.configure_ironic(self.state, replicas=2)
+            yield replica
+        finally:
+            replica.kill()
+            with self.service_stopped("ironic"):
+                services.configure_ironic(self.state, replicas=1)
 
     def publish(self, path: Path, name: str) -> str:
         """Put a file on the rack's web server, and return its URL."""

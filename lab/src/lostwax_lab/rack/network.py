@@ -11,6 +11,7 @@ IRONIC_PORT = 6385
 SUPERVISOR_PORT = 7400
 WIRE_PORT = 7470
 IMAGES_PORT = 7471
+SECOND_IMAGES_PORT = 7481
 BMC_PORT = 8000
 FILES_PORT = 8080
 
@@ -59,6 +60,10 @@ class Switch:
         host.run("ip", "link", "set", self.name, "mtu", str(self.mtu))
         host.run("ip", "address", "add", address, "dev", self.name)
 
+    def set_host(self, address: IPv4Address, present: bool) -> None:
+        """Give the rack one more address, or take it away so that it answers no ARP."""
+        host.run("ip", "address", "add" if present else "del", f"{address}/32", "dev", self.name)
+
     def add_port(self, slot: int) -> None:
         port = self.port(slot)
         host.run("ip", "tuntap", "add", port, "mode", "tap")
@@ -84,6 +89,8 @@ MANAGEMENT = Switch("management", IPv4Network("10.77.0.0/24"), JUMBO_MTU)
 TENANT = Switch("tenant", IPv4Network("10.78.0.0/24"))
 SWITCHES = (MANAGEMENT, TENANT)
 WIRE_ADDRESS = f"{MANAGEMENT.rack_address}:{WIRE_PORT}"
+SECOND_HOST = MANAGEMENT.subnet[2]
+SECOND_WIRE_ADDRESS = f"{SECOND_HOST}:{WIRE_PORT}"
 
 
 def create() -> None:

@@ -14,9 +14,18 @@ CONTACT_TIMEOUT = 90
 
 BOOT_TIMEOUT = 600
 
+SECOND_REPLICA = "images-2"
+"""It runs only when it is asked for."""
 
-def _ironic_settings(state: StateDir) -> dict[str, dict[str, object]]:
+_REPLICAS = {
+    "images": (network.IMAGES_PORT, network.WIRE_ADDRESS),
+    SECOND_REPLICA: (network.SECOND_IMAGES_PORT, network.SECOND_WIRE_ADDRESS),
+}
+
+
+def _ironic_settings(state: StateDir, replicas: int) -> dict[str, dict[str, object]]:
     """Relative paths are in the run folder, where every service starts."""
+    ports, wire_addresses = zip(*list(_REPLICAS.values())[:replicas], strict=True)
     interfaces = {
         "bios": "no-bios",
         "boot": "lostwax",
@@ -57,9 +66,9 @@ def _ironic_settings(state: StateDir) -> dict[str, dict[str, object]]:
         "redfish": {"use_swift": False},
         "service_catalog": {"endpoint_override": network.url(network.IRONIC_PORT)},
         "lostwax": {
-            "api_url": network.url(network.IMAGES_PORT),
+            "api_url": ",".join(map(network.url, ports)),
             "api_token": state.token.read_text(),
-            "wire_address": network.WIRE_ADDRESS,
+            "wire_address": ",".join(wire_addresses),
             "hypervisor_path": paths.hypervisor(),
             "contact_timeout": CONTACT_TIMEOUT,
             "boot_timeout": BOOT_TIMEOUT,
@@ -75,9 +84,12 @@ def configure(state: StateDir) -> None:
     state.token.touch(mode=0o600)
     state.token.write_text(secrets.token_hex(32))
     host.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", state.ssh_key)
+    configure_ironic(state, replicas=1)
 
+
+def configure_ironic(state: StateDir, replicas: int) -> None:
     config = ConfigParser(interpolation=None)
-    for section, options in _ironic_settings(state).items():
+    for section, options in _ironic_settings(state, replicas).items():
         config[section] = {name: str(value) for name, value in options.items()}
     with (state.run / "ironic.conf").open("w") as file:
         config.write(file)
@@ -98,15 +110,19 @@ def schema_command(state: StateDir) -> list[str]:
     return [*_ironic_program(state, "dbsync"), "create_schema"]
 
 
+def _image_service(state: StateDir, port: int, wire_address: str) -> list[str]:
+    return [
+        *(str(paths.image_service()), "--store", str(state.store), "serve"),
+        *("--http", f"{network.LOOPBACK}:{port}"),
+        *("--wire", wire_address),
+        *("--token-file", str(state.token)),
+    ]
+
+
 def commands(state: StateDir) -> dict[str, list[str]]:
     first_lease, last_lease = network.MANAGEMENT.leased_range
     return {
-        "images": [
-            *(str(paths.image_service()), "--store", str(state.store), "serve"),
-            *("--http", f"{network.LOOPBACK}:{network.IMAGES_PORT}"),
-            *("--wire", network.WIRE_ADDRESS),
-            *("--token-file", str(state.token)),
-        ],
+        **{name: _image_service(state, *where) for name, where in _REPLICAS.items()},
         "bmc": [sys.executable, "-m", "lostwax_lab.bmc", str(state.root)],
         "files": [
             *(sys.executable, "-m", "http.server", str(network.FILES_PORT)),

@@ -42,16 +42,19 @@ class Supervisor(SimpleXMLRPCServer):
         for name in self._commands:
             if name == "ironic" and schema.wait():
                 raise LabError(f"Cannot make Ironic's database. See {self._state.log(name)}")
-            self.start(name)
+            if name != services.SECOND_REPLICA:
+                self.start(name)
 
     def start(self, name: str) -> None:
         if not self.running().get(name):
             self._processes[name] = self._spawn(name, self._commands[name])
 
     def stop(self, name: str) -> None:
-        if self.running()[name]:
+        if self.running().get(name):
             os.killpg(self._processes[name].pid, signal.SIGKILL)
             self._processes[name].wait()
+        if name == services.SECOND_REPLICA:
+            self._processes.pop(name, None)
 
     def running(self) -> dict[str, bool]:
         return {name: process.poll() is None for name, process in self._processes.items()}

@@ -1,0 +1,46 @@
+import io
+import socket
+
+import pytest
+
+from lostwax_ironic import client
+from lostwax_ironic.errors import NotFound, ServiceUnreachable
+
+IMAGE = b'{"name": "disk", "state": "ready"}'
+
+
+@pytest.fixture
+def closed():
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{not_listening.getsockname()[1]}"
+
+
+def paths(web):
+    return [request.path for request in web.requests]
+
+
+def test_an_upload_goes_whole_to_the_first_replica_that_works(configure, web, closed):
+    configure("lostwax", api_url=f"{closed}, {web.url}/down, {web.url}/up/")
+    web.serve("/down/v1/images/disk", b"", 503)
+    web.serve("/up/v1/images/disk", IMAGE)
+    assert client.connect().upload_image("disk", io.BytesIO(b"a disk"), None, 5).state == "ready"
+    assert [request.body for request in web.requests] == [b"a disk"] * 2
+
+    web.requests.clear()
+    assert client.connect().image("disk").state == "ready"
+    assert paths(web) == ["/up/v1/images/disk"]
+
+
+def test_a_refusal_is_not_taken_to_another_replica(configure, web):
+    configure("lostwax", api_url=f"{web.url}/a,{web.url}/b")
+    with pytest.raises(NotFound):
+        client.connect().release("d1")
+    assert paths(web) == ["/a/v1/deployments/d1/release"]
+
+
+def test_an_outage_of_all_names_each(configure, web, closed):
+    configure("lostwax", api_url=f"{closed},{web.url}")
+    web.serve("/v1/deployments/d1", b'{"error": "no store"}', 503)
+    with pytest.raises(ServiceUnreachable, match=f"{closed} or {web.url}.*refused; no store"):
+        client.connect().deployment("d1")
