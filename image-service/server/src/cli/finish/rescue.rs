@@ -18,6 +18,9 @@ use crate::node_log::sanitize;
 /// A hypervisor reports several times a second, and finds a restarted service within three.
 const SILENCE_OF_THE_DEAD: Duration = Duration::from_secs(5);
 
+/// How long one replica may take to hear of a hypervisor that has just come to another.
+const NEWS_DELAY: Duration = Duration::from_millis(2500);
+
 /// How often a rescue looks for a hypervisor.
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -100,12 +103,12 @@ impl<'a> Rescue<'a> {
             }
             let age = brief.report_age_ms;
             let age = age.map_or(Duration::MAX, Duration::from_millis);
-            if age >= SILENCE_OF_THE_DEAD {
+            let waited = first_asked.get_or_insert_with(Instant::now).elapsed();
+            if age >= SILENCE_OF_THE_DEAD && waited >= NEWS_DELAY {
                 return Ok(Some(brief));
             }
             // Even in doubt the age would have grown more, so somebody has reported meanwhile.
-            let waited = first_asked.get_or_insert_with(Instant::now).elapsed();
-            if age + LOOK_INTERVAL < waited / DOUBT {
+            if age.saturating_add(LOOK_INTERVAL) < waited / DOUBT {
                 return Err(FinishError::StillRunning);
             }
             thread::sleep(LOOK_INTERVAL);
