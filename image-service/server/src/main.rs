@@ -4,6 +4,7 @@
 
 mod api;
 mod cli;
+mod export;
 mod fleet;
 mod imports;
 mod node_log;

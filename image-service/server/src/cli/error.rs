@@ -31,6 +31,8 @@ pub enum Error {
     #[error(transparent)]
     Token(#[from] TokenError),
     #[error(transparent)]
+    Export(#[from] crate::export::StartError),
+    #[error(transparent)]
     Finish(#[from] FinishError),
     #[error(transparent)]
     Import(#[from] ImportError),

@@ -2,6 +2,7 @@
 
 mod draft;
 mod error;
+mod export;
 mod finish;
 mod get;
 mod import;
@@ -61,6 +62,8 @@ enum Command {
         /// The file to make or replace
         file: PathBuf,
     },
+    /// Let anyone read an image by NBD or AoE, withdraw that, or list the exports
+    Export(export::Options),
     /// Complete a half-filled disk, from a rescue system with no hypervisor
     #[command(after_help = "Example:
   lostwax-images finish /dev/nvme0n1 --config LOSTWAX.CFG
@@ -103,6 +106,7 @@ impl Cli {
             Command::Serve(options) => serve::run(store, &options, output),
             Command::Import(options) => import::run(store, options, output),
             Command::Get { name, file } => get::run(&store.open()?, &name, &file, output),
+            Command::Export(options) => export::run(&store.open()?, &options, output),
             Command::Finish(options) => finish::run(store, &options, output),
             Command::List => list(store.open()?.images()?, output),
             Command::Remove { name } => {

@@ -12,6 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Error, Output, StoreOptions};
 use crate::api::{self, Token};
+use crate::export::{self, Listeners};
 use crate::fleet::{Fleet, Role};
 use crate::imports::{self, Imports};
 use crate::telemetry::Telemetry;
@@ -30,6 +31,8 @@ pub struct Options {
     token_file: PathBuf,
     #[command(flatten)]
     imports: imports::Options,
+    #[command(flatten)]
+    export: export::Options,
 }
 
 pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<(), Error> {
@@ -49,10 +52,11 @@ pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<()
         token,
         telemetry,
     );
+    let exports = export::start(&options.export, &store)?;
 
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_all().build().map_err(Error::Runtime)?;
-    let served = runtime.block_on(serve(options, router, fleet.clone(), output));
+    let served = runtime.block_on(serve(options, router, fleet.clone(), exports, output));
     let saved = fleet.stop();
     imports.stop();
     runtime.shutdown_background();
@@ -63,6 +67,7 @@ async fn serve(
     options: &Options,
     router: axum::Router,
     fleet: Arc<Fleet>,
+    exports: Listeners,
     output: Output,
 ) -> Result<(), Error> {
     let mut terminate = signal(SignalKind::terminate()).map_err(Error::Runtime)?;
@@ -79,8 +84,8 @@ async fn serve(
     let http = listener.local_addr().map_err(Error::Runtime)?;
     let wire = udp::start(options.wire, fleet).map_err(deaf("--wire", options.wire))?;
     output.print(
-        &json!({"http": http, "wire": wire}),
-        &format!("Serving the API at http://{http}, and nodes at {wire} (UDP)."),
+        &json!({"http": http, "wire": wire, "nbd": exports.nbd, "aoe": exports.aoe}),
+        &format!("Serving the API at http://{http}, and nodes at {wire} (UDP).{exports}"),
     )?;
 
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));

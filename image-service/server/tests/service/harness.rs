@@ -56,6 +56,7 @@ pub struct Service {
     pub folder: TempDir,
     pub http: SocketAddr,
     pub wire: SocketAddr,
+    pub nbd: Option<String>,
 }
 
 pub struct Answer {
@@ -110,10 +111,16 @@ impl Service {
     }
 
     pub fn start_in(folder: TempDir) -> Self {
+        Self::start_with(folder, &[])
+    }
+
+    /// With more options for `serve`.
+    pub fn start_with(folder: TempDir, options: &[&str]) -> Self {
         let log = File::options().create(true).append(true).clone();
         let mut child = command(folder.path())
             .args(["serve", "--json", "--token-file", "token"])
             .args(["--http", "127.0.0.1:0", "--wire", "127.0.0.1:0"])
+            .args(options)
             .stdout(Stdio::piped())
             .stderr(log.open(folder.path().join("log")).unwrap())
             .spawn()
@@ -125,6 +132,7 @@ impl Service {
         Self {
             http: address("http"),
             wire: address("wire"),
+            nbd: addresses["nbd"].as_str().map(Into::into),
             process,
             folder,
         }

@@ -5,6 +5,7 @@ mod cli;
 #[path = "../../../store/tests/store/disks.rs"]
 mod disks;
 mod downloads;
+mod exports;
 mod finish;
 mod harness;
 mod hostile;
