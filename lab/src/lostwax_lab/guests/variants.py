@@ -22,8 +22,8 @@ def bulk(image: Path, work: Path) -> None:
 
 
 def toolbox(image: Path, work: Path) -> None:
-    """With kexec, nvme-cli, KVM, and the programs in files/toolbox."""
-    trees = Trees.make(work, ["kexec-tools", "nvme-cli"], ["kvm_amd"])
+    """With kexec, nvme-cli, KVM, the AoE driver, and the programs in files/toolbox."""
+    trees = Trees.make(work, ["kexec-tools", "nvme-cli"], ["aoe", "kvm_amd"])
     for name in ("kexec", "nvme"):
         programs.copy(trees.packages, trees.root, name)
     for source in (disk.FILES / "toolbox").glob("*.c"):
