@@ -72,9 +72,8 @@ fn check_config_drive(bytes: &[u8]) -> Result<(), Error> {
         return Err(Error::ConfigDriveTooLarge(Size(bytes.len() as u64)));
     }
     match Format::of(bytes) {
-        Format::Raw => Ok(()),
-        Format::Qcow2 => Err(Error::ConfigDriveFormat("a qcow2 image")),
-        Format::Foreign(foreign) => Err(Error::ConfigDriveFormat(foreign.what)),
+        Format::RAW => Ok(()),
+        other => Err(Error::ConfigDriveFormat(other.what())),
     }
 }
 

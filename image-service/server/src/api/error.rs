@@ -63,7 +63,13 @@ impl From<ImportError> for ApiError {
         match error {
             ImportError::Store(error) => error.into(),
             ImportError::NameTaken(_) => Self::conflict(error),
-            ImportError::TooLarge(_) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, error),
+            ImportError::TooLarge(_) | ImportError::Bomb { .. } => {
+                Self::new(StatusCode::PAYLOAD_TOO_LARGE, error)
+            }
+            ImportError::NoQemu
+            | ImportError::NoSandbox(_)
+            | ImportError::NoLandlock(_)
+            | ImportError::Scratch { .. } => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
             _ => Self::bad_request(error),
         }
     }

@@ -2,6 +2,7 @@
 
 mod api;
 mod cli;
+mod decoders;
 #[path = "../../../store/tests/store/disks.rs"]
 mod disks;
 mod downloads;

@@ -2,89 +2,177 @@
 
 use std::fmt;
 
-const CONVERT: &str = "convert it with `qemu-img convert -O qcow2`";
-const UNPACK: &str = "unpack it first";
-const CHECK: &str = "check the path or URL, and that it needs no login";
+use serde::{Deserialize, Serialize};
 
+use super::layout::{is_genuine, vhd};
+use super::{DiskFormat, ImportError};
+use crate::gpt;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Format {
-    Raw,
-    Qcow2,
+    Disk(DiskFormat),
+    Compressed(Compression),
     Foreign(Foreign),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Compression {
+    Gzip,
+    Xz,
+    Zstd,
+    Bzip2,
+}
+
+impl Compression {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Gzip => "gzip",
+            Self::Xz => "xz",
+            Self::Zstd => "zstd",
+            Self::Bzip2 => "bzip2",
+        }
+    }
 }
 
 /// Something that cannot be imported.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Foreign {
     pub what: &'static str,
-    cure: &'static str,
+    /// The verdict and the cure.
+    advice: &'static str,
+    inside: Option<Compression>,
 }
+
+const CONVERT: &str = "which is not supported; convert it with `qemu-img convert -O qcow2`";
+const JOIN: &str = "which keeps its data in extent or parent files; \
+                    make a whole copy with `qemu-img convert -O qcow2`";
+const DECRYPT: &str = "which is not supported; decrypt it first";
+const UNPACK: &str = "which is not supported; unpack it first";
+const EXTRACT: &str = "not a disk image; unpack it, and import the disk image in it";
+const NESTED: &str = "and only one layer is undone; unpack it first";
+const CHECK: &str = "not a disk image; check the path or URL, and that it needs no login";
 
 impl fmt::Display for Foreign {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let verdict = match self.cure {
-            CHECK => "not a disk image",
-            _ => "which is not supported yet",
-        };
-        write!(f, "the source is {}, {verdict}; {}", self.what, self.cure)
+        if let Some(compression) = self.inside {
+            write!(f, "inside its {} compression, ", compression.name())?;
+        }
+        write!(f, "the source is {}, {}", self.what, self.advice)
     }
 }
 
-const VHD_COOKIE: &[u8] = b"conectix";
-const VHD: &str = "a VHD image";
+const fn foreign(what: &'static str, advice: &'static str) -> Format {
+    let inside = None;
+    Format::Foreign(Foreign {
+        what,
+        advice,
+        inside,
+    })
+}
 
-/// Offset, magic bytes, name and cure.
-const MAGICS: &[(usize, &[u8], &str, &str)] = &[
-    (0, b"KDMV", "a VMDK image", CONVERT),
-    (0, b"COWD", "a VMDK image", CONVERT),
-    (0, b"# Disk DescriptorFile", "a VMDK descriptor", CONVERT),
-    (0, VHD_COOKIE, VHD, CONVERT),
-    (0, b"vhdxfile", "a VHDX image", CONVERT),
-    (64, b"\x7F\x10\xDA\xBE", "a VDI image", CONVERT),
-    (0, b"QED\0", "a QED image", CONVERT),
-    (0, b"QFI\xFB\0\0\0\x01", "a qcow version 1 image", CONVERT),
-    (0, b"WithoutFreeSpace", "a Parallels image", CONVERT),
-    (0, b"WithouFreSpacExt", "a Parallels image", CONVERT),
-    (
-        0,
-        b"LUKS\xBA\xBE",
-        "encrypted with LUKS",
-        "decrypt it first",
-    ),
-    (0, b"\x1F\x8B\x08", "compressed with gzip", UNPACK),
-    (0, b"\xFD7zXZ\0", "compressed with xz", UNPACK),
-    (0, b"\x28\xB5\x2F\xFD", "compressed with zstd", UNPACK),
-    (0, b"\x50\x2A\x4D\x18", "compressed with zstd", UNPACK),
-    (4, b"1AY&SY", "compressed with bzip2", UNPACK),
-    (0, b"\x04\x22\x4D\x18", "compressed with lz4", UNPACK),
-    (0, b"PK\x03\x04", "a zip archive", UNPACK),
-    (0, b"7z\xBC\xAF\x27\x1C", "a 7z archive", UNPACK),
-    (257, b"ustar", "a tar or OVA archive", UNPACK),
+/// Offset, magic bytes and meaning. The first that fits counts.
+#[rustfmt::skip]
+const MAGICS: &[(usize, &[u8], Format)] = &[
+    (0, b"QFI\xFB\0\0\0\x01", foreign("a qcow version 1 image", CONVERT)),
+    (0, b"QFI\xFB", Format::Disk(DiskFormat::Qcow2)),
+    (0, b"KDMV", Format::Disk(DiskFormat::Vmdk)),
+    (0, vhd::COOKIE, Format::Disk(DiskFormat::Vhd)),
+    (0, b"vhdxfile", Format::Disk(DiskFormat::Vhdx)),
+    (0, b"\x1F\x8B\x08", Format::Compressed(Compression::Gzip)),
+    (0, b"\xFD7zXZ\0", Format::Compressed(Compression::Xz)),
+    (0, b"\x28\xB5\x2F\xFD", Format::Compressed(Compression::Zstd)),
+    (0, b"# Disk DescriptorFile", foreign("a VMDK descriptor", JOIN)),
+    (0, b"COWD", foreign("a VMDK snapshot", JOIN)),
+    (64, b"\x7F\x10\xDA\xBE", foreign("a VDI image", CONVERT)),
+    (0, b"QED\0", foreign("a QED image", CONVERT)),
+    (0, b"WithoutFreeSpace", foreign("a Parallels image", CONVERT)),
+    (0, b"WithouFreSpacExt", foreign("a Parallels image", CONVERT)),
+    (0, b"LUKS\xBA\xBE", foreign("encrypted with LUKS", DECRYPT)),
+    (0, b"\x04\x22\x4D\x18", foreign("compressed with lz4", UNPACK)),
+    (0, b"LZIP\x01", foreign("compressed with lzip", UNPACK)),
+    (0, b"\x89LZO\0", foreign("compressed with lzop", UNPACK)),
+    (0, b"PK\x03\x04", foreign("a zip archive", EXTRACT)),
+    (0, b"7z\xBC\xAF\x27\x1C", foreign("a 7z archive", EXTRACT)),
+    (0, b"Rar!\x1A\x07", foreign("a RAR archive", EXTRACT)),
+    (257, b"ustar", foreign("a tar or OVA archive", EXTRACT)),
 ];
 
 impl Format {
+    pub const RAW: Self = Self::Disk(DiskFormat::Raw);
+
     /// Judges by a file's first bytes.
     pub fn of(head: &[u8]) -> Self {
+        match Self::by_signature(head) {
+            Self::Disk(format) if is_genuine(format, head) => Self::Disk(format),
+            // A disk starts with boot code, which may resemble anything.
+            _ if gpt::stated_size(head).is_some() => Self::RAW,
+            other => other,
+        }
+    }
+
+    fn by_signature(head: &[u8]) -> Self {
         let has = |offset, magic| head.get(offset..).is_some_and(|at| at.starts_with(magic));
-        let foreign = |what, cure| Self::Foreign(Foreign { what, cure });
-        if let Some(&(.., what, cure)) = MAGICS.iter().find(|known| has(known.0, known.1)) {
-            foreign(what, cure)
-        } else if head.starts_with(b"QFI\xFB") {
-            Self::Qcow2
-        } else if let Some(what) = text_kind(head) {
-            foreign(what, CHECK)
-        } else {
-            Self::Raw
+        if let Some(&(.., format)) = MAGICS.iter().find(|known| has(known.0, known.1)) {
+            return format;
+        }
+        match head {
+            // A skippable frame, as pzstd starts with.
+            [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => Self::Compressed(Compression::Zstd),
+            // The start of a block, or the end of an empty stream.
+            [b'B', b'Z', b'h', b'1'..=b'9', ..] if has(4, b"1AY&SY") || has(4, b"\x17rE8P\x90") => {
+                Self::Compressed(Compression::Bzip2)
+            }
+            _ => text_kind(head).map_or(Self::RAW, |what| foreign(what, CHECK)),
+        }
+    }
+
+    /// Completes "it is ...".
+    pub fn what(self) -> &'static str {
+        match self {
+            Self::Disk(DiskFormat::Raw) => "a raw disk",
+            Self::Disk(DiskFormat::Qcow2) => "a qcow2 image",
+            Self::Disk(DiskFormat::Vmdk) => "a VMDK image",
+            Self::Disk(DiskFormat::Vhd) => "a VHD image",
+            Self::Disk(DiskFormat::Vhdx) => "a VHDX image",
+            Self::Compressed(Compression::Gzip) => "compressed with gzip",
+            Self::Compressed(Compression::Xz) => "compressed with xz",
+            Self::Compressed(Compression::Zstd) => "compressed with zstd",
+            Self::Compressed(Compression::Bzip2) => "compressed with bzip2",
+            Self::Foreign(foreign) => foreign.what,
         }
     }
 }
 
-/// A fixed-size VHD is a raw disk with a footer in its last sector.
-pub(super) fn check_last_sector(sector: &[u8]) -> Result<(), Foreign> {
-    let (what, cure) = (VHD, CONVERT);
-    if sector.starts_with(VHD_COOKIE) {
-        return Err(Foreign { what, cure });
+/// Decides how to read content that starts with `head`. A fixed VHD counts as raw until its end.
+pub(super) fn choose(
+    head: &[u8],
+    inside: Option<Compression>,
+    declared: Option<DiskFormat>,
+) -> Result<DiskFormat, ImportError> {
+    use DiskFormat::{Raw, Vhd};
+    let (what, advice) = match (Format::of(head), declared) {
+        (Format::Disk(Raw), Some(Vhd)) => return Ok(Raw),
+        // The declaration settles whether it is a damaged image, or a disk with odd first bytes.
+        (Format::Disk(like), Some(Raw)) if !is_genuine(like, head) => return Ok(Raw),
+        (Format::Disk(actual), _) => return check_declared(declared, actual).map(|()| actual),
+        (nested @ Format::Compressed(_), _) => (nested.what(), NESTED),
+        (Format::Foreign(foreign), _) => (foreign.what, foreign.advice),
+    };
+    Err(ImportError::Foreign(Foreign {
+        what,
+        advice,
+        inside,
+    }))
+}
+
+pub(super) fn check_declared(
+    declared: Option<DiskFormat>,
+    actual: DiskFormat,
+) -> Result<(), ImportError> {
+    match declared {
+        Some(declared) if declared != actual => Err(ImportError::WrongFormat { declared, actual }),
+        _ => Ok(()),
     }
-    Ok(())
 }
 
 /// What servers send in place of a file. Disks have control bytes in their first sectors.

@@ -1,38 +1,45 @@
-//! Turning a raw or qcow2 file into chunks, a manifest and a name, all or nothing.
+//! Turning a file in any of the usual formats into a disk in the store, all or nothing.
+//!
+//! A [`Source`] gives bytes, `content` checks and unpacks them, and `format` tells what they are. A
+//! raw disk goes straight on. The other formats cannot be decoded as they stream in: they are
+//! spooled if need be, checked by `layout` and read by `decode`, both in the `sandbox`.
 
 mod checksum;
+mod content;
+mod decode;
+mod disk;
 mod disk_format;
 mod error;
+mod fault;
 mod format;
-mod qcow2;
+mod layout;
+mod limits;
+mod sandbox;
 mod source;
-
-use std::io::Write;
+mod spool;
 
 pub use checksum::{Checksum, ChecksumError, GivenChecksum, ListError};
 pub use disk_format::{DiskFormat, DiskFormatError};
 pub use error::ImportError;
 pub(crate) use format::Format;
+pub use limits::MAX_IMAGE_BYTES;
 pub use source::*;
 
-use crate::ingest::{Ingest, Provenance};
-use crate::{Access, ImageName, Imported, Size, Store, gpt};
-use checksum::Verifier;
-use source::Body;
-
-/// The limit for a file, and for the disk that it describes.
-pub const MAX_IMAGE_BYTES: u64 = 1 << 40;
+use crate::chunk::ZEROS;
+use crate::ingest::Provenance;
+use crate::{Access, ImageName, Imported, Store};
+use content::Content;
+use decode::Plan;
+use disk::Disk;
 
 /// How much is read at once: the largest qcow2 cluster, so that none is inflated twice.
-const BLOCK_BYTES: usize = 2 << 20;
-
-const SECTOR_BYTES: usize = 512;
+const BLOCK: u64 = 2 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
     /// Counts the bytes of the file.
     Reading,
-    /// Counts the bytes of the disk. Raw images skip it.
+    /// Counts the bytes of the disk. Raw images and fixed VHDs skip it.
     Decoding,
 }
 
@@ -54,125 +61,9 @@ pub struct Import {
     pub access: Access,
 }
 
-fn check_size(bytes: u64) -> Result<(), ImportError> {
-    if bytes > MAX_IMAGE_BYTES {
-        return Err(ImportError::TooLarge(Size(bytes)));
-    }
-    Ok(())
-}
-
-/// Reads a source from start to end, a block at a time.
-struct Reader<'a> {
-    source: Source,
-    verifier: Verifier<'a>,
-    block: Vec<u8>,
-    /// Where `block` starts.
-    offset: u64,
-}
-
-impl Reader<'_> {
-    /// Leaves `block` empty at the end.
-    fn advance(&mut self) -> Result<(), ImportError> {
-        self.offset += self.block.len() as u64;
-        self.block.resize(BLOCK_BYTES, 0);
-        let filled = self.source.fill(&mut self.block, self.offset)?;
-        self.block.truncate(filled);
-        self.verifier.update(&self.block);
-        check_size(self.offset + filled as u64)
-    }
-
-    /// Passes the current block and all later ones to `each`, with their offsets.
-    fn drain(
-        &mut self,
-        progress: &mut dyn FnMut(Progress),
-        mut each: impl FnMut(u64, &[u8]) -> Result<(), ImportError>,
-    ) -> Result<(), ImportError> {
-        while !self.block.is_empty() {
-            each(self.offset, &self.block)?;
-            progress(Progress {
-                phase: Phase::Reading,
-                done: self.offset + self.block.len() as u64,
-                total: self.source.length,
-            });
-            self.advance()?;
-        }
-        Ok(())
-    }
-}
-
-/// Passes a disk's content to the store.
-struct Writer {
-    ingest: Ingest,
-    /// The disk's size according to its partition table.
-    stated_size: Option<u64>,
-}
-
-impl Writer {
-    /// Blocks ascend and start on a chunk. What is skipped is a hole.
-    fn write(&mut self, offset: u64, block: &[u8]) -> Result<(), ImportError> {
-        if offset == 0 {
-            self.stated_size = gpt::stated_size(block);
-        }
-        Ok(self.ingest.write(offset, block)?)
-    }
-
-    fn end_at(&mut self, size: u64) -> Result<(), ImportError> {
-        match self.stated_size {
-            Some(stated) if stated > size => Err(ImportError::CutOff(format!(
-                "it holds {}, and its partition table describes {}",
-                Size(size),
-                Size(stated)
-            ))),
-            _ => Ok(()),
-        }
-    }
-}
-
-fn import_raw(
-    mut reader: Reader<'_>,
-    writer: &mut Writer,
-    progress: &mut dyn FnMut(Progress),
-) -> Result<(u64, u64, Vec<Checksum>), ImportError> {
-    let mut last_sector = Vec::new();
-    reader.drain(progress, |offset, block| {
-        last_sector = block[block.len().saturating_sub(SECTOR_BYTES)..].to_vec();
-        writer.write(offset, block)
-    })?;
-    format::check_last_sector(&last_sector).map_err(ImportError::Foreign)?;
-    writer.end_at(reader.offset)?;
-    Ok((reader.offset, reader.offset, reader.verifier.finish()?))
-}
-
-/// qcow2 cannot be decoded as it streams in. That also keeps a file with a wrong checksum from
-/// the decoder.
-fn import_qcow2(
-    mut reader: Reader<'_>,
-    writer: &mut Writer,
-    progress: &mut dyn FnMut(Progress),
-) -> Result<(u64, u64, Vec<Checksum>), ImportError> {
-    let header = qcow2::Header::check(&reader.block)?;
-    let ingest = &writer.ingest;
-    let unwritable = |error| ImportError::from(ingest.scratch_error(error));
-    let (mut file, is_copy) = match &reader.source.body {
-        Body::File(file) => (file.try_clone().map_err(unwritable)?, false),
-        Body::Stream(_) => (ingest.scratch()?, true),
-    };
-    reader.drain(progress, |_, block| {
-        if is_copy {
-            file.write_all(block).map_err(unwritable)?;
-        }
-        Ok(())
-    })?;
-    let checksums = reader.verifier.finish()?;
-    qcow2::decode(file, &header, writer, |done| {
-        progress(Progress {
-            phase: Phase::Decoding,
-            done,
-            total: Some(header.size()),
-        });
-    })?;
-    writer.end_at(header.size())?;
-    Ok((header.size(), reader.offset, checksums))
+fn is_zero(bytes: &[u8]) -> bool {
+    let mut pieces = bytes.chunks(ZEROS.len());
+    pieces.all(|piece| *piece == ZEROS[..piece.len()])
 }
 
 impl Store {
@@ -208,41 +99,32 @@ impl Store {
             access,
         } = import;
         access.check().map_err(crate::Error::from)?;
-        check_size(source.length.unwrap_or(0))?;
         let sources = source.url.into_iter().collect();
-        let mut reader = Reader {
-            source,
-            verifier: Verifier::new(checksum.as_ref()),
-            block: Vec::new(),
-            offset: 0,
-        };
-        reader.advance()?;
-        let actual = match Format::of(&reader.block) {
-            Format::Raw => DiskFormat::Raw,
-            Format::Qcow2 => DiskFormat::Qcow2,
-            Format::Foreign(foreign) => return Err(ImportError::Foreign(foreign)),
-        };
-        if let Some(declared) = declared.filter(|&declared| declared != actual) {
-            return Err(ImportError::WrongFormat { declared, actual });
-        }
-        let import = match actual {
-            DiskFormat::Raw => import_raw,
-            _ => import_qcow2,
-        };
+        let mut head = Vec::new();
+        let mut content = Content::open(source, checksum.as_ref(), progress, &mut head)?;
+        let mut format = format::choose(&head, content.compression(), declared)?;
 
-        let mut writer = Writer {
-            ingest: self.ingest()?,
-            stated_size: None,
+        let mut disk = Disk::new(self.ingest()?);
+        let receipt = if format == DiskFormat::Raw {
+            format = disk.copy(head, &mut content)?;
+            format::check_declared(declared, format)?;
+            content.finish()?
+        } else {
+            let plan = Plan::new(format, &head)?;
+            let file = spool::whole_file(format, head, &mut content, &disk.ingest)?;
+            // First, so that a file with a wrong checksum is not decoded.
+            let receipt = content.finish()?;
+            disk.decode(&plan, &file, progress)?;
+            receipt
         };
-        let (size, received_bytes, checksums) = import(reader, &mut writer, progress)?;
         let provenance = Provenance {
             name,
-            received_bytes,
-            checksums,
+            received_bytes: receipt.bytes,
+            checksums: receipt.checksums,
             sources,
-            format: Some(actual.to_string()),
+            format: Some(format.to_string()),
             access,
         };
-        writer.ingest.publish(size, provenance)
+        disk.ingest.publish(disk.size, provenance)
     }
 }

@@ -8,20 +8,6 @@ use crate::fixture::{Fixture, assert_mentions, name, stream};
 
 const QCOW2: [&str; 2] = ["-O", "qcow2"];
 
-/// An image with no content, from `qemu-img create`.
-fn created(arguments: &[&str]) -> Vec<u8> {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("image");
-    let data = folder.path().join("data");
-    let arguments = arguments.iter();
-    let arguments = arguments.map(|it| it.replace("DATA", data.to_str().unwrap()));
-    let arguments: Vec<_> = arguments.collect();
-    let mut all = vec!["create", "-f", "qcow2"];
-    all.extend(arguments.iter().map(String::as_str));
-    run("qemu-img", &all, &path);
-    fs::read(path).unwrap()
-}
-
 #[test]
 fn raw_images_of_any_length_come_back_as_they_went_in() {
     let fixture = Fixture::new();
@@ -45,42 +31,6 @@ fn holes_and_repeats_take_no_space_and_text_is_compressed() {
     let mut sizes: Vec<_> = files.map(|it| it.metadata().unwrap().len()).collect();
     sizes.sort();
     assert!(matches!(sizes[..], [..1000, 65_537]), "{sizes:?}");
-}
-
-#[test]
-fn every_kind_of_qcow2_gives_the_content_of_its_raw_disk() {
-    let (fixture, raw) = (Fixture::new(), bootable());
-    fixture.import("disk", &raw).unwrap();
-    for options in [
-        &[][..],
-        &["-c"],
-        &["-o", "compat=0.10"],
-        &["-o", "preallocation=metadata"],
-        &["-o", "cluster_size=512"],
-        &["-c", "-o", "cluster_size=2M"],
-    ] {
-        let qcow2 = converted(&raw, &[&QCOW2, options].concat());
-        let file = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&file, &qcow2).unwrap();
-        for source in [stream(&qcow2), Source::file(file.path()).unwrap()] {
-            // Other content would be refused this name.
-            let again = fixture
-                .store
-                .import(&name("disk"), source, None, &mut |_| {});
-            assert!(
-                again.as_ref().is_ok_and(|it| !it.is_new),
-                "{options:?}: {again:?}"
-            );
-        }
-    }
-}
-
-#[test]
-fn an_empty_qcow2_is_all_holes() {
-    let fixture = Fixture::new();
-    let imported = fixture.import("empty", &created(&["-o", "size=40G"]));
-    let image = imported.unwrap().image;
-    assert_eq!((image.size, image.data_bytes), (40 << 30, 0));
 }
 
 #[test]
@@ -109,21 +59,14 @@ fn checksums_are_of_the_file_and_a_wrong_one_leaves_nothing() {
 }
 
 #[test]
-fn a_file_that_is_cut_off_anywhere_is_refused() {
+fn a_raw_disk_shorter_than_its_partition_table_is_refused() {
     let (fixture, raw) = (Fixture::new(), bootable());
     let mbr = partitioned(&["-n", "1:1M:+4M", "--gpttombr", "1"]);
     fixture.refuses(&mbr[..3 << 20], &["cut off", "5242880"]);
-    for whole in [
-        converted(&raw, &QCOW2),
-        converted(&raw, &["-c", "-O", "qcow2"]),
-        raw,
-    ] {
-        let lengths = (1024..whole.len()).step_by(whole.len() / 13);
-        for length in lengths.chain([whole.len() - 1]) {
-            fixture.refuses(&whole[..length], &["cut off"]);
-        }
+    for length in (1024..raw.len()).step_by(raw.len() / 13) {
+        fixture.refuses(&raw[..length], &["cut off"]);
     }
-    fixture.refuses(b"QFI\xFB\0\0\0\x03", &["cut off"]);
+    fixture.refuses(&raw[..raw.len() - 1], &["cut off"]);
 }
 
 #[test]
@@ -135,63 +78,8 @@ fn a_stream_shorter_than_it_was_announced_is_refused() {
 }
 
 #[test]
-fn qcow2_that_is_not_plain_and_whole_is_refused_by_name() {
+fn web_pages_are_refused_by_name() {
     let fixture = Fixture::new();
-    for (options, cause) in [
-        ("-u -b DATA -F raw -o size=1M", "backing file"),
-        ("-o size=1M,data_file=DATA", "data file"),
-        ("-o size=1M,compression_type=zstd", "zstd"),
-        ("-o size=1M,extended_l2=on", "subclusters"),
-        ("-o size=1025G", "the limit is 1.0 TiB"),
-        (
-            "--object secret,id=s,data=x -o size=1M,encrypt.format=aes,encrypt.key-secret=s",
-            "encrypted",
-        ),
-    ] {
-        let options: Vec<_> = options.split(' ').collect();
-        fixture.refuses(&created(&options), &[cause]);
-    }
-}
-
-#[test]
-fn a_damaged_compressed_cluster_is_refused() {
-    let mut qcow2 = converted(&[b'x'; 1 << 16], &["-c", "-O", "qcow2"]);
-    let last_sector = qcow2.len() - 512;
-    qcow2[last_sector..].fill(0xFF);
-    Fixture::new().refuses(&qcow2, &["qcow2 image is damaged"]);
-}
-
-#[test]
-fn other_disk_formats_are_never_taken_for_raw() {
-    let (fixture, raw) = (Fixture::new(), bootable());
-    for (options, format) in [
-        ("vmdk", "VMDK"),
-        ("vmdk -o subformat=streamOptimized", "VMDK"),
-        ("vmdk -o subformat=monolithicFlat", "VMDK"),
-        ("vpc", "VHD image"),
-        ("vpc -o subformat=fixed,force_size=on", "VHD image"),
-        ("vhdx", "VHDX"),
-        ("vdi", "VDI"),
-        ("qed", "QED"),
-    ] {
-        let options: Vec<_> = ["-O"].into_iter().chain(options.split(' ')).collect();
-        fixture.refuses(&converted(&raw, &options), &[format, "not supported yet"]);
-    }
-}
-
-#[test]
-fn packed_files_and_web_pages_are_refused_by_name() {
-    let fixture = Fixture::new();
-    for (magic, format) in [
-        (&b"\x1F\x8B\x08\0"[..], "gzip"),
-        (b"\xFD7zXZ\0", "xz"),
-        (b"\x28\xB5\x2F\xFD", "zstd"),
-        (b"BZh91AY&SY", "bzip2"),
-        (b"PK\x03\x04", "zip"),
-    ] {
-        let packed = [magic, &noise(format, 5000)].concat();
-        fixture.refuses(&packed, &[format, "unpack"]);
-    }
     let page = format!("\u{FEFF}\r\n<!DOCTYPE html>{}", "<p>Log in".repeat(1000));
     let utf16: Vec<_> = page.encode_utf16().flat_map(u16::to_le_bytes).collect();
     fixture.refuses(page.as_bytes(), &["HTML"]);

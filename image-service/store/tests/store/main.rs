@@ -6,6 +6,7 @@ mod disks;
 mod durability;
 mod exports;
 mod fixture;
+mod formats;
 mod hints;
 mod import;
 mod replicas;
