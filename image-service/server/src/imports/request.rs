@@ -73,8 +73,11 @@ impl Download {
         if image.access.contradicts(&self.plan.access) {
             return Err(Error::OtherAccess(image.name).into());
         }
-        if !image.is_from(self.id, self.plan.checksum.as_ref()) {
-            let known: Vec<_> = image.checksums.iter().map(ToString::to_string).collect();
+        let formats = self.plan.format.zip(image.format.as_ref());
+        let is_other_format = formats.is_some_and(|(asked, known)| asked.to_string() != *known);
+        if is_other_format || !image.is_from(self.id, self.plan.checksum.as_ref()) {
+            let checksums = image.checksums.iter().map(ToString::to_string);
+            let known: Vec<_> = image.format.into_iter().chain(checksums).collect();
             let (name, known) = (image.name, known.join(", "));
             return Err(Refusal::Taken { name, known });
         }
