@@ -9,7 +9,7 @@ mod request;
 mod status;
 mod upkeep;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 
@@ -64,6 +64,19 @@ enum Claim {
     Held(ImportRecord),
 }
 
+impl Claim {
+    fn behind(
+        running: ImportRecord,
+        name: &ImageName,
+        asked: &ImportOrigin,
+    ) -> Result<Self, Refusal> {
+        match running.origin.serves(asked) {
+            true => Ok(Self::Held(running)),
+            false => Err(Refusal::Busy(name.clone())),
+        }
+    }
+}
+
 pub struct Imports {
     store: Store,
     files: LocalFiles,
@@ -113,10 +126,17 @@ impl Imports {
 
     fn submit(self: &Arc<Self>, download: Download) -> Result<Accepted, Refusal> {
         let name = download.plan.name.clone();
+        let origin = download.plan.origin(download.id);
+        // Before the image is looked for, or an import that ends in between would go unseen.
+        let running = self.record(&name)?.filter(|it| it.error.is_none());
         if let Some(image) = self.store.image(&name)? {
             return download.recognize(image).map(Accepted::Ready);
         }
-        let record = match self.claim(&download.plan, download.plan.origin(download.id))? {
+        let claim = match running {
+            Some(running) => Claim::behind(running, &name, &origin)?,
+            None => self.claim(&download.plan, origin)?,
+        };
+        let record = match claim {
             Claim::Won(ticket, record) => {
                 // Should the workers have died, dropping the ticket records the failure.
                 drop(self.queue.send((ticket, download)));
@@ -157,8 +177,7 @@ impl Imports {
             None => self.store.put_import_record(name, &new, displaces)?,
         };
         if standing.attempt != new.attempt {
-            let held = standing.origin.serves(origin).then_some(standing);
-            return held.map(Claim::Held).ok_or(Refusal::Busy(name.clone()));
+            return Claim::behind(standing, name, origin);
         }
         let job = Arc::new(Job::new(name.clone(), standing));
         self.jobs.lock().insert(name.clone(), job.clone());
@@ -202,53 +221,8 @@ impl Imports {
         }
     }
 
-    pub fn status(&self, name: &ImageName) -> Result<Option<ImageStatus>, Error> {
-        // In this order, since a record goes only after its image has come.
-        let record = self.record(name)?;
-        Ok(ImageStatus::of_name(
-            name.clone(),
-            record,
-            self.store.image(name)?,
-        ))
-    }
-
-    /// By name.
-    pub fn all(&self) -> Result<Vec<ImageStatus>, Error> {
-        let jobs: Vec<_> = self.jobs.lock().values().cloned().collect();
-        let own: Vec<_> = jobs
-            .iter()
-            .map(|it| (it.name.clone(), it.record()))
-            .collect();
-        let stored = self.store.import_records()?.into_iter();
-        let stored = stored.filter(|(name, record)| self.counts(name, record));
-        let mut records: BTreeMap<_, _> = stored.chain(own).collect();
-        let images = self.store.images()?.into_iter();
-        let mut images: BTreeMap<_, _> = images.map(|it| (it.name.clone(), it)).collect();
-        let names: BTreeSet<_> = records.keys().chain(images.keys()).cloned().collect();
-        let status = |name| {
-            let (record, image) = (records.remove(&name), images.remove(&name));
-            ImageStatus::of_name(name, record, image)
-        };
-        Ok(names.into_iter().filter_map(status).collect())
-    }
-
     fn job(&self, name: &ImageName) -> Option<Arc<Job>> {
         self.jobs.lock().get(name).cloned()
-    }
-
-    fn record(&self, name: &ImageName) -> Result<Option<ImportRecord>, Error> {
-        match self.job(name) {
-            Some(job) => Ok(Some(job.record())),
-            None => Ok(self
-                .store
-                .import_record(name)?
-                .filter(|it| self.counts(name, it))),
-        }
-    }
-
-    /// An import whose replica has gone is forgotten, unless this one will take it over.
-    fn counts(&self, name: &ImageName, record: &ImportRecord) -> bool {
-        !record.is_expired() || self.standby.lock().contains_key(name)
     }
 
     /// Writes a job's record, and lets go of a job that is over. It is called again if it fails.

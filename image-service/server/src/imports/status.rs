@@ -1,5 +1,11 @@
-use lostwax_store::{Checksum, Image, ImageName, ImportRecord};
+//! What a name stands for: an image, or an import.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use lostwax_store::{Checksum, Error, Image, ImageName, ImportRecord};
 use serde::Serialize;
+
+use super::Imports;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -63,9 +69,9 @@ impl ImageStatus {
         }
     }
 
-    /// What a name stands for. A download shows until it has let go of the name, so that whoever
-    /// sees its image can also remove it.
-    pub(super) fn of_name(
+    /// A download shows until it has let go of the name, so that whoever sees its image can also
+    /// remove it.
+    fn of_name(
         name: ImageName,
         record: Option<ImportRecord>,
         image: Option<Image>,
@@ -75,5 +81,52 @@ impl ImageStatus {
             Some(record) => Some(Self::of_import(name, record)),
             None => image.map(Self::from),
         }
+    }
+}
+
+impl Imports {
+    pub fn status(&self, name: &ImageName) -> Result<Option<ImageStatus>, Error> {
+        // In this order, since a record goes only after its image has come.
+        let record = self.record(name)?;
+        Ok(ImageStatus::of_name(
+            name.clone(),
+            record,
+            self.store.image(name)?,
+        ))
+    }
+
+    /// By name.
+    pub fn all(&self) -> Result<Vec<ImageStatus>, Error> {
+        let jobs: Vec<_> = self.jobs.lock().values().cloned().collect();
+        let own: Vec<_> = jobs
+            .iter()
+            .map(|it| (it.name.clone(), it.record()))
+            .collect();
+        let stored = self.store.import_records()?.into_iter();
+        let stored = stored.filter(|(name, record)| self.counts(name, record));
+        let mut records: BTreeMap<_, _> = stored.chain(own).collect();
+        let images = self.store.images()?.into_iter();
+        let mut images: BTreeMap<_, _> = images.map(|it| (it.name.clone(), it)).collect();
+        let names: BTreeSet<_> = records.keys().chain(images.keys()).cloned().collect();
+        let status = |name| {
+            let (record, image) = (records.remove(&name), images.remove(&name));
+            ImageStatus::of_name(name, record, image)
+        };
+        Ok(names.into_iter().filter_map(status).collect())
+    }
+
+    pub(super) fn record(&self, name: &ImageName) -> Result<Option<ImportRecord>, Error> {
+        match self.job(name) {
+            Some(job) => Ok(Some(job.record())),
+            None => Ok(self
+                .store
+                .import_record(name)?
+                .filter(|it| self.counts(name, it))),
+        }
+    }
+
+    /// An import whose replica has gone is forgotten, unless this one will take it over.
+    fn counts(&self, name: &ImageName, record: &ImportRecord) -> bool {
+        !record.is_expired() || self.standby.lock().contains_key(name)
     }
 }
