@@ -18,7 +18,7 @@ fn sha256(bytes: &[u8]) -> String {
     format!("sha256:{}", hex::encode(Sha256::digest(bytes)))
 }
 
-fn settled(service: &Service, name: &str) -> Value {
+pub fn settled(service: &Service, name: &str) -> Value {
     wait_for("the import's end", || {
         let image = service.send("GET", &format!("{IMAGES}/{name}"), b"");
         (image.status == 200)

@@ -10,6 +10,7 @@ mod exports;
 mod finish;
 mod harness;
 mod hostile;
+mod imports;
 mod node;
 mod origin;
 mod profiles;
