@@ -26,7 +26,9 @@ def test_a_copy_ends_through_another_replica_when_its_own_dies(lab, rack, traced
         assert before["hypervisor"]["stall"] is None
         second.kill()
 
-        assert guest.checksum(instance, PAYLOAD) == guest.sha256(payload)
+        # The guest waits for this part, which the copy has not reached.
+        read = instance.run(f"tail -c {MIB} {PAYLOAD} | sha256sum")
+        assert read.split()[0] == guest.sha256(payload[-MIB:])
         unthrottled = {"moderation": {"write_interval_ms": 0, "busy_share_percent": 100}}
         lab.images.request("PATCH", f"/v1/deployments/{instance.id}", unthrottled)
         instance.wait_until_left(BOOT_TIMEOUT)
