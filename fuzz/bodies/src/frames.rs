@@ -1,4 +1,4 @@
-//! Frames from the management network, into ARP, DHCP, ICMP and UDP.
+//! Frames from the management network, into ARP, DHCP, ICMP, IGMP and UDP.
 
 use std::cell::RefCell;
 use std::net::{Ipv4Addr, SocketAddrV4};
@@ -18,6 +18,8 @@ const OTHER_MAC: [u8; 6] = [2, 0, 0, 0, 0, 1];
 const NODE: [u8; 4] = [192, 0, 2, 10];
 const NEAR: [u8; 4] = [192, 0, 2, 1];
 const FAR: [u8; 4] = [198, 51, 100, 1];
+const GROUP: [u8; 4] = [239, 0, 0, 1];
+const GROUP_MAC: [u8; 6] = [1, 0, 0x5E, 0, 0, 1];
 const ODD: [[u8; 4]; 7] = [
     NODE,
     FAR,
@@ -99,9 +101,13 @@ pub fn run(input: &mut Unstructured<'_>) -> Result<()> {
     let (mut now, mut buffer) = (Duration::ZERO, vec![0; mtu + FRAME_OVERHEAD_BYTES]);
     while !input.is_empty() {
         let payload_bytes = udp.payload_bytes();
-        match input.int_in_range(0..=5)? {
+        match input.int_in_range(0..=6)? {
             0 => now += Duration::from_millis(input.arbitrary::<u16>()?.into()),
             1 => udp.send(now, &buffer[..input.int_in_range(0..=payload_bytes)?]),
+            2 => {
+                let group = SocketAddrV4::new(GROUP.into(), PORT);
+                udp.listen(now, input.ratio(3, 4)?.then_some(group));
+            }
             _ => {
                 let frame = frame(input, &cable.borrow())?;
                 cable.borrow_mut().arriving = Some(frame);
@@ -122,9 +128,10 @@ fn address(input: &mut Unstructured<'_>, usual: [u8; 4]) -> Result<[u8; 4]> {
 }
 
 fn frame(input: &mut Unstructured<'_>, cable: &Cable) -> Result<Vec<u8>> {
-    let (from, to) = (address(input, NEAR)?, address(input, NODE)?);
+    let (mac, to) = *input.choose(&[(MAC, NODE), (MAC, NODE), (GROUP_MAC, GROUP)])?;
+    let (from, to) = (address(input, NEAR)?, address(input, to)?);
     let filler = vec![0x5A; input.int_in_range(0..=cable.mtu)?];
-    let (kind, packet) = match input.int_in_range(0..=4)? {
+    let (kind, packet) = match input.int_in_range(0..=5)? {
         0 => {
             let start = [0, 1, 8, 0, 6, 4, 0, input.int_in_range(1..=2)?];
             ([8, 6], [&start[..], &OTHER_MAC, &from, &MAC, &to].concat())
@@ -137,7 +144,12 @@ fn frame(input: &mut Unstructured<'_>, cable: &Cable) -> Result<Vec<u8>> {
         }
         2 => {
             let port = *input.choose(&[PORT, 9])?;
-            ([8, 0], ip(17, from, to, &datagram(7470, port, &filler)))
+            let payload = [&b"LW\x01\x05"[..], &filler].concat();
+            ([8, 0], ip(17, from, to, &datagram(7470, port, &payload)))
+        }
+        3 => {
+            let query = [[0x11, 10, 0, 0], address(input, GROUP)?];
+            ([8, 0], ip(2, from, to, query.as_flattened()))
         }
         _ => (
             [8, 0],
@@ -150,7 +162,7 @@ fn frame(input: &mut Unstructured<'_>, cable: &Cable) -> Result<Vec<u8>> {
     {
         ip.fill_checksum();
     }
-    let header = damage(input, [&MAC[..], &OTHER_MAC, &cable.tag, &kind].concat())?;
+    let header = damage(input, [&mac[..], &OTHER_MAC, &cable.tag, &kind].concat())?;
     Ok([header, packet].concat())
 }
 

@@ -10,6 +10,7 @@ mod boot_config;
 mod client;
 mod damage;
 mod frames;
+mod multicast;
 mod node;
 mod peer;
 mod service;
@@ -40,6 +41,8 @@ targets! {
     nic => lostwax_sim::net::hostile::run,
     udp => structured(frames::run),
     client => structured(client::run),
+    group => structured(multicast::group),
+    scheduler => structured(multicast::scheduler),
     startup => structured(node::hostile_service),
     fill_map => structured(node::damaged_map),
     service => structured(service::run),

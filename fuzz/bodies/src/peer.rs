@@ -14,7 +14,7 @@ pub const DISK_CHUNKS: u64 = 24;
 pub const MAP_CHUNK: u64 = 7;
 
 /// Every chunk of the view. It takes a few fragments.
-static CHUNK: LazyLock<Blob> = LazyLock::new(|| {
+pub static CHUNK: LazyLock<Blob> = LazyLock::new(|| {
     let byte = |n: usize| {
         if n < 2500 {
             (n * n * n / 1001) as u8

@@ -21,7 +21,7 @@ pub use disk::{
 };
 pub use gate::{Access, Gate, Payload, Ticket, Verdict};
 pub use memory::{DmaBuffer, GuestMemory, GuestPhys, HostPhys, NotGuestMemory, PAGE_BYTES};
-pub use net::{Datagrams, FRAME_OVERHEAD_BYTES, Nic};
+pub use net::{Datagrams, FRAME_OVERHEAD_BYTES, GroupAddresses, Nic};
 
 /// A monotonic clock.
 pub trait Clock {

@@ -1,9 +1,13 @@
 //! The management network, as frames and as datagrams.
 
+use core::net::SocketAddrV4;
 use core::time::Duration;
 
 /// What an Ethernet header and an 802.1Q tag add to a packet.
 pub const FRAME_OVERHEAD_BYTES: usize = 18;
+
+/// The multicast addresses that a card takes at one time.
+pub type GroupAddresses = [[u8; 6]; 2];
 
 /// A polled Ethernet card that belongs to us alone.
 pub trait Nic {
@@ -21,6 +25,10 @@ pub trait Nic {
 
     /// Takes the next frame that is sound and fits, and returns its length.
     fn receive(&mut self, into: &mut [u8]) -> Option<usize>;
+
+    /// Takes the frames for these multicast addresses, one for a group and one for its queries, in
+    /// the place of the last. A card starts with none. One that cannot filter lets more through.
+    fn accept_groups(&mut self, _addresses: Option<GroupAddresses>) {}
 
     /// Ends all DMA and leaves the card as after a reset.
     fn stop(&mut self);
@@ -42,6 +50,14 @@ pub trait Datagrams {
     /// From now on, sends to this one of the [`peers`](Self::peers), and takes no answer to what
     /// was sent to another.
     fn turn_to(&mut self, _peer: usize) {}
+
+    /// Whether it can [`listen`](Self::listen).
+    fn has_multicast(&self) -> bool {
+        false
+    }
+
+    /// From now on, also receives what is sent to this multicast group, and to no other.
+    fn listen(&mut self, _now: Duration, _group: Option<SocketAddrV4>) {}
 
     fn send(&mut self, now: Duration, payload: &[u8]);
 

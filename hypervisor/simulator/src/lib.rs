@@ -5,6 +5,7 @@
 
 mod cable;
 mod model;
+mod rack;
 mod server;
 mod view;
 
@@ -16,6 +17,7 @@ use lostwax_wire::{CHUNK_BYTES, Milestone};
 
 pub use cable::Cable;
 pub use model::{Model, WriteId, WrongData};
+pub use rack::{Forger, Port, Rack};
 pub use server::{DEPLOYMENT, Server, credentials};
 pub use view::{SMALL, SMALL_4KN, View};
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
+use lostwax_wire::multicast::Sharing;
 use lostwax_wire::{
     Blob, Brief, Candidate, ChunkIndex, Credentials, DeploymentId, DiskIdentity, Fetch, Key,
     Milestone, Moderation, Object, Orders, Plan, Profile, Rejection, Reply, Request, Response,
@@ -151,6 +152,7 @@ impl Server {
                 });
             }
             Request::Offer(candidate) => reply = Reply::Matches((self.hints)(&candidate)),
+            Request::Share(_) => reply = Reply::Sharing(Sharing::Off),
             Request::Locate => reply = Reply::Plan(self.plan.clone()),
             Request::Trace {
                 start,

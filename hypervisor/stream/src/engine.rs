@@ -173,6 +173,7 @@ impl Engine {
             service.hasten_report();
         }
         let received = !scope.passed_up && service.has_business(now) && service.receive(now);
+        let opened = self.share(scope, service);
         self.filler
             .fetcher
             .collect(&self.map, &self.layout, service);
@@ -198,7 +199,7 @@ impl Engine {
         if !scope.passed_up {
             service.transmit(now);
         }
-        received
+        received || opened
     }
 
     fn is_at_rest(&self) -> bool {

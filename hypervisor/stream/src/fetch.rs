@@ -52,6 +52,15 @@ impl Fetcher {
         self.chunks() > Purpose::Ahead.limit()
     }
 
+    pub fn has(&self, slot: Slot) -> bool {
+        self.arrived.contains_key(&slot) || self.in_flight.contains_key(&slot)
+    }
+
+    /// A multicast group may send one batch while the last is written.
+    pub fn room_for_shared(&self) -> usize {
+        Purpose::Ahead.limit().saturating_sub(self.chunks())
+    }
+
     pub fn has_asked_for_all(&self, layout: &Layout) -> bool {
         self.next_data == layout.slots()
     }
@@ -71,11 +80,12 @@ impl Fetcher {
                 && let Some(slot) = layout.slot_of(chunk)
                 && self.in_flight.remove(&slot).is_some()
             {
-                self.fetched_bytes += CHUNK;
-                // The guest may have cleared it meanwhile.
-                if !map.is_filled(slot) {
-                    self.arrived.insert(slot, blob);
-                }
+                self.keep(slot, blob, map);
+            }
+        }
+        while let Some((chunk, blob)) = service.take_shared() {
+            if let Some(slot) = layout.slot_of(chunk) {
+                self.keep(slot, blob, map);
             }
         }
     }
@@ -102,13 +112,21 @@ impl Fetcher {
         service: &mut Service<impl Datagrams>,
     ) {
         let end = layout.slots();
-        while self.has_room(Purpose::Background, service) {
+        while !service.is_sharing() && self.has_room(Purpose::Background, service) {
             let Some(slot) = map.unfilled(self.next_data..end, Kind::Data).next() else {
                 self.next_data = end;
                 return;
             };
             self.next_data = slot.0 + 1;
             self.ask(slot, Purpose::Background, layout, service);
+        }
+    }
+
+    fn keep(&mut self, slot: Slot, blob: Blob, map: &FillMap) {
+        self.fetched_bytes += CHUNK;
+        // The guest may have cleared it meanwhile, or not waited for a group to send it.
+        if !map.is_filled(slot) {
+            self.arrived.insert(slot, blob);
         }
     }
 
@@ -129,7 +147,7 @@ impl Fetcher {
         layout: &Layout,
         service: &mut Service<impl Datagrams>,
     ) {
-        if !self.arrived.contains_key(&slot) && !self.in_flight.contains_key(&slot) {
+        if !self.has(slot) {
             self.in_flight.insert(slot, purpose);
             let object = Object::Chunk(layout.chunk_of(slot));
             service.fetch(object, purpose == Purpose::Demand);

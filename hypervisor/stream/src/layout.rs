@@ -81,6 +81,11 @@ impl Layout {
         self.slots_before(span.offset.div_ceil(CHUNK))..end
     }
 
+    /// The slots from a chunk on.
+    pub fn slots_from(&self, first: ChunkIndex) -> Range<u64> {
+        self.slots_before(first.0)..self.slots
+    }
+
     fn slots_before(&self, chunk: u64) -> u64 {
         let ranges = self.plan.content.iter();
         let before = ranges.map(|range| chunk.saturating_sub(range.first.0).min(range.count));

@@ -32,6 +32,7 @@ mod schedule;
 mod serve;
 mod service;
 mod setback;
+mod share;
 mod startup;
 mod waiters;
 mod writes;

@@ -8,9 +8,10 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use lostwax_hal::{Clock, Datagrams};
+use lostwax_wire::multicast::{Listener, is_group_datagram};
 use lostwax_wire::{
-    Blob, CHUNK_BYTES, Client, Credentials, DeploymentId, Event, Key, Link, MIN_DATAGRAM_BYTES,
-    Object, Orders, Rejection, Reply, Request, Status, Tag,
+    Blob, CHUNK_BYTES, ChunkIndex, Client, Credentials, DeploymentId, Event, Key, Link,
+    MIN_DATAGRAM_BYTES, Object, Orders, Rejection, Reply, Request, Status, Tag,
 };
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
@@ -29,7 +30,7 @@ pub struct Service<T> {
     client: Client,
     /// Untouched until [`Self::last_words`].
     spare_client: Client,
-    unanswered: usize,
+    listener: Listener,
     /// When we last took all that had arrived.
     drained_at: Duration,
     has_backlog: bool,
@@ -68,7 +69,7 @@ impl<T: Datagrams> Service<T> {
             spare_client: Client::new(credentials.clone(), link, spare_seed)
                 .with_services(services),
             client: Client::new(credentials, link, seed).with_services(services),
-            unanswered: 0,
+            listener: Listener::default(),
             drained_at: Duration::ZERO,
             has_backlog: false,
             time_limit: None,
@@ -138,7 +139,10 @@ impl<T: Datagrams> Service<T> {
 
     /// Whether there is anything to send or to wait for.
     pub(crate) fn has_business(&self, now: Duration) -> bool {
-        self.unanswered > 0 || !self.lines.is_empty() || now >= self.heartbeat_due
+        !self.client.is_idle()
+            || self.listener.group().is_some()
+            || !self.lines.is_empty()
+            || now >= self.heartbeat_due
     }
 
     /// Takes a bounded number of datagrams, and says whether there were any.
@@ -148,7 +152,10 @@ impl<T: Datagrams> Service<T> {
                 (self.has_backlog, self.drained_at) = (false, now);
                 return received > 0;
             };
-            if let Some(event) = self.client.receive(now, &mut self.inbox[..length]) {
+            let datagram = &mut self.inbox[..length];
+            if is_group_datagram(datagram) {
+                self.listener.receive(datagram);
+            } else if let Some(event) = self.client.receive(now, datagram) {
                 self.handle(event);
             }
         }
@@ -157,7 +164,6 @@ impl<T: Datagrams> Service<T> {
     }
 
     pub(crate) fn call(&mut self, request: Request) -> Tag {
-        self.unanswered += 1;
         self.client.call(request)
     }
 
@@ -171,12 +177,32 @@ impl<T: Datagrams> Service<T> {
     }
 
     pub(crate) fn fetch(&mut self, object: Object, urgent: bool) {
-        self.unanswered += 1;
         self.client.fetch(object, urgent);
     }
 
     pub(crate) fn take_fetched(&mut self) -> Option<(Object, Blob)> {
         self.fetched.pop_front()
+    }
+
+    /// Takes part in a multicast group as [`Listener::poll`] describes.
+    pub(crate) fn share<I: Iterator<Item = ChunkIndex>>(
+        &mut self,
+        room: Option<usize>,
+        lacking: impl Fn(ChunkIndex) -> I,
+    ) -> bool {
+        let (now, client) = (self.drained_at, &mut self.client);
+        let room = room.filter(|_| self.transport.has_multicast());
+        let opened = self.listener.poll(now, client, room, lacking);
+        self.transport.listen(now, self.listener.group());
+        opened
+    }
+
+    pub(crate) fn is_sharing(&self) -> bool {
+        self.listener.is_sharing()
+    }
+
+    pub(crate) fn take_shared(&mut self) -> Option<(ChunkIndex, Blob)> {
+        self.listener.take()
     }
 
     /// Sends a heartbeat if one is due.
@@ -209,12 +235,14 @@ impl<T: Datagrams> Service<T> {
     }
 
     fn handle(&mut self, event: Event) {
-        self.unanswered -= usize::from(!matches!(event, Event::FetchRefused(..)));
+        if let Event::Fetched(object, _) = &event {
+            self.refused.retain(|refused| refused != object);
+        }
+        let Some(event) = self.listener.claim(event) else {
+            return;
+        };
         match event {
-            Event::Fetched(object, blob) => {
-                self.refused.retain(|&refused| refused != object);
-                self.fetched.push_back((object, blob));
-            }
+            Event::Fetched(object, blob) => self.fetched.push_back((object, blob)),
             Event::FetchRefused(object, reason) => {
                 if self.refused.is_empty() {
                     log::warn!("the image service cannot serve the image: {reason}");

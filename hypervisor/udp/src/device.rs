@@ -2,6 +2,7 @@
 
 use alloc::boxed::Box;
 use alloc::vec;
+use core::ops::Range;
 
 use lostwax_hal::{FRAME_OVERHEAD_BYTES, Nic};
 use smoltcp::phy::{self, Checksum, DeviceCapabilities, Medium};
@@ -13,6 +14,8 @@ use crate::vlan::Vlan;
 pub(crate) struct Device {
     pub port: Port,
     incoming: Box<[u8]>,
+    /// Where in `incoming` a frame waits for smoltcp.
+    waiting: Option<Range<usize>>,
 }
 
 /// All that it takes to send, which smoltcp may do while it holds a received frame.
@@ -27,6 +30,7 @@ impl Device {
         let frame: Box<[u8]> = vec![0; nic.mtu() + FRAME_OVERHEAD_BYTES].into();
         Self {
             incoming: frame.clone(),
+            waiting: None,
             port: Port {
                 nic,
                 vlan: Vlan(None),
@@ -34,6 +38,29 @@ impl Device {
             },
         }
     }
+
+    /// Takes the card's next frame.
+    pub fn take_frame(&mut self) -> Option<Frame<'_>> {
+        let length = self.port.nic.receive(&mut self.incoming)?;
+        let frame = self.port.vlan.untag(&mut self.incoming[..length]);
+        Some(
+            match frame.filter(|it| it.len() <= self.port.frame_bytes()) {
+                Some(frame) if is_for_a_group(frame) => Frame::Multicast(frame),
+                Some(frame) if !is_from_nowhere(frame) => {
+                    self.waiting = Some(length - frame.len()..length);
+                    Frame::Waiting
+                }
+                _ => Frame::Foreign,
+            },
+        )
+    }
+}
+
+pub(crate) enum Frame<'a> {
+    /// It is for smoltcp, which finds it at its next poll.
+    Waiting,
+    Multicast(&'a [u8]),
+    Foreign,
 }
 
 pub(crate) struct Received<'a>(&'a [u8]);
@@ -43,12 +70,8 @@ impl phy::Device for Device {
     type TxToken<'a> = &'a mut Port;
 
     fn receive(&mut self, _: Instant) -> Option<(Received<'_>, &mut Port)> {
-        let length = self.port.nic.receive(&mut self.incoming)?;
-        let frame = self.port.vlan.untag(&mut self.incoming[..length]);
-        // A foreign frame goes up empty, so that it counts against the caller's budget.
-        let longest = self.port.frame_bytes();
-        let frame = frame.filter(|frame| frame.len() <= longest && !is_from_nowhere(frame));
-        Some((Received(frame.unwrap_or_default()), &mut self.port))
+        let frame = &self.incoming[self.waiting.take()?];
+        Some((Received(frame), &mut self.port))
     }
 
     fn transmit(&mut self, _: Instant) -> Option<&mut Port> {
@@ -63,6 +86,11 @@ impl phy::Device for Device {
         capabilities.checksum.udp = Checksum::Tx;
         capabilities
     }
+}
+
+fn is_for_a_group(frame: &[u8]) -> bool {
+    let destination = EthernetFrame::new_checked(frame).map(|frame| frame.dst_addr());
+    destination.is_ok_and(|it| it.is_multicast() && !it.is_broadcast())
 }
 
 /// smoltcp takes a lease from a server at 0.0.0.0, and panics when it is time to renew it there.

@@ -1,4 +1,5 @@
-//! UDP to one peer at a time over a polled NIC, with ARP and DHCP from smoltcp.
+//! UDP to one peer at a time over a polled NIC, with ARP and DHCP from smoltcp, and from one
+//! multicast group.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -6,6 +7,7 @@
 extern crate alloc;
 
 mod device;
+mod group;
 mod vlan;
 
 use alloc::boxed::Box;
@@ -15,13 +17,15 @@ use core::net::{Ipv4Addr, SocketAddrV4};
 use core::time::Duration;
 
 use lostwax_hal::{Datagrams, Nic};
+use lostwax_wire::multicast::is_group_datagram;
 use lostwax_wire::{Addressing, MIN_DATAGRAM_BYTES};
-use smoltcp::iface::{Config, Interface, PollIngressSingleResult, SocketHandle, SocketSet};
+use smoltcp::iface::{Config, Interface, SocketHandle, SocketSet};
 use smoltcp::socket::{dhcpv4, udp};
 use smoltcp::time::Instant;
 use smoltcp::wire::{EthernetAddress, IPV4_HEADER_LEN, Ipv4Cidr, UDP_HEADER_LEN};
 
-use device::Device;
+use device::{Device, Frame};
+use group::Group;
 use vlan::Vlan;
 
 /// How many datagrams may wait for an ARP reply, if they are as short as a node's requests.
@@ -44,6 +48,7 @@ pub struct Udp {
     peers: Vec<SocketAddrV4>,
     peer: usize,
     first_port: u16,
+    group: Option<Group>,
     payload_bytes: usize,
 }
 
@@ -64,7 +69,7 @@ impl Udp {
             queue(2, payload_bytes),
             queue(SEND_QUEUE, MIN_DATAGRAM_BYTES),
         );
-        listen(&mut socket, random as u16);
+        rebind(&mut socket, random as u16);
         let mut sockets = SocketSet::new(Vec::new());
         let mut udp = Self {
             device,
@@ -75,6 +80,7 @@ impl Udp {
             peers: vec![peer],
             peer: 0,
             first_port: random as u16,
+            group: None,
             payload_bytes,
         };
         match addressing {
@@ -102,7 +108,13 @@ impl Udp {
 
     /// Stops the NIC.
     pub fn close(mut self) {
+        self.listen(Duration::ZERO, None);
         self.device.port.nic.stop();
+    }
+
+    /// IGMP may be sent without one.
+    fn address(&self) -> Ipv4Addr {
+        self.interface.ipv4_addr().unwrap_or(Ipv4Addr::UNSPECIFIED)
     }
 
     fn configure(&mut self, address: Option<Ipv4Cidr>, gateway: Option<Ipv4Addr>) {
@@ -117,6 +129,14 @@ impl Udp {
                 .add_default_ipv4_route(gateway)
                 .expect("room for the only route");
         }
+    }
+
+    fn receive_unicast(&mut self, now: Instant, into: &mut [u8]) -> Option<usize> {
+        let (device, sockets) = (&mut self.device, &mut self.sockets);
+        self.interface.poll_ingress_single(now, device, sockets);
+        let received = sockets.get_mut::<udp::Socket>(self.socket).recv_slice(into);
+        // The sender's address is not checked: a service with several may answer from any.
+        received.ok().map(|(length, _)| length)
     }
 
     /// Sends what is queued, and keeps the lease.
@@ -163,7 +183,21 @@ impl Datagrams for Udp {
         if peer != self.peer {
             self.peer = peer;
             let port = self.first_port.wrapping_add(peer as u16);
-            listen(self.sockets.get_mut(self.socket), port);
+            rebind(self.sockets.get_mut(self.socket), port);
+        }
+    }
+
+    fn has_multicast(&self) -> bool {
+        true
+    }
+
+    fn listen(&mut self, now: Duration, address: Option<SocketAddrV4>) {
+        if self.group.as_ref().map(|group| group.address) != address {
+            let (source, port) = (self.address(), &mut self.device.port);
+            if let Some(group) = self.group.take() {
+                group.leave(port, source);
+            }
+            self.group = address.map(|address| Group::join(address, now, port, source));
         }
     }
 
@@ -177,26 +211,34 @@ impl Datagrams for Udp {
     }
 
     fn receive(&mut self, now: Duration, into: &mut [u8]) -> Option<usize> {
-        let now = instant(now);
         for _ in 0..FRAMES_PER_RECEIVE {
-            let (device, sockets) = (&mut self.device, &mut self.sockets);
-            if self.interface.poll_ingress_single(now, device, sockets)
-                == PollIngressSingleResult::None
-            {
-                break;
-            }
-            // The sender's address is not checked: a service with several may answer from any.
-            if let Ok((length, _)) = sockets.get_mut::<udp::Socket>(self.socket).recv_slice(into) {
-                return Some(length);
+            let length = match (self.device.take_frame(), &mut self.group) {
+                (None, _) => break,
+                (Some(Frame::Waiting), _) => self.receive_unicast(instant(now), into),
+                (Some(Frame::Multicast(frame)), Some(group)) => {
+                    let payload = group.receive(now, frame);
+                    payload.filter(|it| is_group_datagram(it)).and_then(|it| {
+                        into.get_mut(..it.len())?.copy_from_slice(it);
+                        Some(it.len())
+                    })
+                }
+                (Some(Frame::Multicast(_) | Frame::Foreign), _) => None,
+            };
+            if length.is_some() {
+                return length;
             }
         }
-        self.flush(now);
+        let source = self.address();
+        if let Some(group) = &mut self.group {
+            group.poll(now, &mut self.device.port, source);
+        }
+        self.flush(instant(now));
         None
     }
 }
 
 /// Drops what is queued, since a datagram for a host that answers no ARP holds up all behind it.
-fn listen(socket: &mut udp::Socket<'_>, port: u16) {
+fn rebind(socket: &mut udp::Socket<'_>, port: u16) {
     socket.close();
     socket
         .bind(DYNAMIC_PORTS | port)

@@ -7,6 +7,7 @@ mod cli;
 mod export;
 mod fleet;
 mod imports;
+mod multicast;
 mod node_log;
 mod telemetry;
 mod udp;

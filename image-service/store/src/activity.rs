@@ -40,6 +40,9 @@ pub struct Traffic {
     pub served_bytes: u64,
     /// The UDP payloads that carried fragments.
     pub wire_bytes: u64,
+    /// The chunks that the node says it had from a multicast group, uncompressed.
+    #[serde(default)]
+    pub multicast_bytes: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +64,7 @@ impl Traffic {
             wrong_key_attempts: join(self.wrong_key_attempts, other.wrong_key_attempts),
             served_bytes: join(self.served_bytes, other.served_bytes),
             wire_bytes: join(self.wire_bytes, other.wire_bytes),
+            multicast_bytes: join(self.multicast_bytes, other.multicast_bytes),
         }
     }
 }

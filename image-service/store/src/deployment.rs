@@ -52,6 +52,13 @@ pub struct Deployment {
     pub(crate) config_drive: Option<Digest>,
 }
 
+impl Deployment {
+    /// Equal for two deployments only if their images have the same name and the same content.
+    pub fn image_identity(&self) -> [u8; 32] {
+        blake3::hash(format!("{} {}", self.manifest, self.image).as_bytes()).into()
+    }
+}
+
 fn record_key(id: DeploymentId) -> String {
     format!("{PREFIX}/{id}")
 }

@@ -2,6 +2,7 @@
 
 use alloc::vec;
 use alloc::vec::Vec;
+use core::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -46,6 +47,9 @@ pub struct Fetch {
 }
 
 impl Fetch {
+    pub(crate) const FRAGMENT_BYTES: RangeInclusive<usize> =
+        MIN_FRAGMENT_BYTES..=MAX_DATAGRAM_BYTES - FRAGMENT_OVERHEAD_BYTES;
+
     /// The largest fragments that fit datagrams of this size.
     pub(crate) fn fragment_bytes_for(datagram_bytes: usize) -> u16 {
         (datagram_bytes.min(MAX_DATAGRAM_BYTES) - FRAGMENT_OVERHEAD_BYTES) as u16
@@ -58,7 +62,7 @@ impl Fetch {
         encoded: &'a [u8],
     ) -> Result<impl Iterator<Item = Fragment<'a>> + use<'a>, Error> {
         let size = usize::from(self.fragment_bytes);
-        if !(MIN_FRAGMENT_BYTES..=MAX_DATAGRAM_BYTES - FRAGMENT_OVERHEAD_BYTES).contains(&size) {
+        if !Self::FRAGMENT_BYTES.contains(&size) {
             return Err(Error::Malformed);
         }
         if encoded.len() > CHUNK_BYTES {
@@ -80,9 +84,9 @@ impl Fetch {
 /// A piece of an encoded object.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fragment<'a> {
-    encoding: Encoding,
-    total_bytes: u32,
-    index: u8,
+    pub(crate) encoding: Encoding,
+    pub(crate) total_bytes: u32,
+    pub(crate) index: u8,
     #[serde(serialize_with = "in_one_copy")]
     pub(crate) bytes: &'a [u8],
 }
@@ -129,42 +133,5 @@ impl Blob {
                 _ => Err(Error::Malformed),
             },
         }
-    }
-}
-
-/// Puts the fragments of one [`Fetch`] back together, and keeps it asking for the rest.
-pub(crate) struct Assembly {
-    pub fetch: Fetch,
-    blob: Option<Blob>,
-}
-
-impl Assembly {
-    pub fn new(fetch: Fetch) -> Self {
-        Self { fetch, blob: None }
-    }
-
-    /// Adds a fragment, and returns the object if that was the last one missing.
-    pub fn add(&mut self, fragment: &Fragment<'_>) -> Result<Option<Blob>, Error> {
-        let size = usize::from(self.fetch.fragment_bytes);
-        let total = fragment.total_bytes as usize;
-        let start = usize::from(fragment.index) * size;
-        if total > CHUNK_BYTES || start >= total || fragment.bytes.len() != size.min(total - start)
-        {
-            return Err(Error::Malformed);
-        }
-        let blob = match &mut self.blob {
-            Some(blob) if blob.encoding == fragment.encoding && blob.bytes.len() == total => blob,
-            // The first fragment, or one of another encoding, which cannot be mixed with the rest.
-            other => {
-                self.fetch.wanted = u64::MAX >> (u64::BITS as usize - total.div_ceil(size));
-                other.insert(Blob {
-                    encoding: fragment.encoding,
-                    bytes: vec![0; total],
-                })
-            }
-        };
-        blob.bytes[start..][..fragment.bytes.len()].copy_from_slice(fragment.bytes);
-        self.fetch.wanted &= !(1 << fragment.index);
-        Ok(self.blob.take_if(|_| self.fetch.wanted == 0))
     }
 }

@@ -2,15 +2,17 @@
 
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::mem;
 use core::time::Duration;
 
-use crate::blob::Assembly;
+use crate::assembly::Assembly;
 use crate::congestion::Congestion;
 use crate::failover::{Failover, Wait};
+use crate::multicast::{MAX_BATCH_CHUNKS, Shape};
 use crate::path_mtu::PathMtu;
 use crate::{
-    Blob, Credentials, Fetch, Hello, Key, MAX_TEXT_BYTES, MIN_DATAGRAM_BYTES, Message, Object,
-    Packet, Rejection, Reply, Request, Response, Session, Tag,
+    Blob, Credentials, Error, Fetch, Hello, Key, MAX_TEXT_BYTES, MIN_DATAGRAM_BYTES, Message,
+    Object, Packet, Rejection, Reply, Request, Response, Session, Tag,
 };
 
 const HELLO_INTERVAL: Duration = Duration::from_millis(250);
@@ -59,11 +61,8 @@ impl Pending {
     /// Forgets the fragments that a fetch has.
     fn start_over(&mut self, fragment_bytes: Option<u16>) {
         if let Work::Fetch(assembly) = &mut self.work {
-            *assembly = Assembly::new(Fetch {
-                wanted: u64::MAX,
-                fragment_bytes: fragment_bytes.unwrap_or(assembly.fetch.fragment_bytes),
-                ..assembly.fetch
-            });
+            assembly.start_over();
+            assembly.fetch.fragment_bytes = fragment_bytes.unwrap_or(assembly.fetch.fragment_bytes);
         }
     }
 }
@@ -90,6 +89,7 @@ pub struct Client {
     congestion: Congestion,
     pending: Vec<Pending>,
     last_tag: Tag,
+    forgeries: u8,
 }
 
 impl Client {
@@ -109,6 +109,7 @@ impl Client {
             congestion: Congestion::new(link.max_fetches.max(1)),
             pending: Vec::new(),
             last_tag: Tag(0),
+            forgeries: 0,
         }
     }
 
@@ -152,6 +153,33 @@ impl Client {
             fragment_bytes: self.path.fragment_bytes(),
             urgent,
         })));
+    }
+
+    /// Whether every request has had its answer.
+    pub fn is_idle(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    /// Queues a fetch of what a multicast group has left missing.
+    pub(crate) fn resume(&mut self, assembly: Assembly) {
+        self.push(Work::Fetch(assembly));
+    }
+
+    /// How many of those have had the wrong hash since the last call, and were fetched again.
+    pub(crate) fn take_forgeries(&mut self) -> u8 {
+        mem::take(&mut self.forgeries)
+    }
+
+    /// Stops repeating a request, and waiting for its answer.
+    pub(crate) fn forget(&mut self, tag: Tag) {
+        self.pending.retain(|pending| pending.tag != tag);
+    }
+
+    pub(crate) fn shape(&self) -> Shape {
+        Shape {
+            fragment_bytes: self.path.fragment_bytes(),
+            chunks: self.congestion.limit().min(MAX_BATCH_CHUNKS) as u8,
+        }
     }
 
     /// The longest that any request has gone without a part of its answer.
@@ -311,7 +339,13 @@ impl Client {
         let event = match (&mut pending.work, message.body) {
             (Work::Call(_), Response::Reply(reply)) => Event::Reply(message.tag, reply),
             (Work::Fetch(assembly), Response::Fragment(fragment)) => {
-                let Some(blob) = assembly.add(&fragment).ok()? else {
+                let added = assembly.add(&fragment);
+                if added == Err(Error::Forged) {
+                    // It is a new fetch now, and nothing was lost.
+                    (pending.attempts, pending.due) = (0, now);
+                    self.forgeries = self.forgeries.saturating_add(1);
+                }
+                let Some(blob) = added.ok()? else {
                     if pending.attempts == 1 {
                         self.congestion.answered_in_time();
                     }

@@ -35,6 +35,10 @@ impl Congestion {
         }
     }
 
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
     pub fn window(&self) -> usize {
         self.window
     }

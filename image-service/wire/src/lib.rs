@@ -17,6 +17,7 @@
 
 extern crate alloc;
 
+mod assembly;
 mod blob;
 mod boot_config;
 mod cipher;
@@ -28,6 +29,7 @@ mod handshake;
 mod heartbeat;
 mod identity;
 mod message;
+pub mod multicast;
 mod packet;
 mod path_mtu;
 mod profile;

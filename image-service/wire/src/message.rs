@@ -8,6 +8,7 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
+use crate::multicast::{Ask, Sharing};
 use crate::{Candidate, DiskIdentity, Fetch, Fragment, MacAddress, Orders, Plan, Profile, Status};
 
 /// The longest log line, cause or reason, so that any message fits the smallest datagram.
@@ -65,6 +66,9 @@ pub enum Request {
     },
     /// Answered by the [`Reply::Plan`] of an earlier `Bind`, and changes nothing.
     Locate,
+    /// Answered by [`Reply::Sharing`], perhaps only once other nodes have asked too. One that a
+    /// later tag overtook is not answered. A service from before multicast answers none.
+    Share(Ask),
 }
 
 /// From the service.
@@ -85,6 +89,7 @@ pub enum Reply {
     Orders(Orders),
     /// Whether the disk matches all the deployment's root device hints.
     Matches(bool),
+    Sharing(Sharing),
 }
 
 /// Where a deployment stands. It only moves forwards.

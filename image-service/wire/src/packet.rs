@@ -27,6 +27,8 @@ pub(crate) enum Kind {
     Welcome = 2,
     Rejection = 3,
     Sealed = 4,
+    /// Sealed too, under the key of a multicast batch. It is no [`Packet`].
+    Group = 5,
 }
 
 #[derive(Debug, Clone, Copy, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
@@ -50,6 +52,13 @@ impl Header {
         }
     }
 
+    /// The header of a datagram of this version and kind.
+    pub fn of_kind(datagram: &[u8], kind: Kind) -> Option<Self> {
+        let (header, _) = Self::read_from_prefix(datagram).ok()?;
+        ((header.magic, header.version, header.kind) == (MAGIC, VERSION, kind as u8))
+            .then_some(header)
+    }
+
     pub fn session(&self) -> SessionId {
         SessionId(self.session.get())
     }
@@ -66,7 +75,13 @@ pub struct Sealed<'a> {
     pub(crate) body: &'a mut [u8],
 }
 
-impl Sealed<'_> {
+impl<'a> Sealed<'a> {
+    pub(crate) fn of_kind(datagram: &'a mut [u8], kind: Kind) -> Option<Self> {
+        let header = Header::of_kind(datagram, kind)?;
+        let body = &mut datagram[size_of::<Header>()..];
+        Some(Self { header, body })
+    }
+
     pub fn session(&self) -> SessionId {
         self.header.session()
     }

@@ -15,6 +15,7 @@ pub(crate) const OVERHEAD_BYTES: usize = size_of::<Header>() + SEAL_BYTES;
 /// One end of a session. Each direction has its own key, and counts its packets for a nonce.
 pub struct Session {
     id: SessionId,
+    kind: Kind,
     // Boxed for the same reason as a `Key`.
     send: Box<Cipher>,
     receive: Box<Cipher>,
@@ -26,11 +27,19 @@ impl Session {
     pub(crate) fn new(id: SessionId, send: &Key, receive: &Key) -> Self {
         Self {
             id,
+            kind: Kind::Sealed,
             send: Box::new(Cipher::with_key(send)),
             receive: Box::new(Cipher::with_key(receive)),
             sent: 0,
             seen: ReplayWindow::default(),
         }
+    }
+
+    /// For a multicast batch: the service seals with one, and each node opens with another.
+    pub(crate) fn of_group(id: SessionId, key: &Key) -> Self {
+        let kind = Kind::Group;
+        let session = Self::new(id, key, key);
+        Self { kind, ..session }
     }
 
     pub fn id(&self) -> SessionId {
@@ -50,7 +59,7 @@ impl Session {
         let length = body.len();
 
         self.sent += 1;
-        front.copy_from_slice(Header::new(Kind::Sealed, self.id, self.sent).as_bytes());
+        front.copy_from_slice(Header::new(self.kind, self.id, self.sent).as_bytes());
         let seal = self.send.seal(nonce(self.sent), front, body)?;
         rest[length..][..SEAL_BYTES].copy_from_slice(&seal);
         Ok(&mut buffer[..length + OVERHEAD_BYTES])

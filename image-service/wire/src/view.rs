@@ -11,7 +11,9 @@ pub const CHUNK_BYTES: usize = 64 * 1024;
 pub const SLOTS_PER_HOLE_PAGE: u64 = 8 * CHUNK_BYTES as u64;
 
 /// A chunk's place on the disk: its byte offset divided by [`CHUNK_BYTES`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct ChunkIndex(pub u64);
 
 impl ChunkIndex {

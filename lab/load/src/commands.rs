@@ -15,13 +15,13 @@ use serde_json::{Value, json};
 #[derive(clap::Args)]
 pub struct Nodes {
     #[command(flatten)]
-    network: Network,
+    pub network: Network,
     /// A JSON list of {id, key}, one deployment for each node
     #[arg(long, value_name = "FILE")]
-    roster: PathBuf,
+    pub roster: PathBuf,
     /// The raw image that they deploy
     #[arg(long, value_name = "FILE")]
-    image: PathBuf,
+    pub image: PathBuf,
 }
 
 #[derive(clap::Args)]
@@ -67,7 +67,7 @@ pub struct Aoe {
 }
 
 impl Span {
-    fn read(&self) -> Read {
+    pub fn read(&self) -> Read {
         Read {
             first: self.first.into(),
             count: self.count.into(),

@@ -10,6 +10,7 @@ mod enrol;
 mod error;
 pub mod figures;
 mod input;
+pub mod multicast;
 mod node;
 mod reader;
 mod swarm;

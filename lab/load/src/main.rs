@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod commands;
+mod share;
 
 use std::process::ExitCode;
 
@@ -20,6 +21,8 @@ enum Command {
     Copy(commands::Copy),
     /// Each node replays a trace of reads that its guest waits for
     Replay(commands::Replay),
+    /// Each node copies a run of chunks through losses of its own, by multicast where it can
+    Share(share::Share),
     /// Reads a run of chunks from an ATA-over-Ethernet target
     Aoe(commands::Aoe),
 }
@@ -28,6 +31,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Copy(command) => command.run(),
         Command::Replay(command) => command.run(),
+        Command::Share(command) => command.run(),
         Command::Aoe(command) => command.run(),
     };
     match outcome {

@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use core::mem;
 
-use lostwax_hal::{FRAME_OVERHEAD_BYTES, Nic};
+use lostwax_hal::{FRAME_OVERHEAD_BYTES, GroupAddresses, Nic};
 
 use super::NicError;
 use super::ring::Ring;
@@ -21,7 +21,14 @@ pub struct Rings {
     pub header_bytes: usize,
 }
 
-struct Card<F: Fn() -> Result<(), NicError>> {
+/// What a driver still does once its card runs.
+pub trait Controls {
+    fn accept_groups(&self, addresses: Option<GroupAddresses>);
+
+    fn reset(&self) -> Result<(), NicError>;
+}
+
+struct Card<C: Controls> {
     mac: [u8; 6],
     mtu: usize,
     /// None once stopped.
@@ -29,7 +36,7 @@ struct Card<F: Fn() -> Result<(), NicError>> {
     batch: usize,
     backlog: usize,
     unannounced: usize,
-    reset: F,
+    controls: C,
 }
 
 /// Takes a card that runs with empty rings, and gives it buffers to receive in.
@@ -37,7 +44,7 @@ pub fn open(
     mac: [u8; 6],
     mtu: usize,
     mut rings: Rings,
-    reset: impl Fn() -> Result<(), NicError> + 'static,
+    controls: impl Controls + 'static,
 ) -> Box<dyn Nic> {
     let shape = rings.receive.shape;
     while rings.receive.lend(shape.buffer_bytes, |_| {}) {}
@@ -50,11 +57,11 @@ pub fn open(
         batch,
         backlog: shape.slots - batch,
         unannounced: 0,
-        reset,
+        controls,
     })
 }
 
-impl<F: Fn() -> Result<(), NicError>> Nic for Card<F> {
+impl<C: Controls> Nic for Card<C> {
     fn mac(&self) -> [u8; 6] {
         self.mac
     }
@@ -111,9 +118,15 @@ impl<F: Fn() -> Result<(), NicError>> Nic for Card<F> {
         None
     }
 
+    fn accept_groups(&mut self, addresses: Option<GroupAddresses>) {
+        if self.rings.is_some() {
+            self.controls.accept_groups(addresses);
+        }
+    }
+
     fn stop(&mut self) {
         if let Some(rings) = self.rings.take()
-            && (self.reset)().is_err()
+            && self.controls.reset().is_err()
         {
             // The card may still write to them.
             mem::forget(rings);
@@ -121,7 +134,7 @@ impl<F: Fn() -> Result<(), NicError>> Nic for Card<F> {
     }
 }
 
-impl<F: Fn() -> Result<(), NicError>> Drop for Card<F> {
+impl<C: Controls> Drop for Card<C> {
     fn drop(&mut self) {
         self.stop();
     }

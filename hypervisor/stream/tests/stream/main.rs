@@ -9,6 +9,7 @@ mod flush_errors;
 mod gate;
 mod hostile;
 mod moderation;
+mod multicast;
 mod pacing;
 mod power;
 mod profiles;

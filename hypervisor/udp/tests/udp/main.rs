@@ -1,6 +1,7 @@
 //! A node on a simulated cable.
 
 mod frames;
+mod groups;
 mod sim;
 
 use std::cell::{RefCell, RefMut};

@@ -5,17 +5,18 @@ use std::collections::VecDeque;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::rc::Rc;
 
-use lostwax_hal::Nic;
+use lostwax_hal::{GroupAddresses, Nic};
 use smoltcp::phy::ChecksumCapabilities;
 use smoltcp::wire::{
     ArpOperation, ArpPacket, ArpRepr, DHCP_CLIENT_PORT, DHCP_SERVER_PORT, DhcpMessageType,
-    DhcpPacket, DhcpRepr, EthernetAddress, EthernetFrame, EthernetProtocol, IpProtocol, Ipv4Packet,
-    Ipv4Repr, UDP_HEADER_LEN, UdpPacket, UdpRepr,
+    DhcpPacket, DhcpRepr, EthernetAddress, EthernetFrame, EthernetProtocol, IgmpPacket, IpProtocol,
+    Ipv4Packet, Ipv4Repr, UDP_HEADER_LEN, UdpPacket, UdpRepr,
 };
 
 pub const NEIGHBOUR: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 pub const LEASE_SECONDS: u32 = 100;
 
+const ROUTER_ALERT: [u8; 4] = [0x94, 4, 0, 0];
 const NODE_MAC: EthernetAddress = EthernetAddress([2, 0, 0, 0, 0, 10]);
 const NEIGHBOUR_MAC: EthernetAddress = EthernetAddress([2, 0, 0, 0, 0, 1]);
 
@@ -41,6 +42,10 @@ pub struct Peer {
     /// Frames that wait in the node's card.
     pub to_node: VecDeque<Vec<u8>>,
     pub card_stopped: bool,
+    /// The card's multicast addresses. It lets all through, as some do.
+    pub filter: Option<GroupAddresses>,
+    /// The destination, type and group of each IGMP message from the node.
+    pub igmp: Vec<(Ipv4Addr, u8, Ipv4Addr)>,
 }
 
 impl Peer {
@@ -70,10 +75,27 @@ impl Peer {
         self.send(EthernetProtocol::Ipv4, &packet.into_inner());
     }
 
+    /// As a snooping switch that has no address sends it.
+    pub fn send_query(&mut self, about: Ipv4Addr) {
+        let header = [0x46, 0, 0, 32, 0, 0, 0, 0, 1, 2, 0, 0, 0, 0, 0, 0];
+        let rest = [
+            [224, 0, 0, 1],
+            ROUTER_ALERT,
+            [0x11, 10, 0, 0],
+            about.octets(),
+        ];
+        let mut packet = Ipv4Packet::new_unchecked([&header, rest.as_flattened()].concat());
+        packet.fill_checksum();
+        IgmpPacket::new_unchecked(packet.payload_mut()).fill_checksum();
+        self.send(EthernetProtocol::Ipv4, &packet.into_inner());
+    }
+
     fn send(&mut self, protocol: EthernetProtocol, packet: &[u8]) {
+        let to = group_mac(packet).filter(|_| protocol == EthernetProtocol::Ipv4);
+        let to = to.unwrap_or(NODE_MAC);
         let protocol = u16::from(protocol).to_be_bytes();
         let tag = self.tag();
-        let frame = [&NODE_MAC.0[..], &NEIGHBOUR_MAC.0, &tag, &protocol, packet];
+        let frame = [&to.0[..], &NEIGHBOUR_MAC.0, &tag, &protocol, packet];
         self.to_node.push_back(frame.concat());
     }
 
@@ -88,7 +110,8 @@ impl Peer {
         let frame = [addresses, rest].concat();
         let frame = EthernetFrame::new_checked(&frame).unwrap();
         assert_eq!(frame.src_addr(), NODE_MAC);
-        assert!([NEIGHBOUR_MAC, EthernetAddress::BROADCAST].contains(&frame.dst_addr()));
+        let is_unicast = [NEIGHBOUR_MAC, EthernetAddress::BROADCAST].contains(&frame.dst_addr());
+        assert!(is_unicast || group_mac(frame.payload()) == Some(frame.dst_addr()));
         match frame.ethertype() {
             EthernetProtocol::Arp => self.hear_arp(frame.payload()),
             EthernetProtocol::Ipv4 => self.hear_ip(frame.payload()),
@@ -124,6 +147,13 @@ impl Peer {
     fn hear_ip(&mut self, packet: &[u8]) {
         let ip = Ipv4Packet::new_checked(packet).unwrap();
         assert!(ip.verify_checksum());
+        if ip.next_header() == IpProtocol::Igmp {
+            assert_eq!((ip.hop_limit(), &packet[20..24]), (1, &ROUTER_ALERT[..]));
+            let message = IgmpPacket::new_checked(ip.payload()).unwrap();
+            assert!(message.verify_checksum());
+            let heard = (ip.dst_addr(), ip.payload()[0], message.group_addr());
+            self.igmp.push(heard);
+        }
         if ip.next_header() != IpProtocol::Udp {
             return;
         }
@@ -167,6 +197,12 @@ impl Peer {
     }
 }
 
+/// The Ethernet address of an IP packet for a group.
+fn group_mac(packet: &[u8]) -> Option<EthernetAddress> {
+    let [first, b, c, d] = *packet[16..].first_chunk()?;
+    (first >> 4 == 0xE).then_some(EthernetAddress([1, 0, 0x5E, b & 0x7F, c, d]))
+}
+
 /// The node's card, with the peer at the other end of its cable.
 pub struct Card {
     pub peer: Rc<RefCell<Peer>>,
@@ -198,6 +234,10 @@ impl Nic for Card {
         let frame = self.peer.borrow_mut().to_node.pop_front()?;
         into[..frame.len()].copy_from_slice(&frame);
         Some(frame.len())
+    }
+
+    fn accept_groups(&mut self, addresses: Option<GroupAddresses>) {
+        self.peer.borrow_mut().filter = addresses;
     }
 
     fn stop(&mut self) {

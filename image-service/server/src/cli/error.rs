@@ -29,6 +29,8 @@ pub enum Error {
     #[error("cannot print the result: {0}")]
     Output(io::Error),
     #[error(transparent)]
+    Multicast(#[from] crate::multicast::OptionsError),
+    #[error(transparent)]
     Token(#[from] TokenError),
     #[error(transparent)]
     Export(#[from] crate::export::StartError),

@@ -15,6 +15,7 @@ use crate::api::{self, Token};
 use crate::export::{self, Listeners};
 use crate::fleet::{Fleet, Role};
 use crate::imports::{self, Imports};
+use crate::multicast::{self, Multicast};
 use crate::telemetry::Telemetry;
 use crate::udp;
 
@@ -33,6 +34,8 @@ pub struct Options {
     imports: imports::Options,
     #[command(flatten)]
     export: export::Options,
+    #[command(flatten)]
+    multicast: multicast::Options,
 }
 
 pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<(), Error> {
@@ -82,7 +85,8 @@ async fn serve(
     let listener = TcpListener::bind(options.http).await;
     let listener = listener.map_err(deaf("--http", options.http))?;
     let http = listener.local_addr().map_err(Error::Runtime)?;
-    let wire = udp::start(options.wire, fleet).map_err(deaf("--wire", options.wire))?;
+    let multicast = Multicast::start(&options.multicast, options.wire)?;
+    let wire = udp::start(options.wire, fleet, multicast).map_err(deaf("--wire", options.wire))?;
     output.print(
         &json!({"http": http, "wire": wire, "nbd": exports.nbd, "aoe": exports.aoe}),
         &format!("Serving the API at http://{http}, and nodes at {wire} (UDP).{exports}"),

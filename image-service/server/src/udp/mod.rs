@@ -13,6 +13,7 @@
 //! Deployments share each [queue] fairly. All threads sleep when there is no work.
 
 mod fetch;
+mod line;
 mod lobby;
 mod meters;
 mod peer;
@@ -27,7 +28,7 @@ mod work;
 use std::io;
 use std::net::SocketAddr;
 use std::num::NonZero;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -35,6 +36,7 @@ use lostwax_wire::CHUNK_BYTES;
 use parking_lot::Mutex;
 
 use crate::fleet::Fleet;
+use crate::multicast::Multicast;
 use fetch::FetchJob;
 use lobby::Lobby;
 use meters::Meters;
@@ -88,13 +90,20 @@ struct Server {
     writes: FairQueue<WriteJob>,
     holds: Holds,
     store_pace: StorePace,
+    multicast: Multicast,
     meters: Meters,
+    this: Weak<Self>,
 }
 
 /// Serves until the process ends. Returns the address that it listens on.
-pub fn start(address: SocketAddr, fleet: Arc<Fleet>) -> io::Result<SocketAddr> {
-    let server = Arc::new(Server {
-        socket: Socket::bind(address)?,
+pub fn start(
+    address: SocketAddr,
+    fleet: Arc<Fleet>,
+    multicast: Multicast,
+) -> io::Result<SocketAddr> {
+    let socket = Socket::bind(address)?;
+    let server = Arc::new_cyclic(|this| Server {
+        socket,
         fleet,
         sessions: Mutex::new(Sessions::new(Instant::now())),
         lobby: Lobby::default(),
@@ -103,7 +112,9 @@ pub fn start(address: SocketAddr, fleet: Arc<Fleet>) -> io::Result<SocketAddr> {
         writes: FairQueue::new(WRITES),
         holds: Holds::default(),
         store_pace: StorePace::default(),
+        multicast,
         meters: Meters::new(),
+        this: this.clone(),
     });
 
     let spawn = |count: usize, name: &str, run: fn(&Server)| {

@@ -11,6 +11,7 @@ use lostwax_wire::{
 
 use super::Server;
 use super::fetch::FetchJob;
+use super::line::PeerLine;
 use super::peer::Peer;
 use super::sessions::Sessions;
 use super::socket::{Inbox, Route};
@@ -152,6 +153,11 @@ impl Receiver<'_> {
                 let job = FetchJob::new(peer.clone(), tag, fetch);
                 self.server.sends.push(job);
                 return None;
+            }
+            Request::Share(ask) => {
+                let (server, peer) = (self.server.this.upgrade()?, peer.clone());
+                let line = Box::new(PeerLine { server, peer });
+                return self.server.multicast.ask(line, tag, ask);
             }
             Request::Bind { machine, disk } => Write::Bind(Binding { machine, disk }),
             Request::Record(milestone) => Write::Record(milestone),

@@ -11,6 +11,7 @@ mod finish;
 mod harness;
 mod hostile;
 mod imports;
+mod multicast;
 mod node;
 mod origin;
 mod profiles;

@@ -41,10 +41,14 @@ impl View {
         }
     }
 
+    /// Whether this chunk is data of the image, and so no secret from its other deployments.
+    pub fn is_of_image(&self, index: ChunkIndex) -> bool {
+        matches!(self.place_of(Object::Chunk(index)), Place::Image(_))
+    }
+
     /// Whether a fetch of this chunk would wait for the store.
     pub fn is_only_in_store(&self, index: ChunkIndex) -> bool {
-        matches!(self.place_of(Object::Chunk(index)), Place::Image(_))
-            && self.image.cached_blob(index).is_none()
+        self.is_of_image(index) && self.image.cached_blob(index).is_none()
     }
 
     fn place_of(&self, object: Object) -> Place<'_> {

@@ -4,6 +4,7 @@
 
 use std::fmt::Debug;
 
+use lostwax_wire::multicast::{Ask, Batch, BatchKey, Listing, Piece, Shape, Sharing};
 use lostwax_wire::{
     Brief, Candidate, ChunkIndex, ChunkRange, DiskIdentity, Encoding, Exits, Fetch, MacAddress,
     Milestone, Moderation, Object, Orders, Plan, Profile, Rejection, Reply, Request, Response,
@@ -219,4 +220,43 @@ fn a_profile() {
 
     let too_many: Vec<u32> = (0..20_000).collect();
     assert!(decode_profile(&encode_profile(&too_many)).eq((0..16_384).map(ChunkIndex)));
+}
+
+#[test]
+fn multicast() {
+    let group = "239.1.2.3:300".parse().unwrap();
+    let ask = Ask {
+        shape: Shape {
+            fragment_bytes: 1024,
+            chunks: 8,
+        },
+        group: Some(group),
+        wants: vec![ChunkIndex(5), ChunkIndex(300)],
+        taken: 7,
+    };
+    pin(Request::Share(ask), "0b 8008 08 01ef010203ac02 0205ac02 07");
+    pin(Reply::Sharing(Sharing::Off), "06 00");
+    pin(Reply::Sharing(Sharing::Alone), "06 01");
+    pin(Sharing::Join(group), "02 ef010203ac02");
+    let listing = Listing {
+        chunk: ChunkIndex(5),
+        encoding: Encoding::Lz4,
+        bytes: 300,
+        hash: [0x44; 32],
+    };
+    pin(listing, &format!("05 01 ac02 {}", "44".repeat(32)));
+    let batch = Batch {
+        id: 7,
+        key: BatchKey([0x33; 32]),
+        chunks: Vec::new(),
+        next: ChunkIndex(6),
+    };
+    let end = seal(&mut batch.session(), Tag(0), Piece::End);
+    assert_bytes(
+        &end,
+        "4c57 01 05 00000007 0000000000000001 0f81 4fe34ace9c8231f00883b7108e42b264",
+    );
+    assert!(!format!("{batch:?}").contains("51"));
+    let golden = format!("03 07 {} 00 06", "33".repeat(32));
+    pin(Sharing::Batch(batch), &golden);
 }

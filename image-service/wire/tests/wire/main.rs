@@ -8,6 +8,7 @@ mod golden;
 mod handshake;
 mod hostile;
 mod path_mtu;
+mod scheduler;
 mod sealing;
 mod sim;
 mod view;

@@ -12,6 +12,7 @@ SUPERVISOR_PORT = 7400
 WIRE_PORT = 7470
 IMAGES_PORT = 7471
 SECOND_IMAGES_PORT = 7481
+MULTICAST_PORT = 7480
 BMC_PORT = 8000
 FILES_PORT = 8080
 
@@ -91,6 +92,12 @@ SWITCHES = (MANAGEMENT, TENANT)
 WIRE_ADDRESS = f"{MANAGEMENT.rack_address}:{WIRE_PORT}"
 SECOND_HOST = MANAGEMENT.subnet[2]
 SECOND_WIRE_ADDRESS = f"{SECOND_HOST}:{WIRE_PORT}"
+
+
+def multicast_groups(wire_address: str) -> str:
+    """Each replica of the image service has a range of its own."""
+    host_number = IPv4Address(wire_address.partition(":")[0]).packed[-1]
+    return f"239.76.{host_number}.0/28:{MULTICAST_PORT}"
 
 
 def create() -> None:

@@ -115,6 +115,7 @@ def _image_service(state: StateDir, port: int, wire_address: str) -> list[str]:
         *(str(paths.image_service()), "--store", str(state.store), "serve"),
         *("--http", f"{network.LOOPBACK}:{port}"),
         *("--wire", wire_address),
+        *("--multicast", network.multicast_groups(wire_address)),
         *("--token-file", str(state.token)),
     ]
 

@@ -4,7 +4,7 @@ use std::iter;
 
 use lostwax_hal::{Registers, Width, Window};
 
-use super::{Card, FCS, MAC, Model, State, fill, is_broadcast, read, write};
+use super::{Card, FCS, MAC, Model, State, fill, is_broadcast, is_multicast, read, write};
 use crate::function::Function;
 use crate::number;
 
@@ -16,6 +16,7 @@ const IMC: usize = 0x00D8;
 const RCTL: usize = 0x0100;
 const TCTL: usize = 0x0400;
 const RLPML: usize = 0x5004;
+const MTA: usize = 0x5200;
 const RAL: usize = 0x5400;
 const RAH: usize = 0x5404;
 const SWSM: usize = 0x5B50;
@@ -76,6 +77,8 @@ impl Intel {
     fn reset(&self) {
         let state = &self.state;
         state.clear();
+        // Its contents are undefined after a reset.
+        (0..128).for_each(|n| state.set(MTA + 4 * n, u32::MAX));
         state.set(RAL, number(&MAC[..4]) as u32);
         state.set(RAH, number(&MAC[4..]) as u32 | RAH_AV);
         // The 82576 is its card's second port, with no link, and its firmware is using the PHY.
@@ -139,9 +142,13 @@ impl Intel {
             (true, false) => 16384,
             (true, true) => state.get(RLPML) as usize,
         };
+        let is_exact =
+            |n: usize| state.wide(RAL + 8 * n) == number(&frame[..6]) | u64::from(RAH_AV) << 32;
+        let hash = number(&frame[4..6]) as usize >> 4;
+        let is_hashed = state.has(MTA + 4 * (hash >> 5), 1 << (hash & 31));
         let addressed = match is_broadcast(frame) {
             true => state.has(RCTL, RCTL_BAM),
-            false => state.wide(RAL) == number(&frame[..6]) | u64::from(RAH_AV) << 32,
+            false => (0..16).any(is_exact) || (is_multicast(frame) && is_hashed),
         };
         addressed && frame.len() + FCS.len() <= longest
     }

@@ -166,3 +166,7 @@ fn fill(address: u64, buffer_bytes: usize, bytes: &[u8]) {
 fn is_broadcast(frame: &[u8]) -> bool {
     frame.starts_with(&[0xFF; 6])
 }
+
+fn is_multicast(frame: &[u8]) -> bool {
+    frame[0] & 1 == 1
+}

@@ -4,7 +4,7 @@ use std::iter;
 
 use lostwax_hal::{Registers, Width, Window};
 
-use super::{Card, FCS, MAC, Rom, State, fill, is_broadcast, read, write};
+use super::{Card, FCS, MAC, Rom, State, fill, is_broadcast, is_multicast, read, write};
 use crate::function::Function;
 use crate::number;
 
@@ -13,6 +13,8 @@ pub const C_PLUS: u8 = 0x20;
 
 const IDR0: usize = 0x00;
 const IDR4: usize = 0x04;
+const MAR0: usize = 0x08;
+const MAR4: usize = 0x0C;
 const TNPDS: usize = 0x20;
 const CR: usize = 0x37;
 const IMR: usize = 0x3C;
@@ -32,6 +34,7 @@ const CR_RE: u32 = 1 << 3;
 const CR_RST: u32 = 1 << 4;
 const ISR_RDU: u32 = 1 << 4;
 const RCR_APM: u32 = 1 << 1;
+const RCR_AM: u32 = 1 << 2;
 const RCR_AB: u32 = 1 << 3;
 const TPPOLL_NPQ: u32 = 1 << 6;
 const CPCR_RX_TX: u32 = 0b11;
@@ -68,6 +71,8 @@ impl Realtek {
         let state = State::default();
         state.set(IDR0, number(&MAC[..4]) as u32);
         state.set(IDR4, number(&MAC[4..]) as u32);
+        state.set(MAR0, u32::MAX);
+        state.set(MAR4, u32::MAX);
         for (register, value) in [(CR, CR_RE | CR_TE), (IMR, 0x7F), (RDSAR + NEXT, 5)] {
             state.set(register, value);
         }
@@ -112,6 +117,9 @@ impl Card for Realtek {
         assert!(!state.has(CPCR, CPCR_RXVLAN), "tags would be stripped");
         let wanted = match is_broadcast(frame) {
             true => state.has(RCR, RCR_AB),
+            false if is_multicast(frame) => {
+                state.has(RCR, RCR_AM) && state.wide(MAR0) >> (crc(&frame[..6]) >> 26) & 1 == 1
+            }
             false => state.has(RCR, RCR_APM) && frame.starts_with(&MAC),
         };
         if !wanted || state.has(ISR, ISR_RDU) {
@@ -173,6 +181,16 @@ impl Card for Realtek {
     fn may_interrupt(&self) -> bool {
         self.state.get(IMR) != 0
     }
+}
+
+/// Ethernet's shift register, which takes each byte's lowest bit first.
+fn crc(bytes: &[u8]) -> u32 {
+    let bits = bytes
+        .iter()
+        .flat_map(|byte| (0..8).map(move |n| byte >> n & 1));
+    bits.fold(u32::MAX, |crc, bit| {
+        crc << 1 ^ ((crc >> 31 ^ u32::from(bit)) * 0x04C1_1DB7)
+    })
 }
 
 fn width_of(register: usize) -> Width {

@@ -52,7 +52,5 @@ fn start<F: PciFunction, C: Clock + 'static>(
     card.write(regs::TRANSMIT_GAP, regs::COPPER_GAP);
     let transmit = TransmitControl::COLLISION_THRESHOLD | TransmitControl::COLLISION_DISTANCE;
     super::enable(&card, mac, receive, transmit);
-    Ok(card::open(mac, mtu, rings, move || {
-        super::reset(&card, &clock)
-    }))
+    Ok(card::open(mac, mtu, rings, super::Running { card, clock }))
 }

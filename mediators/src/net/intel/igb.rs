@@ -58,9 +58,7 @@ fn start<F: PciFunction, C: Clock + 'static>(
     };
     let transmit = card.get(regs::TRANSMIT_CONTROL);
     super::enable(&card, mac, ReceiveControl::LONG_PACKETS, transmit);
-    Ok(card::open(mac, mtu, rings, move || {
-        super::reset(&card, &clock)
-    }))
+    Ok(card::open(mac, mtu, rings, super::Running { card, clock }))
 }
 
 /// The card ignores a queue's tail until the queue reads as enabled.

@@ -8,14 +8,38 @@ mod regs;
 
 use core::time::Duration;
 
-use lostwax_hal::{Clock, PciFunction, Registers, Window};
+use lostwax_hal::{Clock, GroupAddresses, PciFunction, Registers, Window};
 
+use super::card::Controls;
 use super::{NicError, mac_in, wait};
-use crate::register::Block;
+use crate::register::{Block, Register};
 use regs::{Control, ReceiveControl, TransmitControl};
 
 /// For DMA under way to end before a reset, and for the address to load from the EEPROM after it.
 const SETTLE: Duration = Duration::from_millis(10);
+
+struct Running<R, C> {
+    card: Block<R>,
+    clock: C,
+}
+
+impl<R: Registers, C: Clock> Controls for Running<R, C> {
+    fn accept_groups(&self, addresses: Option<GroupAddresses>) {
+        let filters = addresses.map(|addresses| addresses.map(filter_for));
+        let filters = filters.unwrap_or_default();
+        for (register, filter) in regs::GROUP_ADDRESSES.into_iter().zip(filters) {
+            self.card.write_address(register, filter);
+        }
+    }
+
+    fn reset(&self) -> Result<(), NicError> {
+        reset(&self.card, &self.clock)
+    }
+}
+
+fn filter_for([a, b, c, d, e, f]: [u8; 6]) -> u64 {
+    u64::from_le_bytes([a, b, c, d, e, f, 0, 0]) | regs::ADDRESS_VALID
+}
 
 fn registers<F: PciFunction>(function: &F) -> Result<Block<F::Registers>, NicError> {
     let registers = function.window(Window::Bar(0)).ok_or(NicError::Unmapped)?;
@@ -57,10 +81,11 @@ fn enable(
     transmit: TransmitControl,
 ) {
     // The firmware may have set another address than the one that the reset loaded.
-    let mut address = [0; 8];
-    address[..6].copy_from_slice(&mac);
-    let address = u64::from_le_bytes(address) | regs::ADDRESS_VALID;
-    card.write_address(regs::RECEIVE_ADDRESS, address);
+    card.write_address(regs::RECEIVE_ADDRESS, filter_for(mac));
+    // No reset clears this table.
+    for n in 0..regs::MULTICAST_TABLE_REGISTERS {
+        card.write(Register::<u32>::at(regs::MULTICAST_TABLE + 4 * n), 0);
+    }
     let control = card.get(regs::CONTROL) | Control::SET_LINK_UP;
     card.set(regs::CONTROL, control - Control::STRIP_VLAN_TAGS);
     card.set(regs::TRANSMIT_CONTROL, transmit | TransmitControl::ENABLE);

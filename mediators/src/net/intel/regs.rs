@@ -14,7 +14,12 @@ pub const INTERRUPT_MASK_CLEAR: Register = Register::at(0x00D8);
 pub const RECEIVE_CONTROL: Register<ReceiveControl> = Register::at(0x0100);
 pub const TRANSMIT_CONTROL: Register<TransmitControl> = Register::at(0x0400);
 pub const TRANSMIT_GAP: Register = Register::at(0x0410);
+/// MTA: a bit for each hash of a multicast address, in this many registers.
+pub const MULTICAST_TABLE: usize = 0x5200;
+pub const MULTICAST_TABLE_REGISTERS: usize = 128;
 pub const RECEIVE_ADDRESS: Register<u64> = Register::at(0x5400);
+/// The next two of the exact filters, which take multicast addresses too (3.2.1).
+pub const GROUP_ADDRESSES: [Register<u64>; 2] = [Register::at(0x5408), Register::at(0x5410)];
 
 pub const RECEIVE_RING: usize = 0x2800;
 pub const TRANSMIT_RING: usize = 0x3800;

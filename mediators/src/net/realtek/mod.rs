@@ -5,11 +5,13 @@ mod regs;
 use alloc::boxed::Box;
 use core::mem::offset_of;
 
+use crc::{CRC_32_ISO_HDLC, Crc, NoTable};
 use lostwax_hal::{
-    Clock, DmaBuffer, FRAME_OVERHEAD_BYTES, HostPhys, Nic, PciFunction, Registers, Window,
+    Clock, DmaBuffer, FRAME_OVERHEAD_BYTES, GroupAddresses, HostPhys, Nic, PciFunction, Registers,
+    Window,
 };
 
-use super::card::{self, Rings};
+use super::card::{self, Controls, Rings};
 use super::ring::{Descriptors, Direction, Returned, Ring, Shape, frame_bytes};
 use super::{CRC_BYTES, Driver, NicError, check_mtu, mac_in, wait};
 use crate::register::Block;
@@ -72,9 +74,33 @@ fn start<F: PciFunction, C: Clock + 'static>(
     card.set(regs::COMMAND, Command::RECEIVE | Command::TRANSMIT);
     card.store(regs::TRANSMIT_THRESHOLD, regs::HIGHEST_THRESHOLD);
     card.set(regs::TRANSMIT_CONFIG, TransmitConfig::all());
+    card.write_address(regs::MULTICAST_FILTER, 0);
     card.set(regs::RECEIVE_CONFIG, ReceiveConfig::all());
     let mac = mac_in(card.read_address(regs::ADDRESS));
-    Ok(card::open(mac, mtu, rings, move || reset(&card, &clock)))
+    Ok(card::open(mac, mtu, rings, Running { card, clock }))
+}
+
+struct Running<R, C> {
+    card: Block<R>,
+    clock: C,
+}
+
+impl<R: Registers, C: Clock> Controls for Running<R, C> {
+    fn accept_groups(&self, addresses: Option<GroupAddresses>) {
+        let hashes = addresses.into_iter().flatten().map(hash);
+        let filter = hashes.fold(0, |filter, hash| filter | 1 << hash);
+        self.card.write_address(regs::MULTICAST_FILTER, filter);
+    }
+
+    fn reset(&self) -> Result<(), NicError> {
+        reset(&self.card, &self.clock)
+    }
+}
+
+/// The top six bits of Ethernet's CRC register, once an address has gone through it.
+fn hash(address: [u8; 6]) -> u32 {
+    const ETHERNET: Crc<u32, NoTable> = Crc::<u32, NoTable>::new(&CRC_32_ISO_HDLC);
+    (!ETHERNET.checksum(&address)).reverse_bits() >> 26
 }
 
 /// Both units are off even if the reset never ends.

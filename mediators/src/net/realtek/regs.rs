@@ -11,6 +11,8 @@ pub const FIRST_C_PLUS_REVISION: u8 = 0x20;
 
 /// IDR0 to IDR5.
 pub const ADDRESS: Register<u64> = Register::at(0x00);
+/// MAR0 to MAR7: a bit for each hash of a multicast address.
+pub const MULTICAST_FILTER: Register<u64> = Register::at(0x08);
 /// TNPDS.
 pub const TRANSMIT_RING: Register<u64> = Register::at(0x20);
 /// CR.
@@ -60,6 +62,7 @@ bitflags! {
 
     pub struct ReceiveConfig: u32 {
         const ACCEPT_OURS = 1 << 1;
+        const ACCEPT_MULTICAST = 1 << 2;
         const ACCEPT_BROADCAST = 1 << 3;
         const BURSTS_OF_256 = 4 << 8;
         const FIFO_THRESHOLD_512 = 5 << 13;

@@ -10,9 +10,9 @@ mod transport;
 use alloc::boxed::Box;
 use core::array;
 
-use lostwax_hal::{Clock, Nic, PciFunction, Registers};
+use lostwax_hal::{Clock, GroupAddresses, Nic, PciFunction, Registers};
 
-use super::card::{self, Rings};
+use super::card::{self, Controls, Rings};
 use super::ring::{Direction, frame_bytes};
 use super::{Driver, JUMBO_MTU, NicError, check_mtu};
 use crate::register::Register;
@@ -46,7 +46,21 @@ fn start<F: PciFunction, C: Clock + 'static>(
     let rings = set_up(&transport, mtu).inspect_err(|_| transport.advance(Status::FAILED))?;
     transport.advance(Status::DRIVER_OK);
     let mac = mac(&transport);
-    Ok(card::open(mac, mtu, rings, move || transport.reset(&clock)))
+    Ok(card::open(mac, mtu, rings, Running { transport, clock }))
+}
+
+struct Running<R, C> {
+    transport: Transport<R>,
+    clock: C,
+}
+
+impl<R: Registers + Clone, C: Clock> Controls for Running<R, C> {
+    /// Without the control queue, which we do not negotiate, the device filters nothing.
+    fn accept_groups(&self, _: Option<GroupAddresses>) {}
+
+    fn reset(&self) -> Result<(), NicError> {
+        self.transport.reset(&self.clock)
+    }
 }
 
 fn set_up<R: Registers + Clone + 'static>(

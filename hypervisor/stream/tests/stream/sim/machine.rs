@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use lostwax_hal::{Access, Clock, DiskInfo, Gate, Span, Ticket, Verdict};
 use lostwax_sim::medium::Medium;
-use lostwax_simulator::{Cable, Model, Server, credentials};
+use lostwax_simulator::{Cable, Model, Rack, Server, credentials};
 use lostwax_stream::{Activity, Binding, Engine, Found, Service, StartError, Startup, Turn};
 use lostwax_wire::{Key, MacAddress, Stage, State};
 
@@ -40,6 +40,15 @@ impl Machine {
         Self::assemble(view, disk, server, Model::new(view))
     }
 
+    /// The same, on a network with multicast.
+    pub fn in_rack(view: &'static View, rack: &Rc<RefCell<Rack>>) -> Self {
+        let mut machine = Self::new(view);
+        let mut cable = Cable::new(machine.server.clone());
+        cable.plug_into(rack);
+        machine.service = connect(cable);
+        machine
+    }
+
     pub fn booted(view: &'static View) -> Self {
         let mut machine = Self::new(view);
         machine.boot().unwrap();
@@ -63,7 +72,7 @@ impl Machine {
         Self {
             view,
             disk,
-            service: Service::new(cable, credentials(), Key::new([1; 32]), 1),
+            service: connect(cable),
             clock: FakeClock::default(),
             turn: Turn::Idle,
             side_by_side: false,
@@ -227,4 +236,8 @@ impl Machine {
             self.model.check_medium(&self.disk.medium, span).unwrap();
         }
     }
+}
+
+fn connect(cable: Cable) -> Service<Cable> {
+    Service::new(cable, credentials(), Key::new([1; 32]), 1)
 }

@@ -15,6 +15,7 @@ use lostwax_wire::{
 use super::FinishError;
 use crate::cli::Error;
 use crate::fleet::{Fleet, Member, Role};
+use crate::multicast::Multicast;
 use crate::udp;
 
 const IP_AND_UDP_HEADER_BYTES: usize = 28;
@@ -57,7 +58,11 @@ impl Source {
         let member = fleet.find(id)?;
         let machine = member.read(|record| record.lifecycle.binding().map(|it| it.machine));
         let machine = machine.ok_or(FinishError::NotStarted)?;
-        let address = udp::start((Ipv4Addr::LOCALHOST, 0).into(), fleet.clone());
+        let address = udp::start(
+            (Ipv4Addr::LOCALHOST, 0).into(),
+            fleet.clone(),
+            Multicast::default(),
+        );
         Ok(Self {
             services: vec![address.map_err(Error::Runtime)?],
             payload_bytes: MAX_DATAGRAM_BYTES,
