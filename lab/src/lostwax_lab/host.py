@@ -16,6 +16,7 @@ _PACKAGES = {
     "dnsmasq": "dnsmasq-base",
     "ip": "iproute2",
     "mcopy": "mtools",
+    "nbdcopy": "libnbd-bin",
     "nbdkit": "nbdkit nbdkit-plugin-python",
     "nsenter": "util-linux",
     "qemu-img": "qemu-utils",
