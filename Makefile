@@ -31,6 +31,7 @@ build: setup ## Make build/lostwax.efi and the commands in build/bin
 	$(CARGO) build $(HOST) --release --bins --target-dir target
 	@install -C -m 644 target/x86_64-unknown-uefi/hypervisor/lostwax.efi build/lostwax.efi
 	@install -C -D target/release/lostwax-images build/bin/lostwax-images
+	@install -C -D target/release/lostwax-load build/bin/lostwax-load
 	@ln -sf ../venv/bin/lostwax-lab build/bin/lostwax-lab
 
 guests: setup ## Make the lab's guest images now, not at their first use

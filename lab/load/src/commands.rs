@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use lostwax_load::aoe::Initiator;
 use lostwax_load::figures::{fairness, percentiles};
 use lostwax_load::{
-    Enrolment, Error, Network, Read, Reader, Reference, Swarm, read_json, read_roster,
+    Enrolment, Error, Manner, Network, Read, Reader, Reference, Swarm, read_json, read_roster,
 };
 use lostwax_wire::{CHUNK_BYTES, ChunkIndex};
 use serde_json::{Value, json};
@@ -52,6 +52,9 @@ pub struct Replay {
     /// A JSON list of reads, each [first chunk, how many]
     #[arg(long, value_name = "FILE")]
     trace: PathBuf,
+    /// How long the guest computes after each read
+    #[arg(long, value_name = "MS", default_value_t = 0)]
+    pause_ms: u16,
 }
 
 #[derive(clap::Args)]
@@ -78,7 +81,7 @@ impl Span {
 impl Copy {
     pub fn run(self) -> Result<Value, Error> {
         let reads = vec![self.span.read(); self.span.passes.into()];
-        self.nodes.run(&reads, false)
+        self.nodes.run(&reads, Manner::Background)
     }
 }
 
@@ -89,7 +92,8 @@ impl Replay {
             let cause = "it is empty, or has a read of no chunks";
             return Err(Error::Input(self.trace, cause.into()));
         }
-        self.nodes.run(&reads, true)
+        let pause = Duration::from_millis(self.pause_ms.into());
+        self.nodes.run(&reads, Manner::Guest(pause))
     }
 }
 
@@ -115,14 +119,14 @@ impl Aoe {
 
 impl Nodes {
     /// All nodes enrol at once, and then all start to read at once.
-    fn run(&self, reads: &[Read], urgent: bool) -> Result<Value, Error> {
+    fn run(&self, reads: &[Read], manner: Manner) -> Result<Value, Error> {
         let reference = Reference::load(&self.image)?;
         let mut swarm = Swarm::new(self.network, read_roster(&self.roster)?)?;
         let nodes = 0..swarm.size();
         let mut enrolments: Vec<_> = nodes.clone().map(|_| Enrolment::default()).collect();
         swarm.run(&mut enrolments)?;
         let enrolled = swarm.now();
-        let reader = |_| Reader::new(&reference, reads, urgent);
+        let reader = |_| Reader::new(&reference, reads, manner);
         let mut readers: Vec<_> = nodes.map(reader).collect();
         swarm.run(&mut readers)?;
         let seconds = (swarm.now() - enrolled).as_secs_f64();

@@ -19,5 +19,5 @@ pub use enrol::Enrolment;
 pub use error::Error;
 pub use input::{Reference, read_json, read_roster};
 pub use node::{Inbox, Network, Node};
-pub use reader::{Read, Reader};
+pub use reader::{Manner, Read, Reader};
 pub use swarm::{Swarm, Task};

@@ -4,9 +4,9 @@ use std::io::{self, IoSliceMut};
 use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 use std::time::Duration;
 
-use lostwax_wire::{Client, Credentials, Event, Key, Link, MIN_DATAGRAM_BYTES};
+use lostwax_wire::{CHUNK_BYTES, Client, Credentials, Event, Key, Link, MIN_DATAGRAM_BYTES};
 use nix::sys::socket::{setsockopt, sockopt};
-use quinn_udp::{RecvMeta, UdpSocketState};
+use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
 
 use crate::Error;
 
@@ -17,7 +17,7 @@ const SOCKET_BUFFER_BYTES: usize = 4 << 20;
 
 /// With receive offload, one buffer takes a run of datagrams.
 const BUFFER_BYTES: usize = 1 << 16;
-const BUFFERS: usize = 8;
+const BUFFERS: usize = 16;
 
 /// How nodes reach the service.
 #[derive(Debug, Clone, Copy, clap::Args)]
@@ -31,9 +31,12 @@ pub struct Network {
     /// The most fetches that a node has in flight. The hypervisor's limit is the default
     #[arg(long, value_name = "CHUNKS", default_value_t = 24)]
     pub window: usize,
-    /// Take datagrams from the kernel one by one, without UDP receive offload
+    /// Hand datagrams to and from the kernel one by one, without UDP offloads
     #[arg(long)]
     pub no_offload: bool,
+    /// Poll without sleeping, as a hypervisor does
+    #[arg(long)]
+    pub poll: bool,
 }
 
 /// Room for one batch of datagrams, which the nodes of a thread share.
@@ -49,7 +52,9 @@ pub struct Node {
     pub client: Client,
     /// Connected to the service, and never blocking.
     pub socket: UdpSocket,
+    service: SocketAddrV4,
     offload: UdpSocketState,
+    most_in_a_run: usize,
 }
 
 impl Node {
@@ -61,24 +66,53 @@ impl Node {
         if network.no_offload {
             setsockopt(&socket, sockopt::UdpGroSegment, &false).map_err(io::Error::from)?;
         }
+        // Linux charges a datagram up to about twice its size.
+        let room = offload.recv_buffer_size((&socket).into())? / (2 * CHUNK_BYTES);
         let link = Link {
             datagram_bytes: usize::from(network.mtu) - IP_AND_UDP_HEADER_BYTES,
-            max_fetches: network.window,
+            max_fetches: network.window.min(room),
         };
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).map_err(io::Error::from)?;
         Ok(Self {
             client: Client::new(credentials, link, Key::new(seed)),
             socket,
+            service: network.service,
+            most_in_a_run: match network.no_offload {
+                true => 1,
+                false => offload
+                    .max_gso_segments()
+                    .min(BUFFER_BYTES / MIN_DATAGRAM_BYTES),
+            },
             offload,
         })
     }
 
-    /// Sends all that is due. A datagram that cannot be sent is as good as lost.
+    /// Sends all that is due, with datagrams of one length in one call.
     pub fn transmit(&mut self, now: Duration) {
-        let mut buffer = [0; MIN_DATAGRAM_BYTES];
+        let (mut buffer, mut run, mut stride) = ([0; MIN_DATAGRAM_BYTES], Vec::new(), 0);
         while let Some(datagram) = self.client.transmit(now, &mut buffer) {
-            let _ = self.socket.send(datagram);
+            if datagram.len() != stride || run.len() == stride * self.most_in_a_run {
+                self.send(&mut run, stride);
+                stride = datagram.len();
+            }
+            run.extend_from_slice(datagram);
+        }
+        self.send(&mut run, stride);
+    }
+
+    /// What cannot be sent is as good as lost.
+    fn send(&self, run: &mut Vec<u8>, stride: usize) {
+        if !run.is_empty() {
+            let transmit = Transmit {
+                destination: self.service.into(),
+                ecn: None,
+                contents: run,
+                segment_size: Some(stride),
+                src_ip: None,
+            };
+            let _ = self.offload.try_send((&self.socket).into(), &transmit);
+            run.clear();
         }
     }
 

@@ -16,11 +16,19 @@ pub struct Read {
     pub count: u64,
 }
 
+#[derive(Clone, Copy)]
+pub enum Manner {
+    Background,
+    /// A guest waits for each read, and then computes for this long.
+    Guest(Duration),
+}
+
 pub struct Reader<'a> {
     reference: &'a Reference,
     /// Those that have not ended.
     reads: &'a [Read],
-    urgent: bool,
+    manner: Manner,
+    next_due: Duration,
     /// Of the first read.
     began: Option<Duration>,
     asked: u64,
@@ -34,12 +42,13 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// No read may be empty. `urgent` says that a guest waits for them.
-    pub fn new(reference: &'a Reference, reads: &'a [Read], urgent: bool) -> Self {
+    /// No read may be empty.
+    pub fn new(reference: &'a Reference, reads: &'a [Read], manner: Manner) -> Self {
         Self {
             reference,
             reads,
-            urgent,
+            manner,
+            next_due: Duration::ZERO,
             began: None,
             asked: 0,
             arrived: 0,
@@ -54,13 +63,16 @@ impl<'a> Reader<'a> {
 
 impl Task for Reader<'_> {
     fn ask(&mut self, client: &mut Client, now: Duration) {
-        let Some(read) = self.reads.first() else {
+        let Some(read) = self.reads.first().filter(|_| now >= self.next_due) else {
             return;
         };
         self.began.get_or_insert(now);
         while self.asked < read.count && client.can_fetch() {
             let chunk = ChunkIndex(read.first + self.asked);
-            client.fetch(Object::Chunk(chunk), self.urgent);
+            client.fetch(
+                Object::Chunk(chunk),
+                matches!(self.manner, Manner::Guest(_)),
+            );
             self.asked += 1;
         }
         if self.report_sent.is_none() && now >= self.report_due {
@@ -78,6 +90,9 @@ impl Task for Reader<'_> {
                 if self.arrived == self.reads[0].count {
                     let times = self.began.take().map(|began| (began, now));
                     self.read_times.extend(times);
+                    if let Manner::Guest(pause) = self.manner {
+                        self.next_due = now + pause;
+                    }
                     (self.reads, self.asked, self.arrived) = (&self.reads[1..], 0, 0);
                 }
             }

@@ -15,6 +15,9 @@ use crate::{Error, Inbox, Network, Node};
 /// How often a node that hears nothing looks at its timers.
 const TICK: Duration = Duration::from_millis(10);
 
+/// The least time between two polls, in which a few answers gather.
+const ROUND: Duration = Duration::from_micros(200);
+
 /// Linux gives a disk command this long.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -31,6 +34,7 @@ pub struct Swarm {
     /// A node that has failed takes no further part.
     failures: Vec<Option<Error>>,
     poll: Poll,
+    polls: bool,
     inbox: Inbox,
     events: Vec<Event>,
     epoch: Instant,
@@ -54,6 +58,7 @@ impl Swarm {
             failures: nodes.iter().map(|_| None).collect(),
             nodes,
             poll,
+            polls: network.poll,
             inbox: Inbox::default(),
             events: Vec::new(),
             epoch: Instant::now(),
@@ -79,13 +84,14 @@ impl Swarm {
         let mut turns = Turns::new(self.size());
         let mut busy = self.size();
         let mut finished = vec![false; self.size()];
-        let mut tick = Duration::ZERO;
+        let (mut tick, mut round) = (Duration::ZERO, Duration::ZERO);
         while busy > 0 {
-            let patience = if turns.is_empty() {
-                TICK
-            } else {
-                Duration::ZERO
-            };
+            while self.polls && self.now() < round + ROUND {
+                std::hint::spin_loop();
+            }
+            round = self.now();
+            let may_sleep = turns.is_empty() && !self.polls;
+            let patience = if may_sleep { TICK } else { Duration::ZERO };
             match self.poll.poll(&mut readiness, Some(patience)) {
                 Err(error) if error.kind() != io::ErrorKind::Interrupted => Err(error)?,
                 _ => readiness

@@ -55,7 +55,8 @@ impl Initiator {
     }
 
     pub fn window(&self) -> u16 {
-        self.target.buffer_count.get().max(1)
+        let room = u16::try_from(self.port.backlog).unwrap_or(u16::MAX);
+        self.target.buffer_count.get().min(room).max(1)
     }
 
     pub fn sectors(&self) -> u8 {

@@ -18,6 +18,8 @@ const MAX_FRAME_BYTES: usize = 9216;
 
 pub struct Port {
     pub address: [u8; 6],
+    /// How many frames may wait to be read, without any being dropped.
+    pub backlog: usize,
     socket: Socket,
     incoming: MultiHeaders<()>,
     outgoing: MultiHeaders<()>,
@@ -38,6 +40,8 @@ impl Port {
         socket::bind(socket.as_raw_fd(), &link).map_err(io::Error::from)?;
         Ok(Self {
             address: link.addr().ok_or_else(missing)?,
+            // Linux charges a frame up to about twice its size.
+            backlog: socket.recv_buffer_size()? / (2 * MAX_FRAME_BYTES),
             socket,
             incoming: MultiHeaders::preallocate(BATCH, None),
             outgoing: MultiHeaders::preallocate(BATCH, None),
