@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from lostwax_lab import guests
+from lostwax_lab.guests import bootstrap
 from lostwax_lab.guests.small import PAYLOAD
 from lostwax_lab.image import Image
 from lostwax_lab.lab import Lab, discard, private_state
@@ -21,14 +22,33 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture(scope="session")
-def built_guests(request):
-    """Building needs the network, which this process leaves when it enters the lab."""
-    used = {name for item in request.session.items for name in item.fixturenames}
-    return {name: Image.guest(name) for name in guests.NAMES if name.replace("-", "_") in used}
+def wanted(request):
+    """The names of the fixtures that this run uses."""
+    return {name for item in request.session.items for name in item.fixturenames}
 
 
 @pytest.fixture(scope="session")
-def lab(request, built_guests):
+def built_guests(wanted):
+    """Building needs the network, which this process leaves when it enters the lab."""
+    return {name: Image.guest(name) for name in guests.NAMES if name.replace("-", "_") in wanted}
+
+
+@pytest.fixture(scope="session")
+def fetched_ipxe(wanted, tmp_path_factory):
+    """So does this. Installing the package would add an entry to the host's boot menu."""
+    tree = tmp_path_factory.mktemp("ipxe") / "tree"
+    if "ipxe" in wanted:
+        bootstrap.extract(["ipxe"], tree)
+    return tree / "boot/ipxe.efi"
+
+
+@pytest.fixture(scope="session")
+def ipxe(fetched_ipxe):
+    return fetched_ipxe
+
+
+@pytest.fixture(scope="session")
+def lab(request, built_guests, fetched_ipxe):
     state = private_state("e2e")
     request.config.stash[KEPT] = state.root
     try:

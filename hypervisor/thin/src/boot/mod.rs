@@ -2,6 +2,7 @@
 
 mod chainload;
 mod check;
+mod config;
 mod devices;
 mod error;
 mod hiding;

@@ -9,23 +9,20 @@ use alloc::vec::Vec;
 use lostwax_hal::DiskInfo;
 use lostwax_stream::{Engine, Found, Service, StartError, Startup};
 use lostwax_udp::Udp;
-use lostwax_wire::{BootConfig, Key, MAX_CONFIG_BYTES, MacAddress, Mode, State};
-use uefi::proto::media::file::{File, FileAttribute, FileMode};
-use uefi::{CStr16, Status, boot, cstr16};
+use lostwax_wire::{BootConfig, Key, MacAddress, State};
+use uefi::boot;
 use zeroize::Zeroizing;
 
 use super::devices::{self, FoundDisk};
-use super::error::{self, BootError, Doing};
+use super::error::{self, BootError};
 use super::install::Survey;
 use super::pci::{self, Function};
 use super::requirements::{self, NO_RANDOM};
 use super::resident::Handover;
-use super::{Outcome, RootDisk, check};
+use super::{Outcome, RootDisk, check, config};
 use crate::crash::Lifeline;
 use crate::machine::clock::Tsc;
 use crate::machine::{console, host};
-
-const CONFIG_PATH: &CStr16 = cstr16!("\\EFI\\BOOT\\LOSTWAX.CFG");
 
 enum Decision<'a> {
     HandBack,
@@ -43,7 +40,7 @@ pub fn run(handover: &mut Handover) {
     log::info!("version {}", env!("CARGO_PKG_VERSION"));
 
     let functions = pci::functions().unwrap_or_else(|error| halt(&error, None));
-    let config = read_config().unwrap_or_else(|error| halt(&error, None));
+    let config = config::read().unwrap_or_else(|error| halt(&error, None));
     let Some(config) = config else {
         check::run(&functions);
         host::halt()
@@ -123,23 +120,6 @@ fn decide<'a>(
     survey.reserve(binding.bitmap_bytes())?;
     let engine = startup.open(binding, &mut *disk.mediator)?;
     Ok(Decision::Stream(disk, engine.into(), survey.into()))
-}
-
-/// Check mode has none.
-fn read_config() -> Result<Option<BootConfig>, BootError> {
-    let action = "read \\EFI\\BOOT\\LOSTWAX.CFG from the boot media";
-    let file = boot::get_image_file_system(boot::image_handle())
-        .and_then(|mut media| media.open_volume())
-        .and_then(|mut root| root.open(CONFIG_PATH, FileMode::Read, FileAttribute::empty()))
-        .and_then(|file| file.into_regular_file().ok_or(Status::NOT_FOUND.into()));
-    // One byte more, to tell a file that is too long.
-    let mut text = Zeroizing::new([0; MAX_CONFIG_BYTES + 1]);
-    let length = file.doing(action)?.read(&mut *text).doing(action)?;
-    let text = &text[..length];
-    Ok(match Mode::of(text)? {
-        Mode::Check => None,
-        Mode::Deploy => Some(BootConfig::parse(text)?),
-    })
 }
 
 fn random() -> Result<u64, BootError> {

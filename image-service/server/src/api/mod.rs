@@ -17,6 +17,7 @@ use lostwax_store::{MAX_CONFIG_DRIVE_BYTES, Store};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+pub use representation::DeploymentJson;
 pub use token::{Token, TokenError};
 
 use crate::fleet::Fleet;

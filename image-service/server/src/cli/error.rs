@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use lostwax_store::ImportError;
 
+use super::deploy::DeployError;
 use super::finish::FinishError;
 use crate::api::TokenError;
 use crate::fleet;
@@ -34,6 +35,10 @@ pub enum Error {
     Token(#[from] TokenError),
     #[error(transparent)]
     Export(#[from] crate::export::StartError),
+    #[error("the deployment has stopped: {0}")]
+    Stopped(String),
+    #[error(transparent)]
+    Deploy(#[from] DeployError),
     #[error(transparent)]
     Finish(#[from] FinishError),
     #[error(transparent)]

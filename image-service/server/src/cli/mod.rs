@@ -1,5 +1,7 @@
 //! The command line.
 
+mod deploy;
+mod deployments;
 mod draft;
 mod error;
 mod export;
@@ -16,6 +18,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 use indicatif::HumanBytes;
 use lostwax_store::{Image, ImageName};
+use lostwax_wire::DeploymentId;
 use serde_json::{Value, json};
 
 use crate::imports::ImageStatus;
@@ -64,6 +67,26 @@ enum Command {
     },
     /// Let anyone read an image by NBD or AoE, withdraw that, or list the exports
     Export(export::Options),
+    /// Create a deployment without OpenStack, and write its boot ISO or iPXE script
+    #[command(after_help = "Example:
+  lostwax-images --store /var/lib/lostwax deploy debian --mac 52:54:00:12:34:56 \\
+      --service 192.0.2.1:7470 --iso node.iso")]
+    Deploy(deploy::Options),
+    /// List the deployments, with their progress
+    #[command(after_help = "Example:
+  lostwax-images --store /var/lib/lostwax deployments")]
+    Deployments,
+    /// Let the hypervisor of a complete deployment leave
+    #[command(after_help = "Example:
+  lostwax-images --store /var/lib/lostwax release ID --wait")]
+    Release(deployments::Release),
+    /// End a deployment. A disk that is not complete by then never will be
+    #[command(after_help = "Example:
+  lostwax-images --store /var/lib/lostwax revoke ID")]
+    Revoke {
+        /// The deployment's id
+        id: DeploymentId,
+    },
     /// Complete a half-filled disk, from a rescue system with no hypervisor
     #[command(after_help = "Example:
   lostwax-images finish /dev/nvme0n1 --config LOSTWAX.CFG
@@ -107,6 +130,10 @@ impl Cli {
             Command::Import(options) => import::run(store, options, output),
             Command::Get { name, file } => get::run(&store.open()?, &name, &file, output),
             Command::Export(options) => export::run(&store.open()?, &options, output),
+            Command::Deploy(options) => deploy::run(store, &options, output),
+            Command::Deployments => deployments::list(store, output),
+            Command::Release(options) => deployments::release(store, &options, output),
+            Command::Revoke { id } => deployments::revoke(store, id, output),
             Command::Finish(options) => finish::run(store, &options, output),
             Command::List => list(store.open()?.images()?, output),
             Command::Remove { name } => {

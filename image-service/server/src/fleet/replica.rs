@@ -18,7 +18,7 @@ const PROOF_OF_WRITING: Duration = Duration::from_secs(2);
 pub enum Role {
     /// Nodes may come to it.
     Service,
-    /// It serves only the `finish` that it is part of.
+    /// It is part of a command, and serves no node but `finish` itself.
     Rescue,
 }
 

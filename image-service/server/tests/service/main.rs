@@ -19,6 +19,7 @@ mod protocol;
 mod registry;
 mod replicas;
 mod sources;
+mod standalone;
 mod steering;
 mod tenant;
 mod web;

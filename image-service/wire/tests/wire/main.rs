@@ -2,6 +2,7 @@
 
 mod boot_config;
 mod client;
+mod command_line;
 mod failover;
 mod fragments;
 mod golden;

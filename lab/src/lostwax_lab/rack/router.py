@@ -15,7 +15,7 @@ _UPLINK = MANAGEMENT.subnet[-2]
 
 
 @contextmanager
-def routed(port: str, leases: Path) -> Iterator[None]:
+def routed(port: str, leases: Path, *dnsmasq_options: str) -> Iterator[None]:
     """Move a port of the management switch behind a router, which also serves DHCP there.
 
     The router is a network namespace, and lives for as long as its standard input is open.
@@ -23,7 +23,7 @@ def routed(port: str, leases: Path) -> Iterator[None]:
     first, last = REMOTE.leased_range
     dhcp = (
         *(host.program("dnsmasq"), "--no-daemon", "--conf-file=/dev/null", "--port=0", "--no-ping"),
-        *(f"--dhcp-range={first},{last}", f"--dhcp-leasefile={leases}"),
+        *(f"--dhcp-range={first},{last}", f"--dhcp-leasefile={leases}", *dnsmasq_options),
     )
     script = 'echo 1 > /proc/sys/net/ipv4/ip_forward; echo ready; read _; "$@" & read _; kill $!'
     with ExitStack() as undo:
