@@ -17,9 +17,11 @@ demo: build ## Deploy Debian to an emulated node through Ironic, and watch the h
 	@build/bin/lostwax-lab demo
 
 test: lint test-unit build ## Lint, types, unit tests and the core end-to-end tests
+	$(VENV)/pytest lab/tests/api
 	$(VENV)/pytest lab/tests/e2e -m "not full"
 
 test-full: lint test-unit build guests ## The same with the slow end-to-end tests
+	$(VENV)/pytest lab/tests/api
 	$(VENV)/pytest lab/tests/e2e
 
 test-unit: setup ## Rust and Python unit tests alone

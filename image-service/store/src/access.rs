@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Image, ImageName, Store};
 
 /// Room for a Keystone project's id or name.
-const MAX_OWNER_BYTES: usize = 255;
+const MAX_OWNER_CHARACTERS: usize = 255;
 
 /// By default an image is nobody's, and anyone may deploy it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,7 +19,7 @@ pub struct Access {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum AccessError {
     #[error(
-        "an owner is 1 to {MAX_OWNER_BYTES} bytes of text, \
+        "an owner is 1 to {MAX_OWNER_CHARACTERS} characters, \
          with no control characters and no space at either end"
     )]
     Owner,
@@ -37,7 +37,7 @@ impl Access {
         let Some(owner) = &self.owner else {
             return (!self.private).then_some(()).ok_or(AccessError::Ownerless);
         };
-        let valid = (1..=MAX_OWNER_BYTES).contains(&owner.len())
+        let valid = (1..=MAX_OWNER_CHARACTERS).contains(&owner.chars().count())
             && owner.trim() == owner
             && !owner.contains(char::is_control);
         valid.then_some(()).ok_or(AccessError::Owner)

@@ -151,3 +151,9 @@ pub(crate) mod as_text {
         String::deserialize(from)?.parse().map_err(Error::custom)
     }
 }
+
+/// JSON does not tell 3 from 3.0, and some clients write all numbers as the latter.
+pub(crate) fn whole_number(value: &serde_json::Value) -> Option<u64> {
+    let of_float = || value.as_f64()?.to_string().parse().ok();
+    value.as_u64().or_else(of_float)
+}

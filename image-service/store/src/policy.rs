@@ -6,6 +6,8 @@ use lostwax_wire::Moderation;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::document::whole_number;
+
 /// What is `None` stays as it is, which for a new deployment is on.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -44,7 +46,7 @@ impl Setting {
 
     fn check(self, value: &Value) -> Result<Option<u32>, OutOfRange> {
         let max = self.limit();
-        match value.as_u64() {
+        match whole_number(value) {
             Some(number) if number <= max.into() => Ok(Some(number as u32)),
             None if value.is_null() => Ok(None),
             _ => Err(OutOfRange(serde_json::json!(self), max)),

@@ -3,28 +3,32 @@
 use std::sync::Arc;
 
 use axum::Json;
-use axum::body::Bytes;
 use axum::extract::{FromRequestParts, Path, Query, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lostwax_store::{
-    DiskHints, ImageName, Lifecycle, ModerationChange, NewDeployment, PolicyChange, Size,
+    DiskHints, ImageName, Lifecycle, MAX_CONFIG_DRIVE_BYTES, ModerationChange, NewDeployment,
+    Place, PolicyChange,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::representation::DeploymentJson;
-use super::{Api, ApiError, blocking, parse_json};
+use super::body::{Incoming, MAX_JSON_BYTES, Object};
+use super::paging::{Limit, Page};
+use super::representation::{DeploymentJson, DeploymentState};
+use super::{Api, ApiError, blocking};
 use crate::fleet::{self, Member};
 
-const MAX_NODE_BYTES: usize = 255;
-const MAX_VIEW_READ_BYTES: u64 = 64 << 20;
+const MAX_NODE_CHARACTERS: usize = 255;
 
-type Answer<T = DeploymentJson> = Result<Json<T>, ApiError>;
+/// Room for the largest config drive, in base64 with line breaks.
+const MAX_CREATE_BYTES: usize = MAX_CONFIG_DRIVE_BYTES as usize * 3 / 2;
+
+type Answer = Result<Json<DeploymentJson>, ApiError>;
 
 /// The deployment that the path names.
-pub struct Named(Arc<Member>);
+pub struct Named(pub Arc<Member>);
 
 impl FromRequestParts<Api> for Named {
     type Rejection = ApiError;
@@ -47,17 +51,19 @@ struct Create {
     node: String,
     owner: Option<String>,
     config_drive: Option<String>,
-    root_device: Option<DiskHints>,
+    root_device: Option<Object<DiskHints>>,
     background_copy: Option<bool>,
     boot_profile: Option<bool>,
     #[serde(default)]
     moderation: ModerationChange,
 }
 
-fn check_text(field: &str, text: &str, limit: usize) -> Result<(), ApiError> {
-    if text.is_empty() || text.len() > limit || text.contains(char::is_control) {
-        let rule = format!("{field} must be 1 to {limit} bytes, with no control characters");
-        return Err(ApiError::bad_request(rule));
+fn check_node(text: &str) -> Result<(), ApiError> {
+    let fits = (1..=MAX_NODE_CHARACTERS).contains(&text.chars().count());
+    if !fits || text.contains(char::is_control) {
+        return Err(ApiError::bad_request(format!(
+            "node must be 1 to {MAX_NODE_CHARACTERS} characters, with no control characters"
+        )));
     }
     Ok(())
 }
@@ -79,25 +85,23 @@ pub struct Created {
 
 pub async fn create(
     State(api): State<Api>,
-    body: Bytes,
+    body: Incoming,
 ) -> Result<(StatusCode, Json<Created>), ApiError> {
+    let request: Create = body.json(MAX_CREATE_BYTES).await?;
+    check_node(&request.node)?;
     let member = blocking(move || {
-        let request: Create = parse_json(&body)?;
-        check_text("node", &request.node, MAX_NODE_BYTES)?;
-        Ok(api.fleet.create(
-            NewDeployment {
-                image: request.image,
-                node: request.node,
-                config_drive: request.config_drive.map(decode_config_drive).transpose()?,
-                hints: request.root_device.unwrap_or_default(),
-                policy: PolicyChange {
-                    background_copy: request.background_copy,
-                    boot_profile: request.boot_profile,
-                    moderation: request.moderation,
-                },
+        let new = NewDeployment {
+            image: request.image,
+            node: request.node,
+            config_drive: request.config_drive.map(decode_config_drive).transpose()?,
+            hints: request.root_device.map(|it| it.0).unwrap_or_default(),
+            policy: PolicyChange {
+                background_copy: request.background_copy,
+                boot_profile: request.boot_profile,
+                moderation: request.moderation,
             },
-            request.owner,
-        )?)
+        };
+        Ok(api.fleet.create(new, request.owner)?)
     })
     .await?;
     let created = Created {
@@ -109,18 +113,36 @@ pub async fn create(
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Filter {
+pub struct Listing {
+    limit: Option<Limit>,
+    marker: Option<Place>,
     node: Option<String>,
+    owner: Option<String>,
+    image: Option<ImageName>,
+    state: Option<DeploymentState>,
 }
 
-pub async fn list(State(api): State<Api>, Query(filter): Query<Filter>) -> Answer<Value> {
+pub async fn list(
+    State(api): State<Api>,
+    Query(listing): Query<Listing>,
+) -> Result<Json<Value>, ApiError> {
     let filter = fleet::Filter {
-        node: filter.node,
-        ..fleet::Filter::default()
+        node: listing.node,
+        owner: listing.owner,
+        image: listing.image,
+        state: listing.state.map(Into::into),
     };
-    let page = blocking(move || Ok(api.fleet.page(&filter, None, None)?)).await?;
-    let shown = page.deployments.iter().map(DeploymentJson::new);
-    Ok(Json(json!({"deployments": shown.collect::<Vec<_>>()})))
+    blocking(move || {
+        let found = api
+            .fleet
+            .page(&filter, listing.marker, listing.limit.map(Limit::get))?;
+        let page = Page {
+            items: found.deployments.iter().map(DeploymentJson::new).collect(),
+            next: found.next,
+        };
+        Ok(page.into_json("deployments", listing.limit))
+    })
+    .await
 }
 
 pub async fn show(Named(member): Named) -> Json<DeploymentJson> {
@@ -139,8 +161,8 @@ async fn act(
     .await
 }
 
-pub async fn change(Named(member): Named, body: Bytes) -> Answer {
-    let change: PolicyChange = parse_json(&body)?;
+pub async fn change(Named(member): Named, body: Incoming) -> Answer {
+    let change: PolicyChange = body.json(MAX_JSON_BYTES).await?;
     act(member, move |it| it.steer(|it| it.adjust(&change))).await
 }
 
@@ -159,41 +181,4 @@ pub async fn delete(State(api): State<Api>, Named(member): Named) -> Result<Stat
 
 pub async fn log(Named(member): Named) -> Json<Value> {
     Json(member.read(|record| json!({"lines": record.activity.log})))
-}
-
-pub async fn view(Named(member): Named) -> Answer<Value> {
-    let view = blocking(move || Ok(member.view()?)).await?;
-    let disk_bytes = view.binding().disk.bytes;
-    let shown = json!({"disk_bytes": disk_bytes, "ranges": view.extents()});
-    Ok(Json(shown))
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Span {
-    offset: u64,
-    length: u64,
-}
-
-pub async fn view_data(
-    Named(member): Named,
-    Query(span): Query<Span>,
-) -> Result<Vec<u8>, ApiError> {
-    if span.length > MAX_VIEW_READ_BYTES {
-        let limit = Size(MAX_VIEW_READ_BYTES);
-        let rule = format!("length may be at most {limit}; read in parts");
-        return Err(ApiError::bad_request(rule));
-    }
-    blocking(move || {
-        let view = member.view()?;
-        let disk_bytes = view.binding().disk.bytes;
-        if span.offset.saturating_add(span.length) > disk_bytes {
-            let rule = format!("the range ends past the disk's {}", Size(disk_bytes));
-            return Err(ApiError::bad_request(rule));
-        }
-        let mut bytes = vec![0; span.length as usize];
-        view.read_at(span.offset, &mut bytes)?;
-        Ok(bytes)
-    })
-    .await
 }

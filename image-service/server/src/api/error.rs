@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use lostwax_store::{Error, ImportError};
 use serde_json::json;
 
+use super::body::MAX_JSON_BYTES;
 use crate::fleet;
 use crate::imports::Refusal;
 
@@ -38,7 +39,9 @@ impl IntoResponse for ApiError {
         if self.status.is_server_error() {
             tracing::error!("{}", self.text);
         }
-        (self.status, Json(json!({"error": self.text}))).into_response()
+        let challenge = (self.status == StatusCode::UNAUTHORIZED)
+            .then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (self.status, challenge, Json(json!({"error": self.text}))).into_response()
     }
 }
 
@@ -46,12 +49,14 @@ impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let status = match error {
             Error::NoImage(_) | Error::NoDeployment(_) => StatusCode::NOT_FOUND,
-            Error::PrivateImage(_) | Error::ImageInUse { .. } | Error::OtherAccess(_) => {
-                StatusCode::CONFLICT
-            }
+            Error::PrivateImage(_)
+            | Error::Export(_)
+            | Error::ImageInUse { .. }
+            | Error::OtherAccess(_) => StatusCode::CONFLICT,
             Error::Access(_) => StatusCode::BAD_REQUEST,
             Error::ConfigDriveTooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Error::Unbootable { .. } | Error::ConfigDriveFormat(_) => StatusCode::BAD_REQUEST,
+            _ if error.is_passing() => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::new(status, error)
@@ -101,11 +106,8 @@ pub async fn ensure_json(response: Response) -> Response {
     }
     let (mut parts, body) = response.into_parts();
     let text = match parts.status {
-        StatusCode::NOT_FOUND => "there is no such path; see /v1/images and /v1/deployments".into(),
+        StatusCode::NOT_FOUND => "there is no such path; see /openapi.json".into(),
         StatusCode::METHOD_NOT_ALLOWED => "this path takes only the methods in `Allow`".into(),
-        StatusCode::PAYLOAD_TOO_LARGE => {
-            "the body is too large: the limit is 64 KiB, or a config drive of 64 MiB".into()
-        }
         _ => text_of(body).await,
     };
     parts.headers.remove(header::CONTENT_TYPE);
@@ -114,6 +116,6 @@ pub async fn ensure_json(response: Response) -> Response {
 }
 
 async fn text_of(body: Body) -> String {
-    let bytes = to_bytes(body, super::MAX_JSON_BYTES).await;
+    let bytes = to_bytes(body, MAX_JSON_BYTES).await;
     String::from_utf8_lossy(&bytes.unwrap_or_default()).into()
 }

@@ -1,79 +1,56 @@
-//! The HTTP API, for Ironic and other operators' tools.
+//! The HTTP API, for Ironic and other operators' tools. `openapi/` describes it.
 
+mod body;
+mod census;
 mod deployments;
 mod error;
+mod guard;
+mod health;
+mod image_change;
 mod images;
+mod listener;
+mod meter;
+mod openapi;
+mod paging;
 mod representation;
+mod routes;
+mod settings;
 mod token;
-mod upload;
+mod views;
 
 use std::sync::Arc;
 
-use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
-use axum::routing::{delete, get, post};
-use axum::{Json, Router, middleware};
-use lostwax_store::{MAX_CONFIG_DRIVE_BYTES, Store};
-use serde::de::DeserializeOwned;
-use serde_json::json;
+use lostwax_store::Store;
+use tokio::net::TcpListener;
 
+pub use health::Probe;
 pub use representation::DeploymentJson;
-pub use token::{Token, TokenError};
+pub use settings::{Options, Settings, SettingsError};
 
-use crate::fleet::Fleet;
+use crate::fleet::{Census, Fleet};
 use crate::imports::Imports;
 use crate::telemetry::Telemetry;
 use error::ApiError;
 
-const MAX_JSON_BYTES: usize = 64 << 10;
-
-/// Room for the largest config drive, in base64 with line breaks.
-const MAX_DEPLOYMENT_JSON_BYTES: usize = MAX_CONFIG_DRIVE_BYTES as usize * 3 / 2;
-
 #[derive(Clone)]
-struct Api {
-    store: Store,
-    fleet: Arc<Fleet>,
-    imports: Arc<Imports>,
+pub struct Api {
+    pub settings: Arc<Settings>,
+    pub store: Store,
+    pub fleet: Arc<Fleet>,
+    pub imports: Arc<Imports>,
+    pub telemetry: Telemetry,
+    pub probe: Probe,
 }
 
-pub fn router(
-    store: Store,
-    fleet: Arc<Fleet>,
-    imports: Arc<Imports>,
-    token: Token,
-    telemetry: Telemetry,
-) -> Router {
-    let api = Api {
-        imports,
-        store,
-        fleet,
-    };
-    let create = post(deployments::create).layer(DefaultBodyLimit::max(MAX_DEPLOYMENT_JSON_BYTES));
-    let image = get(images::show).put(images::upload).delete(images::remove);
-    let deployment = get(deployments::show)
-        .patch(deployments::change)
-        .delete(deployments::delete);
-    Router::new()
-        .route("/v1/images", get(images::list).post(images::download))
-        .route("/v1/images/{name}", image)
-        .route("/v1/images/{name}/profile", delete(images::remove_profile))
-        .route("/v1/deployments", create.get(deployments::list))
-        .route("/v1/deployments/{id}", deployment)
-        .route("/v1/deployments/{id}/release", post(deployments::release))
-        .route("/v1/deployments/{id}/revoke", post(deployments::revoke))
-        .route("/v1/deployments/{id}/log", get(deployments::log))
-        .route("/v1/deployments/{id}/view", get(deployments::view))
-        .route(
-            "/v1/deployments/{id}/view/data",
-            get(deployments::view_data),
-        )
-        .route("/metrics", get(async move || telemetry.render()))
-        .layer(middleware::from_fn_with_state(token, token::require))
-        .route("/healthz", get(async || Json(json!({"status": "ok"}))))
-        .layer(DefaultBodyLimit::max(MAX_JSON_BYTES))
-        .layer(middleware::map_response(error::ensure_json))
-        .with_state(api)
+impl Api {
+    /// Serves until `stop`, and then gives the calls that are running a while to end.
+    pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) {
+        census::publish(&Census::default());
+        tokio::spawn(self.telemetry.clone().keep_up());
+        let settings = self.settings.clone();
+        listener::listen(listener, routes::router(self), settings, stop).await;
+    }
 }
 
 /// Runs what touches the store away from the thread that serves HTTP.
@@ -84,9 +61,6 @@ async fn blocking<T: Send + 'static>(
     outcome.map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error))?
 }
 
-/// Takes any content type, since `curl -d` sends a wrong one.
-fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
-    let body = body.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(body);
-    serde_json::from_slice(body)
-        .map_err(|error| ApiError::bad_request(format!("the JSON body is not valid: {error}")))
+fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes)
 }

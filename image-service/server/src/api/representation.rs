@@ -4,19 +4,51 @@ use std::time::{Duration, SystemTime};
 
 use lostwax_store::{Deployment, ImageName, Traffic};
 use lostwax_wire::{DiskIdentity, Exits, Moderation, Stage, Stall, State, Status};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::node_log::sanitize;
 
 /// A hypervisor reports several times a second, but cannot report that its link is down.
 const LINK_SILENCE: Duration = Duration::from_secs(10);
 
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DeploymentState {
+    New,
+    Streaming,
+    Complete,
+    Revoked,
+}
+
+impl From<State> for DeploymentState {
+    fn from(state: State) -> Self {
+        match state {
+            State::New => Self::New,
+            State::Streaming => Self::Streaming,
+            State::Complete => Self::Complete,
+            State::Revoked => Self::Revoked,
+        }
+    }
+}
+
+impl From<DeploymentState> for State {
+    fn from(state: DeploymentState) -> Self {
+        match state {
+            DeploymentState::New => Self::New,
+            DeploymentState::Streaming => Self::Streaming,
+            DeploymentState::Complete => Self::Complete,
+            DeploymentState::Revoked => Self::Revoked,
+        }
+    }
+}
+
 #[derive(Serialize)]
 pub struct DeploymentJson {
     id: String,
     image: ImageName,
     node: String,
-    state: &'static str,
+    owner: Option<String>,
+    state: DeploymentState,
     background_copy: bool,
     boot_profile: bool,
     moderation: Moderation,
@@ -63,17 +95,12 @@ struct HypervisorJson {
 impl DeploymentJson {
     pub fn new(record: &Deployment) -> Self {
         let lifecycle = &record.lifecycle;
-        let is_running = lifecycle.state() == State::Streaming && lifecycle.error().is_none();
         Self {
             id: record.id.to_string(),
             image: record.image.clone(),
             node: record.node.clone(),
-            state: match lifecycle.state() {
-                State::New => "new",
-                State::Streaming => "streaming",
-                State::Complete => "complete",
-                State::Revoked => "revoked",
-            },
+            owner: record.owner.clone(),
+            state: lifecycle.state().into(),
             background_copy: lifecycle.orders().background_copy,
             boot_profile: lifecycle.boot_profile(),
             moderation: lifecycle.orders().moderation,
@@ -85,9 +112,19 @@ impl DeploymentJson {
             hypervisor: record
                 .activity
                 .report
-                .map(|report| HypervisorJson::new(report, is_running)),
+                .map(|report| HypervisorJson::new(report, is_running(record))),
         }
     }
+}
+
+/// What a deployment that should be streaming waits for.
+pub fn stall(record: &Deployment) -> Option<&'static str> {
+    let report = record.activity.report.filter(|_| is_running(record))?;
+    HypervisorJson::new(report, true).stall
+}
+
+fn is_running(Deployment { lifecycle, .. }: &Deployment) -> bool {
+    lifecycle.state() == State::Streaming && lifecycle.error().is_none()
 }
 
 impl DiskJson {

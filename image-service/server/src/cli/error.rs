@@ -6,7 +6,7 @@ use lostwax_store::ImportError;
 
 use super::deploy::DeployError;
 use super::finish::FinishError;
-use crate::api::TokenError;
+use crate::api::SettingsError;
 use crate::fleet;
 
 /// Why a command failed.
@@ -32,7 +32,7 @@ pub enum Error {
     #[error(transparent)]
     Multicast(#[from] crate::multicast::OptionsError),
     #[error(transparent)]
-    Token(#[from] TokenError),
+    Settings(#[from] SettingsError),
     #[error(transparent)]
     Export(#[from] crate::export::StartError),
     #[error("the deployment has stopped: {0}")]

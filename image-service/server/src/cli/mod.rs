@@ -10,6 +10,7 @@ mod get;
 mod import;
 mod progress;
 mod serve;
+mod signals;
 mod store;
 
 use std::io::{self, Write};

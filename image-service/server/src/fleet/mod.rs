@@ -27,7 +27,7 @@ pub use board::DOUBT;
 pub use member::Member;
 use replica::Replica;
 pub use replica::Role;
-pub use survey::Filter;
+pub use survey::{Census, Filter};
 
 type StoreError = lostwax_store::Error;
 

@@ -35,6 +35,7 @@ pub struct Page {
     pub next: Option<Place>,
 }
 
+#[derive(Default)]
 pub struct Census {
     pub live: Vec<Deployment>,
     pub revoked: usize,

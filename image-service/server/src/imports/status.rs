@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lostwax_store::{Checksum, Error, Image, ImageName, ImportRecord};
-use serde::Serialize;
+use lostwax_store::{Checksum, Error, Exports, Image, ImageName, ImportRecord};
+use serde::{Deserialize, Serialize};
 
 use super::Imports;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ImageState {
     Importing,
@@ -23,6 +23,7 @@ pub struct ImageStatus {
     pub error: Option<String>,
     pub owner: Option<String>,
     pub private: bool,
+    pub exports: Exports,
     pub format: Option<String>,
     pub size: Option<u64>,
     pub data_bytes: Option<u64>,
@@ -40,6 +41,7 @@ impl From<Image> for ImageStatus {
             error: None,
             owner: image.access.owner,
             private: image.access.private,
+            exports: image.exports,
             format: image.format,
             size: Some(image.size),
             data_bytes: Some(image.data_bytes),
@@ -60,6 +62,7 @@ impl ImageStatus {
             error: record.error,
             owner: record.origin.access.owner,
             private: record.origin.access.private,
+            exports: Exports::default(),
             format: None,
             size: record.size,
             data_bytes: None,

@@ -39,7 +39,7 @@ fn begin_upload(service: &Service, name: &str, length: u64) -> TcpStream {
 }
 
 #[test]
-fn only_the_health_check_needs_no_token() {
+fn images_and_deployments_need_a_token() {
     let service = Service::with_image();
     let deployed = service.deploy("node");
     service.send_as("", "GET", "/healthz", b"").json(200);
@@ -79,8 +79,10 @@ fn a_download_is_shared_while_it_runs_and_recognized_afterwards() {
 
     origin.answer("302 Found\r\nLocation: /mirror\r\nContent-Length: 0", b"");
     origin.serve(&qcow2);
-    let image = settled(&service, "disk");
+    let mut image = settled(&service, "disk");
     assert_eq!(image["state"], "ready", "{image}");
+    let sector_size = image.as_object_mut().unwrap().remove("sector_size");
+    assert_eq!(sector_size, Some(json!(512)));
     assert_eq!(image["size"], bootable().len());
     assert_eq!(image["received_bytes"], qcow2.len());
     assert_eq!(service.get(IMAGES), json!({"images": [image]}));
@@ -198,7 +200,7 @@ fn deployments_are_listed_without_keys_and_hold_their_image() {
     );
     let expected = json!({
         "id": first.credentials.deployment.to_string(), "image": "disk", "node": "a",
-        "state": "new", "background_copy": true, "released": false, "completed": false,
+        "owner": null, "state": "new", "background_copy": true, "released": false, "completed": false,
         "boot_profile": true, "moderation": Moderation::default(),
         "disk": null, "error": null, "hypervisor": null,
         "wrong_key_attempts": 0, "served_bytes": 0, "wire_bytes": 0, "multicast_bytes": 0,
@@ -259,7 +261,7 @@ fn every_refusal_is_json() {
     service.send("PATCH", IMAGES, b"").refuses(405, "methods");
     service.send("POST", IMAGES, b"{").refuses(400, "JSON");
     service
-        .send("POST", IMAGES, &[b' '; 70_000])
+        .send("PATCH", &deployed.path, &[b' '; 70_000])
         .refuses(413, "64 KiB");
     data("offset=0&length=1").refuses(409, "not bound");
 

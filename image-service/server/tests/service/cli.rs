@@ -58,7 +58,7 @@ fn commands_work_beside_a_running_server() {
     let folder = service.folder.path();
     origin.serve(&bootable());
     let image = json_of(folder, &format!("import {} --name disk", origin.url));
-    assert_eq!(service.get("/v1/images/disk"), image);
+    assert_eq!(service.get("/v1/images"), json!({"images": [image]}));
 
     let deployed = service.deploy("node");
     fails(folder, "remove disk", "in use");

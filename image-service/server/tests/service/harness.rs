@@ -116,11 +116,17 @@ impl Service {
 
     /// With more options for `serve`.
     pub fn start_with(folder: TempDir, options: &[&str]) -> Self {
+        let mut serve = command(folder.path());
+        serve.args(["serve", "--token-file", "token"]).args(options);
+        Self::launch(folder, serve)
+    }
+
+    /// Gives a `serve` command its addresses, and runs it.
+    pub fn launch(folder: TempDir, mut serve: Command) -> Self {
         let log = File::options().create(true).append(true).clone();
-        let mut child = command(folder.path())
-            .args(["serve", "--json", "--token-file", "token"])
+        let mut child = serve
+            .arg("--json")
             .args(["--http", "127.0.0.1:0", "--wire", "127.0.0.1:0"])
-            .args(options)
             .stdout(Stdio::piped())
             .stderr(log.open(folder.path().join("log")).unwrap())
             .spawn()

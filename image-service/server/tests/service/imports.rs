@@ -25,11 +25,13 @@ fn with(request: &Value, changes: Value) -> Value {
     request
 }
 
+/// The image as a list shows it.
 #[track_caller]
 fn imported(service: &Service, request: &Value) -> Value {
     service.post(IMAGES, request).json(202);
-    let image = settled(service, request["name"].as_str().unwrap());
+    let mut image = settled(service, request["name"].as_str().unwrap());
     assert_eq!(image["state"], "ready", "{image}");
+    image.as_object_mut().unwrap().remove("sector_size");
     image
 }
 

@@ -1,7 +1,9 @@
 //! The real `lostwax-images` on loopback, used as operators and nodes use it.
 
 mod api;
+mod caller;
 mod cli;
+mod connections;
 mod decoders;
 #[path = "../../../store/tests/store/disks.rs"]
 mod disks;
@@ -11,9 +13,13 @@ mod finish;
 mod harness;
 mod hostile;
 mod imports;
+mod monitoring;
 mod multicast;
 mod node;
+mod openapi;
 mod origin;
+mod owners;
+mod paging;
 mod profiles;
 mod protocol;
 mod registry;
@@ -22,4 +28,6 @@ mod sources;
 mod standalone;
 mod steering;
 mod tenant;
+mod tls;
+mod tokens;
 mod web;

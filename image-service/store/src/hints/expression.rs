@@ -5,6 +5,8 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::document::whole_number;
+
 const MAX_VALUE_BYTES: usize = 128;
 const MAX_EXPRESSION_BYTES: usize = 4096;
 const GIB: u64 = 1 << 30;
@@ -197,6 +199,7 @@ impl TryFrom<Value> for SizeHint {
     type Error = HintError;
 
     fn try_from(value: Value) -> Result<Self, HintError> {
+        let value = whole_number(&value).map_or(value, Value::from);
         let source = value.as_str().map_or_else(|| value.to_string(), Into::into);
         let (operator, values) = parse(&source)?;
         match SizeTest::new(operator, &values) {
