@@ -9,18 +9,15 @@ use super::peer::{Outbox, Peer};
 use super::queue::{Job, RequestId, Urgency};
 use super::read::{Held, ReadJob};
 use super::socket::MAX_RUN_BYTES;
-use super::{Server, read_ahead};
+use super::wish::Wish;
+use super::{Server, read_ahead, receiver};
 
 pub struct FetchJob {
     pub peer: Arc<Peer>,
-    pub tag: Tag,
-    pub fetch: Fetch,
+    pub wish: Wish,
     /// What a reader has found for it.
     pub found: Option<Held>,
     since: Instant,
-    /// The request for longer fragments that this one has replaced. Its node took our delay for a
-    /// path that drops long datagrams, and one such fragment shows it otherwise.
-    doubted: Option<(Tag, Fetch)>,
 }
 
 impl Job for FetchJob {
@@ -29,11 +26,11 @@ impl Job for FetchJob {
     }
 
     fn request(&self) -> Option<RequestId> {
-        Some((self.peer.id, self.tag))
+        Some((self.peer.id, self.wish.tag))
     }
 
     fn urgency(&self) -> Urgency {
-        if self.fetch.urgent {
+        if self.wish.fetch.urgent {
             Urgency::Demand
         } else {
             Urgency::Background
@@ -41,13 +38,11 @@ impl Job for FetchJob {
     }
 
     fn replaces(&self, older: &Self) -> bool {
-        (self.peer.id, self.fetch.object) == (older.peer.id, older.fetch.object)
-            && (self.tag == older.tag || self.fetch.fragment_bytes < older.fetch.fragment_bytes)
+        self.peer.id == older.peer.id && self.wish.replaces(&older.wish)
     }
 
     fn inherit(&mut self, older: Self) {
-        let shortened = (older.tag != self.tag).then_some((older.tag, older.fetch));
-        self.doubted = self.doubted.or(older.doubted).or(shortened);
+        self.wish.inherit(older.wish);
         self.found = self.found.take().or(older.found);
         self.since = self.since.min(older.since);
     }
@@ -66,13 +61,21 @@ pub fn serve_fetches(server: &Server) {
         let view = job.peer.member.view_in_memory();
         let blob = match &job.found {
             Some(held) => Some(held.blob.clone()),
-            None => view.as_ref().and_then(|view| view.cached(job.fetch.object)),
+            None => view
+                .as_ref()
+                .and_then(|view| view.cached(job.wish.fetch.object)),
         };
         if let Some(view) = &view {
             read_ahead::follow(server, &job, view);
         }
         match blob {
-            Some(blob) => turn.charge(job.send(server, &blob, &mut outbox) as u64),
+            Some(blob) => {
+                turn.charge(job.send(server, &blob, &mut outbox) as u64);
+                // Within the turn, so that this node's next requests wake no other sender.
+                if server.sends.is_empty() {
+                    receiver::stand_in(server);
+                }
+            }
             None => {
                 // First, or the job could come back in time to be taken for its own repeat.
                 drop(turn);
@@ -86,23 +89,21 @@ impl FetchJob {
     pub fn new(peer: Arc<Peer>, tag: Tag, fetch: Fetch) -> Self {
         Self {
             peer,
-            tag,
-            fetch,
+            wish: Wish::new(tag, fetch),
             found: None,
             since: Instant::now(),
-            doubted: None,
         }
     }
 
     pub fn refuse(&self, server: &Server, refusal: Reply) {
         server.meters.refused_fetches.increment(1);
-        self.peer.reply(&server.socket, self.tag, refusal);
+        self.peer.reply(&server.socket, self.wish.tag, refusal);
     }
 
     /// Returns the bytes sent.
     fn send(&self, server: &Server, blob: &Blob, outbox: &mut Outbox) -> usize {
-        let (peer, fetch, meters) = (&self.peer, &self.fetch, &server.meters);
-        let Ok(fragments) = fetch.fragments(blob.encoding, &blob.bytes) else {
+        let (peer, fetch, meters) = (&self.peer, &self.wish.fetch, &server.meters);
+        let Ok(answers) = self.wish.answers(blob) else {
             let reason = "the fragment size is out of range";
             self.refuse(server, Reply::Refused(reason.into()));
             return 0;
@@ -111,13 +112,8 @@ impl FetchJob {
             let served = CHUNK_BYTES as u64;
             peer.member.count(|traffic| traffic.served_bytes += served);
         }
-        let mut sent = 0;
-        if let Some((tag, longer)) = self.doubted
-            && let Ok(fragments) = longer.fragments(blob.encoding, &blob.bytes)
-        {
-            sent += peer.send(&server.socket, tag, fragments.take(1), outbox);
-        }
-        sent += peer.send(&server.socket, self.tag, fragments, outbox);
+        let send = |(tag, fragments)| peer.send(&server.socket, tag, fragments, outbox);
+        let sent: usize = answers.map(send).sum();
         peer.member
             .count(|traffic| traffic.wire_bytes += sent as u64);
         if fetch.urgent {

@@ -23,10 +23,11 @@ mod read_ahead;
 mod receiver;
 mod sessions;
 mod socket;
+mod wish;
 mod work;
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, UdpSocket};
 use std::num::NonZero;
 use std::sync::{Arc, Weak};
 use std::thread;
@@ -44,7 +45,7 @@ use queue::{FairQueue, Rules};
 use read::{Holds, ReadJob};
 use read_ahead::StorePace;
 use sessions::Sessions;
-use socket::Socket;
+use socket::{Inbox, Socket};
 use work::WriteJob;
 
 const MAX_SENDERS: usize = 16;
@@ -83,6 +84,8 @@ const WRITES: Rules = Rules {
 struct Server {
     socket: Socket,
     fleet: Arc<Fleet>,
+    /// Held for a whole batch, which keeps datagrams in order.
+    inbox: Mutex<Inbox>,
     sessions: Mutex<Sessions>,
     lobby: Lobby,
     sends: FairQueue<FetchJob>,
@@ -101,10 +104,11 @@ pub fn start(
     fleet: Arc<Fleet>,
     multicast: Multicast,
 ) -> io::Result<SocketAddr> {
-    let socket = Socket::bind(address)?;
+    let socket = Socket::new(UdpSocket::bind(address)?)?;
     let server = Arc::new_cyclic(|this| Server {
         socket,
         fleet,
+        inbox: Mutex::default(),
         sessions: Mutex::new(Sessions::new(Instant::now())),
         lobby: Lobby::default(),
         sends: FairQueue::new(SENDS),

@@ -65,7 +65,9 @@ impl Job for ReadJob {
     fn replaces(&self, older: &Self) -> bool {
         match (self, older) {
             (Self::Asked(job), Self::Asked(older)) => job.replaces(older),
-            (Self::Asked(job), Self::Ahead(_, chunk)) => job.fetch.object == Object::Chunk(*chunk),
+            (Self::Asked(job), Self::Ahead(_, chunk)) => {
+                job.wish.fetch.object == Object::Chunk(*chunk)
+            }
             (Self::Ahead(..), _) => false,
         }
     }
@@ -82,7 +84,7 @@ pub fn serve_reads(server: &Server) {
         let (job, turn) = server.reads.pop();
         match job {
             ReadJob::Asked(job) => {
-                let outcome = read(server, &job.peer.member, job.fetch.object);
+                let outcome = read(server, &job.peer.member, job.wish.fetch.object);
                 // First, or the job could come back in time to be taken for its own repeat.
                 drop(turn);
                 answer(server, job, outcome);

@@ -64,8 +64,8 @@ impl ReadAhead {
 
 /// Queues the reads that this fetch foretells.
 pub fn follow(server: &Server, job: &FetchJob, view: &View) {
-    if let Object::Chunk(ChunkIndex(chunk)) = job.fetch.object
-        && !job.fetch.urgent
+    if let Object::Chunk(ChunkIndex(chunk)) = job.wish.fetch.object
+        && !job.wish.fetch.urgent
         && server.store_pace.is_slow()
     {
         let ahead = job.peer.read_ahead.lock().advance(chunk).map(ChunkIndex);

@@ -32,20 +32,32 @@ impl From<Rejection> for Unserved {
 }
 
 pub fn serve_socket(server: &Server) {
-    let mut inbox = Inbox::default();
     loop {
-        server.socket.receive(&mut inbox, |datagram, from| {
-            // No request is longer.
-            if datagram.len() > MIN_DATAGRAM_BYTES {
-                return;
-            }
-            match receive(server, datagram, from) {
-                Ok(()) => {}
-                Err(Unserved::Rejected(rejection)) => reject(server, rejection, from),
-                Err(Unserved::Unready(id)) => server.lobby.seat(id, datagram, from),
-            }
-        });
+        server.socket.wait_for_datagrams();
+        take_batch(server, &mut server.inbox.lock());
     }
+}
+
+/// For a thread that is out of work. With every CPU busy, the receiving thread can be a time slice
+/// late, in which a node's whole window runs dry.
+pub fn stand_in(server: &Server) {
+    if let Some(mut inbox) = server.inbox.try_lock() {
+        take_batch(server, &mut inbox);
+    }
+}
+
+fn take_batch(server: &Server, inbox: &mut Inbox) {
+    server.socket.receive(inbox, |datagram, from| {
+        // No request is longer.
+        if datagram.len() > MIN_DATAGRAM_BYTES {
+            return;
+        }
+        match receive(server, datagram, from) {
+            Ok(()) => {}
+            Err(Unserved::Rejected(rejection)) => reject(server, rejection, from),
+            Err(Unserved::Unready(id)) => server.lobby.seat(id, datagram, from),
+        }
+    });
 }
 
 /// A datagram that is not served is left as it was.

@@ -57,8 +57,7 @@ impl Default for Inbox {
 }
 
 impl Socket {
-    pub fn bind(address: SocketAddr) -> io::Result<Self> {
-        let socket = UdpSocket::bind(address)?;
+    pub fn new(socket: UdpSocket) -> io::Result<Self> {
         let state = UdpSocketState::new((&socket).into())?;
         state.set_recv_buffer_size((&socket).into(), RECEIVE_BUFFER_BYTES)?;
         state.set_send_buffer_size((&socket).into(), SEND_BUFFER_BYTES)?;
@@ -82,13 +81,16 @@ impl Socket {
         self.address
     }
 
-    /// Takes one batch of datagrams, or sleeps until there is one.
+    pub fn wait_for_datagrams(&self) {
+        self.wait(PollFlags::IN, None);
+    }
+
+    /// Takes one batch of datagrams, if any are waiting.
     pub fn receive(&self, inbox: &mut Inbox, mut take: impl FnMut(&mut [u8], Route)) {
         let mut buffers = inbox.0.chunks_mut(MAX_RUN_BYTES).map(IoSliceMut::new);
         let mut buffers: [_; BATCH_SIZE] =
             std::array::from_fn(|_| buffers.next().expect("the inbox has this many"));
         let mut metas = [RecvMeta::default(); BATCH_SIZE];
-        self.wait(PollFlags::IN, None);
         // An unconnected socket has no lasting errors.
         let count = self
             .state
@@ -182,14 +184,21 @@ impl Socket {
 mod tests {
     use std::time::Duration;
 
+    use socket2::{Domain, Type};
+
     use super::*;
+
+    fn node() -> UdpSocket {
+        let node = UdpSocket::bind("127.0.0.1:0").unwrap();
+        let deadline = Duration::from_secs(120);
+        node.set_read_timeout(Some(deadline)).unwrap();
+        node
+    }
 
     /// Sends a run, checks what arrives, and says whether the route was found to refuse runs.
     fn refuses(stride: usize, bytes: usize) -> bool {
-        let socket = Socket::bind(([127, 0, 0, 1], 0).into()).unwrap();
-        let node = UdpSocket::bind("127.0.0.1:0").unwrap();
-        node.set_read_timeout(Some(Duration::from_secs(60)))
-            .unwrap();
+        let socket = Socket::new(UdpSocket::bind("127.0.0.1:0").unwrap()).unwrap();
+        let node = node();
         let route = Route {
             node: node.local_addr().unwrap(),
             local: None,
@@ -203,6 +212,29 @@ mod tests {
             assert_eq!(&buffer[..length], datagram);
         }
         refused.into_inner()
+    }
+
+    #[test]
+    fn on_a_wildcard_address_answers_come_from_the_one_that_was_asked() {
+        let everywhere = socket2::Socket::new(Domain::IPV4, Type::DGRAM, None).unwrap();
+        everywhere.bind_device(Some(b"lo")).unwrap();
+        let any = SocketAddr::from(([0; 4], 0));
+        everywhere.bind(&any.into()).unwrap();
+        let socket = Socket::new(everywhere.into()).unwrap();
+        let node = node();
+        for host in [2, 3] {
+            let asked = SocketAddr::from(([127, 0, 0, host], socket.address().port()));
+            node.send_to(b"ab", asked).unwrap();
+            socket.wait_for_datagrams();
+            socket.receive(&mut Inbox::default(), |datagram, route| {
+                socket.send(datagram, route);
+                let refused = AtomicBool::new(false);
+                socket.send_run(datagram, 1, route, &refused).unwrap();
+            });
+            for length in [2, 1, 1] {
+                assert_eq!(node.recv_from(&mut [0; 8]).unwrap(), (length, asked));
+            }
+        }
     }
 
     #[test]

@@ -34,14 +34,14 @@ impl Socket {
     }
 }
 
-struct Rogue {
+pub struct Rogue {
     socket: Socket,
     hello: Hello,
     session: Session,
 }
 
 impl Rogue {
-    fn greet(service: &Service, credentials: &Credentials) -> Self {
+    pub fn greet(service: &Service, credentials: &Credentials) -> Self {
         let (socket, hello) = (Socket::to(service), Hello::new(credentials, fresh_bytes()));
         let mut answer = socket.ask(hello.datagram());
         let Ok(Packet::Welcome(welcome)) = Packet::parse(&mut answer) else {
@@ -61,9 +61,15 @@ impl Rogue {
         sealed.unwrap().into()
     }
 
+    /// Waits for no answer.
+    pub fn post(&mut self, tag: u64, body: Request) {
+        let datagram = self.seal(tag, body);
+        self.socket.send(&datagram);
+    }
+
     /// The next datagram to arrive must be the reply.
     #[track_caller]
-    fn call(&mut self, tag: u64, body: Request) -> Reply {
+    pub fn call(&mut self, tag: u64, body: Request) -> Reply {
         let datagram = self.seal(tag, body);
         let mut answer = self.socket.ask(&datagram);
         let sealed = match Packet::parse(&mut answer) {
@@ -273,8 +279,7 @@ fn a_flood_of_fetches_does_not_keep_another_node_from_its_disk() {
     std::thread::scope(|scope| {
         let copying = scope.spawn(|| node.copy(&plan));
         for tag in (1..5000).take_while(|_| !copying.is_finished()) {
-            let datagram = rogue.seal(tag, Request::Fetch(fetch));
-            rogue.socket.send(&datagram);
+            rogue.post(tag, Request::Fetch(fetch));
         }
         assert!(copying.join().unwrap() == calm);
     });

@@ -85,6 +85,10 @@ impl<T: Job> FairQueue<T> {
         }))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.lock().schedule.is_empty()
+    }
+
     /// Never waits. A job that finds no room is dropped, and its node will ask again.
     pub fn push(&self, job: T) {
         let now = Instant::now();

@@ -54,7 +54,8 @@ pub struct Schedule<T> {
     running: usize,
     /// At this many accounts, those that are idle and owe nothing are closed.
     sweep_at: usize,
-    depth: Gauge,
+    shown_waiting: Gauge,
+    shown_running: Gauge,
     repeats: Counter,
     overflows: Counter,
     expiries: Counter,
@@ -76,11 +77,16 @@ impl<T: Job> Schedule<T> {
             waiting: 0,
             running: 0,
             sweep_at: 0,
-            depth: gauge("waiting_requests", "Requests in a queue", &[queue]),
+            shown_waiting: gauge("waiting_requests", "Requests in a queue", &[queue]),
+            shown_running: gauge("running_requests", "Requests being served", &[queue]),
             repeats: dropped("repeat"),
             overflows: dropped("full"),
             expiries: dropped("stale"),
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting == 0
     }
 
     pub fn is_ready(&self) -> bool {
@@ -166,7 +172,8 @@ impl<T: Job> Schedule<T> {
         let result = change(account);
         self.waiting += account.lane.waiting();
         self.running += account.lane.running();
-        self.depth.set(self.waiting as f64);
+        self.shown_waiting.set(self.waiting as f64);
+        self.shown_running.set(self.running as f64);
 
         account.clock = account.clock.max(self.clock);
         let may_start = account.lane.running() < self.rules.running_each;
