@@ -13,6 +13,8 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{self, Command};
 
+use serde_json::json;
+
 use super::super::decode::{qcow2, unpack};
 use super::super::layout::Layout;
 use super::{DiskFormat, Fault, JOB_VARIABLE, Job, confine};
@@ -74,14 +76,14 @@ fn become_qemu(program: &Path, format: DiskFormat, needs_landlock: bool) -> Resu
     let listener = rustix::io::dup(io::stdout()).map_err(io::Error::from)?;
     let _kept_across_exec = listener.into_raw_fd();
     confine::as_program(program, io::stdin().as_fd(), needs_landlock)?;
-    let driver = match format {
-        DiskFormat::Vhd => "vpc,force_size_calc=current_size",
-        _ => format.name(),
-    };
-    let file = "file.driver=file,file.locking=off,file.filename=/proc/self/fd/0";
+    let file = json!({"driver": "file", "filename": "/proc/self/fd/0", "locking": "off"});
+    let mut image = json!({"driver": format.name(), "file": file, "backing": null});
+    if format == DiskFormat::Vhd {
+        image["driver"] = "vpc".into();
+        image["force_size_calc"] = "current_size".into();
+    }
     let error = Command::new(program)
-        .args(["--read-only", "--image-opts"])
-        .arg(format!("driver={driver},{file}"))
+        .args(["--read-only", &format!("json:{image}")])
         .env_remove(JOB_VARIABLE)
         .env("LISTEN_FDS", "1")
         .env("LISTEN_PID", process::id().to_string())
