@@ -9,6 +9,7 @@
 mod boot_config;
 mod client;
 mod damage;
+mod disk_file;
 mod frames;
 mod multicast;
 mod node;
@@ -47,6 +48,7 @@ targets! {
     fill_map => structured(node::damaged_map),
     service => structured(service::run),
     boot_config => structured(boot_config::run),
+    disk_file => structured(disk_file::run),
     emulator => structured(x86::emulator),
     paging => structured(x86::paging),
 }
