@@ -1,16 +1,14 @@
 //! Chunks, named by the hash of their plain bytes and kept as they travel.
 
 use std::fmt;
-use std::ops::Deref;
-use std::sync::Arc;
 
 use lostwax_wire::{Blob, CHUNK_BYTES, Encoding};
 use serde::{Deserialize, Serialize};
 use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
 
-use crate::cache::Form;
-use crate::folder::Batch;
-use crate::{Error, Store};
+use crate::{Error, Store, manifest};
+
+pub(crate) const PREFIX: &str = "chunks";
 
 pub(crate) type Chunk = [u8; CHUNK_BYTES];
 
@@ -45,6 +43,12 @@ impl Digest {
         Self(blake3::hash(bytes).into())
     }
 
+    /// Of the chunk or manifest that has exactly this key.
+    pub(crate) fn in_key(key: &str) -> Option<Self> {
+        let digest = Self(hex::FromHex::from_hex(key.rsplit('/').next()?).ok()?);
+        (key == self::key(digest) || key == manifest::key(digest)).then_some(digest)
+    }
+
     pub fn to_bytes(self) -> [u8; 32] {
         self.0
     }
@@ -56,24 +60,6 @@ impl fmt::Display for Digest {
     }
 }
 
-/// A chunk's plain bytes, which have been checked. Clones are cheap.
-#[derive(Clone)]
-pub struct Plain(Arc<Blob>);
-
-impl Deref for Plain {
-    type Target = [u8; CHUNK_BYTES];
-
-    fn deref(&self) -> &Chunk {
-        self.0.bytes.first_chunk().expect("it is a raw chunk")
-    }
-}
-
-impl AsRef<[u8]> for Plain {
-    fn as_ref(&self) -> &[u8] {
-        &self.0.bytes
-    }
-}
-
 /// At most a chunk's worth of bytes, padded with zeros.
 pub(crate) fn padded(bytes: &[u8]) -> Chunk {
     let mut chunk = ZEROS;
@@ -81,66 +67,67 @@ pub(crate) fn padded(bytes: &[u8]) -> Chunk {
     chunk
 }
 
-fn key(digest: Digest) -> String {
-    format!("chunks/{:02x}/{digest}", digest.0[0])
+pub(crate) fn key(digest: Digest) -> String {
+    format!("{PREFIX}/{:02x}/{digest}", digest.0[0])
+}
+
+/// A chunk that has been checked against its hash.
+pub(crate) struct Sound {
+    stored: Blob,
+    /// Unless it is stored raw.
+    decoded: Option<Vec<u8>>,
+}
+
+impl Sound {
+    pub fn stored(&self) -> &Blob {
+        &self.stored
+    }
+
+    pub fn into_stored(self) -> Blob {
+        self.stored
+    }
+
+    pub fn into_plain(self) -> Vec<u8> {
+        self.decoded.unwrap_or(self.stored.bytes)
+    }
+}
+
+pub(crate) fn check(digest: Digest, stored: Blob) -> Option<Sound> {
+    let mut decoded = None;
+    if stored.encoding != Encoding::Raw {
+        let plain = decoded.insert(vec![0; CHUNK_BYTES]);
+        stored.decode(plain.first_chunk_mut()?).ok()?;
+    }
+    let plain = decoded.as_ref().unwrap_or(&stored.bytes);
+    (Digest::of(plain) == digest).then_some(Sound { stored, decoded })
+}
+
+/// The bytes of a chunk's object.
+pub(crate) fn encode(plain: &Chunk) -> Vec<u8> {
+    let Blob { encoding, bytes } = Blob::encode(plain);
+    let encoding = match encoding {
+        Encoding::Raw => RAW,
+        Encoding::Lz4 => LZ4,
+    };
+    [&[encoding], &bytes[..]].concat()
+}
+
+/// `None` if the object is damaged.
+pub(crate) fn decode(digest: Digest, mut bytes: Vec<u8>) -> Option<Sound> {
+    let encoding = match *bytes.first()? {
+        RAW => Encoding::Raw,
+        LZ4 if bytes.len() <= CHUNK_BYTES => Encoding::Lz4,
+        _ => return None,
+    };
+    bytes.remove(0);
+    check(digest, Blob { encoding, bytes })
 }
 
 impl Store {
-    /// A chunk as it is stored and sent.
-    pub(crate) fn blob(&self, digest: Digest) -> Result<Arc<Blob>, Error> {
-        let load = || self.chunk(digest, &mut [0; CHUNK_BYTES]);
-        self.chunks.get_or_load(digest, Form::Stored, load)
-    }
-
-    pub(crate) fn plain(&self, digest: Digest) -> Result<Plain, Error> {
-        let stored = match self.chunks.get(digest, Form::Stored) {
-            Some(blob) if blob.encoding == Encoding::Raw => return Ok(Plain(blob)),
-            other => other,
-        };
-        let load = || {
-            let mut plain = ZEROS;
-            match stored {
-                Some(blob) => blob.decode(&mut plain).expect("it was checked"),
-                None => drop(self.chunk(digest, &mut plain)?),
-            }
-            let (encoding, bytes) = (Encoding::Raw, plain.to_vec());
-            Ok(Blob { encoding, bytes })
-        };
-        self.chunks
-            .get_or_load(digest, Form::Plain, load)
-            .map(Plain)
-    }
-
-    /// Returns a chunk as it is stored, and its bytes in `plain`, having checked them.
-    fn chunk(&self, digest: Digest, plain: &mut Chunk) -> Result<Blob, Error> {
+    /// Reads past all caches.
+    pub(crate) fn chunk(&self, digest: Digest) -> Result<Sound, Error> {
         let key = key(digest);
-        let mut bytes = self.backend.get(&key)?.unwrap_or_default();
-        let encoding = match bytes.first() {
-            Some(&RAW) => Encoding::Raw,
-            Some(&LZ4) if bytes.len() <= CHUNK_BYTES => Encoding::Lz4,
-            _ => return Err(Error::DamagedContent { key }),
-        };
-        bytes.remove(0);
-        let blob = Blob { encoding, bytes };
-        if blob.decode(plain).is_err() || Digest::of(plain) != digest {
-            return Err(Error::DamagedContent { key });
-        }
-        Ok(blob)
-    }
-
-    /// Adds a chunk to `batch`, unless the store holds a sound copy.
-    pub(crate) fn stage_chunk(&self, batch: &Batch, plain: &Chunk) -> Result<Digest, Error> {
-        let digest = Digest::of(plain);
-        let key = key(digest);
-        if batch.contains(&key) || self.chunk(digest, &mut [0; CHUNK_BYTES]).is_ok() {
-            return Ok(digest);
-        }
-        let Blob { encoding, bytes } = Blob::encode(plain);
-        let encoding = match encoding {
-            Encoding::Raw => RAW,
-            Encoding::Lz4 => LZ4,
-        };
-        batch.put(&key, &[&[encoding], &bytes[..]].concat())?;
-        Ok(digest)
+        let sound = self.content(&key)?.and_then(|bytes| decode(digest, bytes));
+        sound.ok_or(Error::DamagedContent { key })
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::chunk::Digest;
 use crate::document::as_text;
+use crate::gc;
 use crate::import::Format;
 use crate::size::MIB;
 use crate::view::{self, Layout};
@@ -18,7 +19,10 @@ use crate::{
 /// The limit that OpenStack sets.
 pub const MAX_CONFIG_DRIVE_BYTES: u64 = 64 * MIB;
 
-const PREFIX: &str = "deployments";
+pub(crate) const PREFIX: &str = "deployments";
+
+/// The folders whose objects go with a deployment. Each is named `ID` or `ID.SOMETHING`.
+pub(crate) const BELONGINGS: [&str; 4] = ["config-drives", "views", "live", "revoked"];
 
 /// What an operator asks for.
 pub struct NewDeployment {
@@ -59,12 +63,12 @@ impl Deployment {
     }
 }
 
-fn record_key(id: DeploymentId) -> String {
+pub(crate) fn record_key(id: DeploymentId) -> String {
     format!("{PREFIX}/{id}")
 }
 
 /// Config drives hold secrets, so they stay out of the shared chunks and go with their deployment.
-fn config_drive_key(id: DeploymentId) -> String {
+pub(crate) fn config_drive_key(id: DeploymentId) -> String {
     format!("config-drives/{id}")
 }
 
@@ -133,7 +137,24 @@ impl Store {
         }
         self.create_document(&record_key(deployment.id), &deployment)?;
         self.index_new(&deployment)?;
+        if let Some(overtaken) = self.overtaken(&deployment)? {
+            self.delete_deployment(deployment.id)?;
+            return Err(overtaken);
+        }
         Ok(deployment)
+    }
+
+    /// Why `gc` may have taken what a record that was just written refers to. If the image still
+    /// has its name, then any `gc` that misses the name will find the record.
+    fn overtaken(&self, new: &Deployment) -> Result<Option<Error>, Error> {
+        if self
+            .image(&new.image)?
+            .is_none_or(|it| it.manifest != new.manifest)
+        {
+            return Ok(Some(Error::NoImage(new.image.clone())));
+        }
+        let is_late = new.created.elapsed().is_ok_and(|it| it > gc::GRACE / 2);
+        Ok(is_late.then_some(Error::Paused))
     }
 
     pub fn deployment(&self, id: DeploymentId) -> Result<Option<Deployment>, Error> {
@@ -141,7 +162,7 @@ impl Store {
     }
 
     pub fn deployment_ids(&self) -> Result<Vec<DeploymentId>, Error> {
-        let names = self.backend.list(PREFIX)?;
+        let names = self.list(PREFIX)?;
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 

@@ -1,11 +1,28 @@
 //! Small versioned JSON objects, which change only by conditional writes.
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
+use crate::backend::Expect;
 use crate::{Error, Store};
 
 const VERSION: u32 = 1;
+
+/// A document's last member is a hash of all the bytes before it. One that lacks it is taken on
+/// trust, as it comes from an earlier release or has been edited on purpose.
+const CHECK_START: &str = r#","check":""#;
+const CHECK_DIGITS: usize = 16;
+const CHECK_END: &str = r#""}"#;
+
+fn check_of(bytes: &[u8]) -> String {
+    blake3::hash(bytes).to_hex()[..CHECK_DIGITS].into()
+}
+
+fn fails_its_check(bytes: &[u8]) -> Option<bool> {
+    let rest = bytes.strip_suffix(CHECK_END.as_bytes())?;
+    let (rest, digits) = rest.split_last_chunk::<CHECK_DIGITS>()?;
+    Some(check_of(rest.strip_suffix(CHECK_START.as_bytes())?).as_bytes() != digits)
+}
 
 #[derive(Serialize)]
 struct Versioned<'a, T> {
@@ -14,15 +31,18 @@ struct Versioned<'a, T> {
     content: &'a T,
 }
 
-fn encode<T: Serialize>(content: &T) -> Vec<u8> {
+pub(crate) fn encode<T: Serialize>(content: &T) -> Vec<u8> {
     let document = Versioned {
         version: VERSION,
         content,
     };
-    serde_json::to_vec(&document).expect("documents are structs with text keys")
+    let text = serde_json::to_string(&document).expect("documents are structs with text keys");
+    let open = text.strip_suffix('}').expect("it is an object");
+    let check = check_of(open.as_bytes());
+    [open, CHECK_START, &check, CHECK_END].concat().into()
 }
 
-fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Result<T, Error> {
+pub(crate) fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Result<T, Error> {
     #[derive(Deserialize)]
     struct Probe {
         version: u32,
@@ -38,7 +58,16 @@ fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Result<T, Error> {
         let key = key.into();
         return Err(Error::Version { key, version });
     }
+    if fails_its_check(bytes) == Some(true) {
+        let (key, cause) = (key.into(), "it does not match its check".into());
+        return Err(Error::DamagedRecord { key, cause });
+    }
     serde_json::from_slice(bytes).map_err(damaged)
+}
+
+/// Whether the bytes are a whole document, of any kind.
+pub(crate) fn check(key: &str, bytes: &[u8]) -> Result<(), Error> {
+    decode::<IgnoredAny>(key, bytes).map(drop)
 }
 
 impl Store {
@@ -59,7 +88,8 @@ impl Store {
 
     /// The names of the objects in the folder `prefix`, sorted.
     pub(crate) fn list(&self, prefix: &str) -> Result<Vec<String>, Error> {
-        self.backend.list(prefix)
+        let entries = self.backend.entries(prefix)?;
+        Ok(entries.iter().map(|entry| entry.name().into()).collect())
     }
 
     /// Reads a document that holds only passing news. One that is damaged is deleted.
@@ -105,11 +135,15 @@ impl Store {
         T: Serialize + DeserializeOwned,
         E: From<Error>,
     {
-        while let Some(before) = self.backend.get(key)? {
-            let mut document = decode(key, &before)?;
+        while let Some(before) = self.backend.read(key)? {
+            let mut document = decode(key, &before.bytes)?;
             change(&mut document)?;
             let after = encode(&document);
-            if after == before || self.backend.put_if(key, Some(&before), &after)? {
+            if after == before.bytes
+                || self
+                    .backend
+                    .write(key, &after, Expect::Unchanged(&before))?
+            {
                 return Ok(Some(document));
             }
         }

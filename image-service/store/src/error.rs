@@ -3,7 +3,9 @@ use std::path::PathBuf;
 
 use lostwax_wire::DeploymentId;
 
-use crate::{AccessError, BootError, ExportError, ImageName, MAX_CONFIG_DRIVE_BYTES, Size};
+use crate::{
+    AccessError, BootError, ExportError, ImageName, MAX_CONFIG_DRIVE_BYTES, S3Error, Size,
+};
 
 /// Why the store could not do as asked.
 #[derive(Debug, thiserror::Error)]
@@ -15,10 +17,28 @@ pub enum Error {
          check the path, or give a new folder"
     )]
     NotAStore(PathBuf),
-    #[error("{0} is a URL, and only local stores are supported yet; give a folder")]
+    #[error("{0} cannot be a store; give a folder, or s3://BUCKET/PREFIX")]
     RemoteStore(PathBuf),
     #[error("cannot use {path}: {cause}; check the store's permissions and free space")]
     Io { path: PathBuf, cause: io::Error },
+    #[error(
+        "cannot use {path}: {cause}; check its permissions and free space, \
+         or give another folder with --cache-dir"
+    )]
+    Cache { path: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    S3(#[from] S3Error),
+    #[error("cannot start a thread: {0}; check the limits on threads and memory")]
+    Thread(io::Error),
+    #[error("this process was paused or cut off from the store for too long; try again")]
+    Paused,
+    #[error(
+        "a `gc` that stopped answering may yet delete {key}; \
+         let it finish, or if its process is gone delete {lease} from the store"
+    )]
+    Contested { key: String, lease: String },
+    #[error("nothing was deleted, since it is not known what {user} needs: {cause}")]
+    Unmarked { user: String, cause: Box<Error> },
     #[error("{key} in the store has format version {version}; upgrade lostwax-images to read it")]
     Version { key: String, version: u32 },
     #[error("{key} in the store is damaged ({cause}); restore it from a backup, or delete it")]
@@ -61,6 +81,23 @@ pub enum Error {
 impl Error {
     /// Whether this is an outage and no refusal, so that the same call may succeed later.
     pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Io { .. })
+        match self {
+            Self::Io { .. } | Self::Cache { .. } | Self::Thread(_) | Self::Paused => true,
+            Self::S3(error) => matches!(error, S3Error::Request { .. }),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn missing(key: String) -> Self {
+        let cause = "it is missing".into();
+        Self::DamagedRecord { key, cause }
+    }
+
+    /// For a file that is in the cache's folder, and no part of the store.
+    pub(crate) fn in_cache(self) -> Self {
+        match self {
+            Self::Io { path, cause } => Self::Cache { path, cause },
+            other => other,
+        }
     }
 }

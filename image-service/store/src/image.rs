@@ -7,10 +7,9 @@ use std::sync::Arc;
 use lostwax_wire::{Blob, CHUNK_BYTES, ChunkIndex, State};
 use serde::{Deserialize, Serialize};
 
-use crate::cache::Form;
 use crate::chunk::{CHUNK, Chunk, Digest, ZEROS};
 use crate::manifest::Manifest;
-use crate::{Access, Checksum, Error, Exports, Plain, Store, Url};
+use crate::{Access, Checksum, Cost, Error, Exports, Plain, Store, Url};
 
 pub(crate) const PREFIX: &str = "images";
 const MAX_NAME_BYTES: usize = 128;
@@ -74,6 +73,9 @@ pub struct Image {
     /// Of the file that was first imported, if that was noted.
     #[serde(default)]
     pub format: Option<String>,
+    /// Of that import, if it was noted.
+    #[serde(default)]
+    pub cost: Option<Cost>,
     #[serde(default)]
     pub access: Access,
     #[serde(default)]
@@ -139,7 +141,7 @@ impl ImageReader {
 
     /// The same without waiting, and so also `None` unless the chunk is in memory.
     pub fn cached_blob(&self, at: ChunkIndex) -> Option<Arc<Blob>> {
-        self.store.chunks.get(self.digest(at)?, Form::Stored)
+        self.store.cached_blob(self.digest(at)?)
     }
 
     pub fn plain(&self, at: ChunkIndex) -> Result<Option<Plain>, Error> {
@@ -172,9 +174,13 @@ impl Store {
 
     /// All images, by name.
     pub fn images(&self) -> Result<Vec<Image>, Error> {
+        let images = self.each(&self.image_names()?, |name| self.image(name))?;
+        Ok(images.into_iter().flatten().collect())
+    }
+
+    pub(crate) fn image_names(&self) -> Result<Vec<ImageName>, Error> {
         let names = self.list(PREFIX)?.into_iter();
-        let names = names.filter_map(|name| ImageName::try_from(name).ok());
-        names.filter_map(|n| self.image(&n).transpose()).collect()
+        Ok(names.filter_map(|name| name.try_into().ok()).collect())
     }
 
     /// Applies `change` to the record as it is stored, and returns the result once it is durable.
@@ -200,20 +206,20 @@ impl Store {
         ImageReader::new(self, image.manifest)
     }
 
-    /// Removes the name. A deployment that is created at the same moment still works, since it
-    /// refers to the manifest.
+    /// Removes the name, and leaves the content to `gc`. A deployment that is created at the same
+    /// moment is either refused or works, since it refers to the manifest.
     pub fn remove_image(&self, name: &ImageName) -> Result<(), Error> {
-        for id in self.deployment_ids()? {
-            if let Some(user) = self.deployment(id)?
-                && user.image == *name
-                && user.lifecycle.state() != State::Revoked
-            {
-                return Err(Error::ImageInUse {
-                    image: user.image,
-                    deployment: id,
-                });
+        self.each(&self.deployment_ids()?, |&id| {
+            match self.deployment(id)? {
+                Some(user) if user.image == *name && user.lifecycle.state() != State::Revoked => {
+                    Err(Error::ImageInUse {
+                        image: user.image,
+                        deployment: id,
+                    })
+                }
+                _ => Ok(()),
             }
-        }
+        })?;
         let existed = self.delete_document(&name.key())?;
         existed.then_some(()).ok_or(Error::NoImage(name.clone()))
     }

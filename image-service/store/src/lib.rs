@@ -7,6 +7,8 @@
 
 mod access;
 mod activity;
+mod backend;
+mod backup;
 mod bulletin;
 mod cache;
 mod changes;
@@ -15,7 +17,7 @@ mod deployment;
 mod document;
 mod error;
 mod export;
-mod folder;
+mod gc;
 mod gpt;
 mod hints;
 mod image;
@@ -23,28 +25,36 @@ mod import;
 mod import_record;
 mod index;
 mod ingest;
+mod lease;
 mod lifecycle;
 mod manifest;
+mod parallel;
 mod policy;
 mod profile;
 mod settings;
 mod size;
+#[cfg(test)]
+mod tests;
+mod verify;
 mod view;
 
-use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 pub use access::{Access, AccessError};
 pub use activity::{Activity, LineNumber, LogLine, MAX_LOG_LINES, Report, Traffic};
+pub use backend::{S3Error, S3Fault, is_remote};
+pub use backup::{BackupError, RestoreOptions, Restored};
 pub use bulletin::{Bulletin, RunId, Sighting};
+pub use cache::Plain;
 pub use changes::{ChangeCursor, News};
-pub use chunk::{Digest, Plain};
+pub use chunk::Digest;
 pub use deployment::{Deployment, MAX_CONFIG_DRIVE_BYTES, NewDeployment};
 pub use error::Error;
 pub use export::{AoeAddress, AoeAddressError, ExportChange, ExportError, Exports, MAX_EXPORTS};
+pub use gc::{Collected, GcOptions};
 pub use gpt::BootError;
 pub use hints::DiskHints;
 pub use image::{Image, ImageName, ImageReader, NameError};
@@ -58,16 +68,17 @@ pub use import::{
 pub use import::{DiskFormat, DiskFormatError, Import};
 pub use import_record::{ImportOrigin, ImportRecord};
 pub use index::{NodeHash, Place, PlaceError};
-pub use ingest::Imported;
+pub use ingest::{Cost, Imported};
 pub use lifecycle::{Lifecycle, OutOfOrder};
 pub use policy::{ModerationChange, PolicyChange};
 pub use settings::Settings;
 pub use size::{Size, SizeError};
+pub use verify::{Damage, Users, Verified};
 pub use view::{BindError, Binding, Extent, ExtentKind, View};
 
-use cache::MemoryCache;
-use folder::Folder;
-use manifest::Manifest;
+use backend::{Backend, Folder, Purpose};
+use cache::Caches;
+use manifest::Manifests;
 
 const MARKER_KEY: &str = "lostwax-store";
 
@@ -75,13 +86,14 @@ const MARKER_KEY: &str = "lostwax-store";
 #[derive(Serialize, Deserialize)]
 struct Marker {}
 
-/// A handle on a store. Clones are cheap.
+/// A handle on a store. Clones are cheap, and every call blocks.
 #[derive(Clone)]
 pub struct Store {
-    backend: Arc<Folder>,
-    chunks: Arc<MemoryCache>,
-    /// So that all the views of one image share its manifest.
-    manifests: Arc<Mutex<HashMap<Digest, Weak<Manifest>>>>,
+    location: Arc<Path>,
+    settings: Arc<Settings>,
+    backend: Arc<dyn Backend>,
+    caches: Arc<Caches>,
+    manifests: Arc<Manifests>,
 }
 
 impl Store {
@@ -90,8 +102,14 @@ impl Store {
         Self::open_with(path, &Settings::default())
     }
 
-    pub fn open_with(path: &Path, settings: &Settings) -> Result<Self, Error> {
-        Self::in_folder(Folder::open(path)?, path, settings)
+    /// `location` is a folder, or `s3://BUCKET/PREFIX`.
+    pub fn open_with(location: &Path, settings: &Settings) -> Result<Self, Error> {
+        let store = Self::connect(location, settings, Purpose::Open)?;
+        // A prefix is always there, even one that was mistyped.
+        if !store.is_marked()? && is_remote(location) {
+            return Err(Error::NoStore(location.into()));
+        }
+        Ok(store)
     }
 
     /// Opens the store in a folder, and makes both if need be.
@@ -99,34 +117,67 @@ impl Store {
         Self::create_with(path, &Settings::default())
     }
 
-    pub fn create_with(path: &Path, settings: &Settings) -> Result<Self, Error> {
-        let store = Self::in_folder(Folder::create(path)?, path, settings)?;
-        store.backend.sweep()?;
-        store.create_document(MARKER_KEY, &Marker {})?;
+    /// A bucket must exist, and have working conditional writes.
+    pub fn create_with(location: &Path, settings: &Settings) -> Result<Self, Error> {
+        let store = Self::connect(location, settings, Purpose::Create)?;
+        if !store.is_marked()? {
+            store.create_document(MARKER_KEY, &Marker {})?;
+        }
+        store.backend.folder().map(Folder::sweep).transpose()?;
         Ok(store)
     }
 
-    /// Whether the store can be read now. It costs one small read.
+    /// Whether the store can be read now. It costs one small read, which is not repeated.
     pub fn check(&self) -> Result<(), Error> {
-        let marker = self.document::<Marker>(MARKER_KEY)?;
-        marker.map(drop).ok_or_else(|| Error::DamagedRecord {
-            key: MARKER_KEY.into(),
-            cause: "it is missing".into(),
+        let marker = self.backend.read_now(MARKER_KEY)?;
+        let marker = marker.ok_or_else(|| Error::missing(MARKER_KEY.into()))?;
+        document::check(MARKER_KEY, &marker.bytes)
+    }
+
+    fn connect(location: &Path, settings: &Settings, purpose: Purpose) -> Result<Self, Error> {
+        Ok(Self {
+            location: location.into(),
+            settings: Arc::new(settings.clone()),
+            backend: backend::connect(location, settings, purpose)?,
+            caches: Arc::new(Caches::new(settings)?),
+            manifests: Arc::default(),
         })
     }
 
-    fn in_folder(folder: Folder, path: &Path, settings: &Settings) -> Result<Self, Error> {
-        // Before the marker is read: a store that is being made gets that first.
-        let has_images = !folder.list(image::PREFIX)?.is_empty();
-        let store = Self {
-            backend: Arc::new(folder),
-            chunks: Arc::new(MemoryCache::new(settings.memory_cache_bytes)),
+    /// The same store, with nothing remembered.
+    fn uncached(&self) -> Result<Self, Error> {
+        Ok(Self {
+            caches: Arc::new(Caches::new(&Settings::default())?),
             manifests: Arc::default(),
-        };
-        // Many folders have an `images` in them, and `remove` would delete from it.
-        if store.document::<Marker>(MARKER_KEY)?.is_none() && has_images {
-            return Err(Error::NotAStore(path.into()));
-        }
-        Ok(store)
+            ..self.clone()
+        })
     }
+
+    /// Whether this is a store already. If not, it is fit to become one.
+    fn is_marked(&self) -> Result<bool, Error> {
+        let is_marked = || self.document::<Marker>(MARKER_KEY).map(|it| it.is_some());
+        if is_marked()? {
+            return Ok(true);
+        }
+        // Many folders have an `images` in them, and `remove` would delete from it.
+        let foreign = || Error::NotAStore(self.location.to_path_buf());
+        match self.backend.walk(image::PREFIX, &mut |_| Err(foreign())) {
+            // Another process may just have made the store, which gets its marker first.
+            Err(Error::NotAStore(_)) if is_marked()? => Ok(true),
+            walked => walked.map(|()| false),
+        }
+    }
+}
+
+/// A name for an object that no other will ever have.
+fn random_name() -> Result<String, Error> {
+    Ok(format!(
+        "{:016x}{:016x}",
+        getrandom::u64()?,
+        getrandom::u64()?
+    ))
+}
+
+fn is_random_name(name: &str) -> bool {
+    name.len() == 32 && name.bytes().all(|it| it.is_ascii_hexdigit())
 }

@@ -1,14 +1,16 @@
 //! The list of an image's chunks. It is named by its own hash, so it never changes.
 
-use std::sync::{Arc, PoisonError, Weak};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use lostwax_wire::ChunkIndex;
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
 
 use crate::chunk::Digest;
-use crate::folder::Batch;
 use crate::{Error, Store};
+
+pub(crate) const PREFIX: &str = "manifests";
 
 const MAGIC: [u8; 4] = *b"LWXM";
 const VERSION: u32 = 1;
@@ -36,12 +38,12 @@ pub(crate) struct Manifest {
     entries: Vec<Entry>,
 }
 
-fn key(digest: Digest) -> String {
-    format!("manifests/{digest}")
+pub(crate) fn key(digest: Digest) -> String {
+    format!("{PREFIX}/{digest}")
 }
 
 impl Manifest {
-    /// `index` must be past those pushed before.
+    /// In any order, until it is encoded.
     pub fn push(&mut self, index: ChunkIndex, digest: Digest) {
         let index = index.0.into();
         self.entries.push(Entry { index, digest });
@@ -58,21 +60,26 @@ impl Manifest {
         self.entries.iter().map(|e| ChunkIndex(e.index.get()))
     }
 
-    pub fn stage(&self, batch: &Batch) -> Result<Digest, Error> {
+    /// With repeats.
+    pub fn digests(&self) -> impl Iterator<Item = Digest> + '_ {
+        self.entries.iter().map(|entry| entry.digest)
+    }
+
+    /// The object's bytes, for a disk of this size.
+    pub fn encode(mut self, size: u64) -> Vec<u8> {
+        self.entries.sort_unstable_by_key(|entry| entry.index.get());
         let header = Header {
             magic: MAGIC,
             version: VERSION.into(),
-            size: self.size.into(),
+            size: size.into(),
         };
-        let bytes = [header.as_bytes(), self.entries.as_bytes()].concat();
-        let digest = Digest::of(&bytes);
-        batch.put(&key(digest), &bytes)?;
-        Ok(digest)
+        [header.as_bytes(), self.entries.as_bytes()].concat()
     }
 
-    fn load(store: &Store, digest: Digest) -> Result<Self, Error> {
+    /// Reads past all caches.
+    pub fn load(store: &Store, digest: Digest) -> Result<Self, Error> {
         let key = key(digest);
-        let bytes = store.backend.get(&key)?.unwrap_or_default();
+        let bytes = store.content(&key)?.unwrap_or_default();
         let (header, entries) = match Header::read_from_prefix(&bytes) {
             Ok(parts) if Digest::of(&bytes) == digest && parts.0.magic == MAGIC => parts,
             _ => return Err(Error::DamagedContent { key }),
@@ -89,16 +96,29 @@ impl Manifest {
     }
 }
 
+/// The manifests that are in use, so that all the views of one image share one. Each has a lock of
+/// its own, which is held while it is loaded.
+#[derive(Default)]
+pub(crate) struct Manifests(Mutex<HashMap<Digest, Arc<Mutex<Weak<Manifest>>>>>);
+
 impl Store {
     pub(crate) fn manifest(&self, digest: Digest) -> Result<Arc<Manifest>, Error> {
-        let shared = self.manifests.lock();
-        let mut shared = shared.unwrap_or_else(PoisonError::into_inner);
-        if let Some(manifest) = shared.get(&digest).and_then(Weak::upgrade) {
+        let mut all = self
+            .manifests
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let is_unused = |slot: &Mutex<Weak<_>>| slot.lock().is_ok_and(|it| it.strong_count() == 0);
+        all.retain(|_, slot| Arc::strong_count(slot) > 1 || !is_unused(slot));
+        let slot = all.entry(digest).or_default().clone();
+        drop(all);
+
+        let mut shared = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(manifest) = shared.upgrade() {
             return Ok(manifest);
         }
         let manifest = Arc::new(Manifest::load(self, digest)?);
-        shared.retain(|_, manifest| manifest.strong_count() > 0);
-        shared.insert(digest, Arc::downgrade(&manifest));
+        *shared = Arc::downgrade(&manifest);
         Ok(manifest)
     }
 }

@@ -2,7 +2,7 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use lostwax_store::ImportError;
+use lostwax_store::{BackupError, ImportError, Size};
 
 use super::deploy::DeployError;
 use super::finish::FinishError;
@@ -12,7 +12,7 @@ use crate::fleet;
 /// Why a command failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("no store was named; give --store DIR, or set LOSTWAX_STORE")]
+    #[error("no store was named; give --store DIR_OR_S3_URL, or set LOSTWAX_STORE")]
     NoStore,
     #[error(
         "cannot listen on {address}: {cause}; \
@@ -27,6 +27,16 @@ pub enum Error {
     Runtime(io::Error),
     #[error("cannot write {0}: {1}; check the path, its permissions and the free space")]
     Write(PathBuf, io::Error),
+    #[error("{path} has {device}, and the image needs {image}; use a larger device")]
+    DeviceTooSmall {
+        path: PathBuf,
+        device: Size,
+        image: Size,
+    },
+    #[error("the store is damaged: {0} cannot be trusted")]
+    Damaged(String),
+    #[error(transparent)]
+    Backup(#[from] BackupError),
     #[error("cannot print the result: {0}")]
     Output(io::Error),
     #[error(transparent)]

@@ -10,6 +10,7 @@ use lostwax_store::{
 use serde_json::json;
 use tracing::Level;
 
+use super::words::count;
 use super::{Bar, Error, Output, StoreOptions};
 use crate::imports::{DownloadOptions, ImageStatus};
 
@@ -97,14 +98,24 @@ pub fn run(store: &StoreOptions, options: Options, output: Output) -> Result<(),
     let mut show = |Progress { phase, done, total }| match phase {
         Phase::Reading => bar.show("Reading", done, total),
         Phase::Decoding => bar.show("Decoding", done, total),
+        Phase::Uploading => bar.show("Uploading", done, total),
     };
     let imported = store.create()?.import_with(import, &mut show)?;
     drop(bar);
     let (image, name) = (&imported.image, &imported.image.name);
     let (size, data) = (HumanBytes(image.size), HumanBytes(image.data_bytes));
-    let text = match imported.is_new {
-        true => format!("Imported {name}: a disk of {size}, with {data} of data."),
-        false => format!("{name} was already there, with the same content."),
+    let cost = imported.cost;
+    let (new, shared) = (HumanBytes(cost.new_bytes), HumanBytes(cost.shared_bytes));
+    let text = match (imported.is_new, cost.new_chunks) {
+        (true, _) => format!(
+            "Imported {name}: a disk of {size}, with {data} of data. \
+             Stored {new} that is new, and shared {shared}."
+        ),
+        (false, 0) => format!("{name} was already there, with the same content."),
+        (false, chunks) => format!(
+            "{name} was already there, with the same content. Repaired {}.",
+            count(chunks, "chunk")
+        ),
     };
     output.print(&json!(ImageStatus::from(imported.image)), &text)
 }

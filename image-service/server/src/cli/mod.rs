@@ -1,28 +1,33 @@
 //! The command line.
 
+mod access;
+mod backup;
 mod deploy;
 mod deployments;
 mod draft;
 mod error;
 mod export;
 mod finish;
+mod gc;
 mod get;
 mod import;
+mod list;
 mod progress;
+mod restore;
 mod serve;
 mod signals;
 mod store;
+mod verify;
+mod words;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use indicatif::HumanBytes;
-use lostwax_store::{Image, ImageName};
+use lostwax_store::ImageName;
 use lostwax_wire::DeploymentId;
 use serde_json::{Value, json};
 
-use crate::imports::ImageStatus;
 pub use error::Error;
 use progress::Bar;
 use store::StoreOptions;
@@ -63,7 +68,7 @@ enum Command {
     Get {
         /// The image's name
         name: ImageName,
-        /// The file to make or replace
+        /// The file to make or replace, or a device to overwrite
         file: PathBuf,
     },
     /// Let anyone read an image by NBD or AoE, withdraw that, or list the exports
@@ -104,6 +109,16 @@ enum Command {
         /// The image's name
         name: ImageName,
     },
+    /// Show or change an image's owner, and whether others may deploy it
+    Access(access::Options),
+    /// Read everything back from the store, and name what is damaged
+    Verify(verify::Options),
+    /// Free the room of what no image and no deployment needs
+    Gc(gc::Options),
+    /// Save all deployments to one file
+    Backup(backup::Options),
+    /// Put the deployments of a backup into the store
+    Restore(restore::Options),
 }
 
 /// Prints a command's result in the form that was asked for.
@@ -136,31 +151,16 @@ impl Cli {
             Command::Release(options) => deployments::release(store, &options, output),
             Command::Revoke { id } => deployments::revoke(store, id, output),
             Command::Finish(options) => finish::run(store, &options, output),
-            Command::List => list(store.open()?.images()?, output),
+            Command::List => list::run(&store.open()?, output),
+            Command::Access(options) => access::run(&store.open()?, &options, output),
+            Command::Verify(options) => verify::run(&store.open()?, &options, output),
+            Command::Gc(options) => gc::run(&store.open()?, &options, output),
+            Command::Backup(options) => backup::run(&store.open()?, &options, output),
+            Command::Restore(options) => restore::run(store, &options, output),
             Command::Remove { name } => {
                 store.open()?.remove_image(&name)?;
                 output.print(&json!({"removed": name}), &format!("Removed {name}."))
             }
         }
     }
-}
-
-fn list(images: Vec<Image>, output: Output) -> Result<(), Error> {
-    let names = images.iter().map(|image| image.name.to_string().len());
-    let width = names.fold("NAME".len(), usize::max);
-    let row = |name: &str, [size, data, profile]: [String; 3]| {
-        format!("{name:width$}  {size:>11}  {data:>11}  {profile:>11}")
-    };
-    let human = |bytes: Option<u64>| bytes.map_or("-".into(), |it| HumanBytes(it).to_string());
-    let mut rows = vec![row("NAME", ["SIZE", "DATA", "PROFILE"].map(String::from))];
-    rows.extend(images.iter().map(|image| {
-        let sizes = [
-            Some(image.size),
-            Some(image.data_bytes),
-            image.profile_bytes(),
-        ];
-        row(&image.name.to_string(), sizes.map(human))
-    }));
-    let images: Vec<_> = images.into_iter().map(ImageStatus::from).collect();
-    output.print(&json!({"images": images}), &rows.join("\n"))
 }

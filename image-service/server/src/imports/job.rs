@@ -95,6 +95,7 @@ impl Job {
         match progress.phase {
             Phase::Reading => record.received_bytes = progress.done,
             Phase::Decoding => record.size = progress.total,
+            Phase::Uploading => {}
         }
     }
 }

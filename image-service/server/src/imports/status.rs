@@ -27,6 +27,9 @@ pub struct ImageStatus {
     pub format: Option<String>,
     pub size: Option<u64>,
     pub data_bytes: Option<u64>,
+    /// The room that the first import added to the store, and that it found there already.
+    pub new_bytes: Option<u64>,
+    pub shared_bytes: Option<u64>,
     pub profile_bytes: Option<u64>,
     pub received_bytes: u64,
     pub checksums: Vec<Checksum>,
@@ -45,6 +48,8 @@ impl From<Image> for ImageStatus {
             format: image.format,
             size: Some(image.size),
             data_bytes: Some(image.data_bytes),
+            new_bytes: image.cost.map(|cost| cost.new_bytes),
+            shared_bytes: image.cost.map(|cost| cost.shared_bytes),
             received_bytes: image.received_bytes,
             checksums: image.checksums,
         }
@@ -66,6 +71,8 @@ impl ImageStatus {
             format: None,
             size: record.size,
             data_bytes: None,
+            new_bytes: None,
+            shared_bytes: None,
             profile_bytes: None,
             received_bytes: record.received_bytes,
             checksums: Vec::new(),

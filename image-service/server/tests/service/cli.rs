@@ -210,7 +210,7 @@ fn mistakes_are_told_with_their_cure() {
     );
     for (arguments, words) in [
         ("--store absent list", "there is no store at absent"),
-        ("--store s3://bucket list", "only local stores"),
+        ("--store gs://bucket list", "s3://BUCKET/PREFIX"),
         ("import absent --name a", "cannot read absent"),
         ("import store --name a", "directory"),
         ("import ftp://127.0.0.1/a --name a", "http://"),

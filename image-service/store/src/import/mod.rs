@@ -41,6 +41,8 @@ pub enum Phase {
     Reading,
     /// Counts the bytes of the disk. Raw images and fixed VHDs skip it.
     Decoding,
+    /// Counts the bytes of distinct chunks. An import into a folder skips it.
+    Uploading,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -48,6 +50,15 @@ pub struct Progress {
     pub phase: Phase,
     pub done: u64,
     pub total: Option<u64>,
+}
+
+impl Progress {
+    fn uploading(report: &mut dyn FnMut(Self)) -> impl FnMut(u64, u64) {
+        |done, total| {
+            let (phase, total) = (Phase::Uploading, Some(total));
+            report(Self { phase, done, total });
+        }
+    }
 }
 
 /// What to import, and as what.
@@ -125,6 +136,7 @@ impl Store {
             format: Some(format.to_string()),
             access,
         };
-        disk.ingest.publish(disk.size, provenance)
+        let mut uploading = Progress::uploading(progress);
+        disk.ingest.publish(disk.size, provenance, &mut uploading)
     }
 }

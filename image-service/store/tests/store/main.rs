@@ -1,5 +1,6 @@
 //! The store against images that `sgdisk` and `qemu-img` make, with `sgdisk` as the judge of tables.
 
+mod backups;
 mod booting;
 mod deployments;
 mod disks;
@@ -10,4 +11,5 @@ mod formats;
 mod hints;
 mod import;
 mod replicas;
+mod upkeep;
 mod views;

@@ -29,7 +29,7 @@ components:
       type: object
       required:
         [name, state, error, size, data_bytes, profile_bytes, received_bytes, checksums,
-         format, owner, private, exports]
+         format, owner, private, exports, new_bytes, shared_bytes]
       properties:
         name: {$ref: "#/components/schemas/ImageName"}
         state: {$ref: "#/components/schemas/ImageState"}
@@ -42,6 +42,12 @@ components:
           type: [integer, "null"]
           enum: [512, 4096, null]
         data_bytes: {type: [integer, "null"], description: "What is not holes, in whole chunks."}
+        new_bytes:
+          description: The room that its first import added to the store, or null if that is not known.
+          type: [integer, "null"]
+        shared_bytes:
+          description: The room of the chunks that this import found in the store already.
+          type: [integer, "null"]
         profile_bytes:
           description: What its boot profile fetches ahead, or null until one is recorded.
           type: [integer, "null"]
@@ -123,6 +129,8 @@ components:
         size: 3221225472
         sector_size: 512
         data_bytes: 1073741824
+        new_bytes: 98566144
+        shared_bytes: 503316480
         profile_bytes: 49283072
         received_bytes: 432013312
         checksums: ["sha256:9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08"]
@@ -137,6 +145,8 @@ components:
         error: null
         size: null
         data_bytes: null
+        new_bytes: null
+        shared_bytes: null
         profile_bytes: null
         received_bytes: 1048576
         checksums: []

@@ -1,0 +1,45 @@
+//! `backup`: all deployments in one private file.
+
+use std::fs::File;
+use std::io::BufWriter;
+use std::path::PathBuf;
+
+use lostwax_store::Store;
+use serde_json::json;
+
+use super::draft::{Draft, stream_at};
+use super::words::count;
+use super::{Bar, Error, Output};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "The file holds the deployments' keys and the tenants' config drives.
+
+Example:
+  lostwax-images --store /var/lib/lostwax backup deployments.backup"
+)]
+pub struct Options {
+    /// The file to make or replace
+    file: PathBuf,
+}
+
+pub fn run(store: &Store, options: &Options, output: Output) -> Result<(), Error> {
+    let path = &options.file;
+    let unwritable = |cause| Error::Write(path.clone(), cause);
+    let write = |to: &File| {
+        let mut bar = Bar::default();
+        let mut show = |done, total| bar.count("Saving", done, Some(total));
+        store.backup(BufWriter::new(to), &mut show)
+    };
+    if let Some(sink) = stream_at(path).map_err(unwritable)? {
+        // It may be standard output: print nothing after it.
+        return Ok(write(&sink).map(drop)?);
+    }
+    let draft = Draft::private(path).map_err(unwritable)?;
+    let saved = write(&draft.file)?;
+    draft.publish().map_err(unwritable)?;
+
+    let path = path.display().to_string();
+    let text = format!("Saved {} to {path}.", count(saved, "deployment"));
+    output.print(&json!({"file": path, "deployments": saved}), &text)
+}

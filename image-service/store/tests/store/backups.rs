@@ -1,0 +1,160 @@
+use std::fs;
+use std::io::Cursor;
+
+use lostwax_store::{BackupError, Error, Lifecycle, RestoreOptions, Restored};
+use lostwax_wire::{DeploymentId, Milestone, State};
+
+use crate::disks::{bootable, noise};
+use crate::fixture::{Fixture, assert_mentions, binding, name};
+
+const STATES: [State; 4] = [
+    State::New,
+    State::Streaming,
+    State::Complete,
+    State::Revoked,
+];
+
+fn backup(fixture: &Fixture) -> Vec<u8> {
+    let mut file = Vec::new();
+    fixture.store.backup(&mut file, &mut |_, _| {}).unwrap();
+    file
+}
+
+fn restore(fixture: &Fixture, file: &[u8], include_new: bool) -> Result<Restored, BackupError> {
+    let options = RestoreOptions { include_new };
+    fixture
+        .store
+        .restore(Cursor::new(file), options, &mut |_, _| {})
+}
+
+fn state(fixture: &Fixture, id: DeploymentId) -> State {
+    fixture
+        .store
+        .deployment(id)
+        .unwrap()
+        .unwrap()
+        .lifecycle
+        .state()
+}
+
+fn advance(fixture: &Fixture, id: DeploymentId, to: State) {
+    let (store, bound) = (&fixture.store, binding(1 << 30));
+    store
+        .bind(&store.deployment(id).unwrap().unwrap(), &bound)
+        .unwrap();
+    let step = |lifecycle: &mut Lifecycle| match to {
+        State::New => lifecycle.bind(&bound).unwrap(),
+        State::Streaming => lifecycle.reach(Milestone::Streaming).unwrap(),
+        State::Complete => lifecycle.reach(Milestone::Complete).unwrap(),
+        State::Revoked => lifecycle.revoke(),
+    };
+    let updated = store.update_deployment(id, |record| {
+        step(&mut record.lifecycle);
+        Ok::<_, Error>(())
+    });
+    updated.unwrap();
+}
+
+/// A store whose deployment has been through every state, and a backup from each.
+fn history() -> (Fixture, DeploymentId, [Vec<u8>; 4]) {
+    let fixture = Fixture::new();
+    let id = fixture.deploy(&bootable(), Some(b"\0secret")).unwrap().id;
+    let backups = STATES.map(|state| {
+        advance(&fixture, id, state);
+        backup(&fixture)
+    });
+    (fixture, id, backups)
+}
+
+#[test]
+fn of_the_stores_state_and_the_backups_the_later_holds() {
+    let (_, id, backups) = history();
+    for (had, first) in STATES.into_iter().zip(&backups) {
+        let fixture = Fixture::new();
+        restore(&fixture, first, true).unwrap();
+        for (saved, second) in STATES.into_iter().zip(&backups) {
+            let restored = restore(&fixture, second, true).unwrap();
+            assert_eq!(state(&fixture, id), had.max(saved));
+            assert_eq!(restored.kept.len(), usize::from(had >= saved));
+        }
+    }
+}
+
+#[test]
+fn a_deployment_that_may_have_started_since_is_left_out_unless_asked_for() {
+    let ((_, id, [new, ..]), fixture) = (history(), Fixture::new());
+    let before = fixture.files("");
+    assert_eq!(restore(&fixture, &new, false).unwrap().left_out, [id]);
+    assert_eq!(fixture.files(""), before);
+    assert_eq!(restore(&fixture, &new, true).unwrap().restored, [id]);
+}
+
+#[test]
+fn an_image_is_missing_until_the_same_content_is_there() {
+    let ((_, id, [_, streaming, ..]), fixture) = (history(), Fixture::new());
+    let missing = || Vec::from_iter(restore(&fixture, &streaming, false).unwrap().missing_images);
+    fixture.import("image", &noise("other", 8192)).unwrap();
+    assert_eq!(missing(), [name("image")]);
+    fixture.import("renamed", &bootable()).unwrap();
+    assert_eq!(missing(), []);
+    let record = fixture.store.deployment(id).unwrap().unwrap();
+    assert!(fixture.store.view(&record).unwrap().is_some());
+}
+
+#[test]
+fn what_is_damaged_is_not_saved_and_a_restore_mends_it() {
+    let fixture = Fixture::new();
+    let id = fixture.deploy(&bootable(), Some(b"\0secret")).unwrap().id;
+    advance(&fixture, id, State::New);
+    advance(&fixture, id, State::Streaming);
+    let sound = backup(&fixture);
+    for folder in ["deployments", "views", "config-drives"] {
+        fs::write(fixture.files(folder).pop_first().unwrap(), "junk").unwrap();
+        let error = fixture
+            .store
+            .backup(Vec::new(), &mut |_, _| {})
+            .unwrap_err();
+        assert_mentions(error, &[folder, "damaged"]);
+        assert_eq!(restore(&fixture, &sound, false).unwrap().restored, [id]);
+        assert!(backup(&fixture) == sound);
+    }
+}
+
+#[test]
+fn a_revoked_record_that_is_damaged_is_not_revived() {
+    let (fixture, id, [_, streaming, ..]) = history();
+    let path = fixture.files("deployments").pop_first().unwrap();
+    let record = fs::read(&path).unwrap();
+    fs::write(path, &record[..record.len() - 30]).unwrap();
+    restore(&fixture, &streaming, false).unwrap();
+    assert_eq!(state(&fixture, id), State::Revoked);
+}
+
+#[test]
+fn a_file_that_is_not_a_whole_backup_changes_nothing() {
+    let ((_, id, [_, sound, ..]), fixture) = (history(), Fixture::new());
+    let (text, before) = (String::from_utf8(sound).unwrap(), fixture.files(""));
+    let without_its_end = &text[..text.trim_end().rfind('\n').unwrap() + 1];
+    for (file, words) in [
+        (&*String::new(), "not a backup"),
+        (&"x".repeat(1 << 20), "not a backup"),
+        (&text.replacen(":1}", ":2}", 1), "version 2"),
+        (&text[..text.len() / 2], "cut off"),
+        (without_its_end, "cut off"),
+        (&text.replace("AHNlY3JldA", "AHNlY3JldQ"), "damaged"),
+        (&text.repeat(2), "damaged"),
+    ] {
+        assert_mentions(
+            restore(&fixture, file.as_bytes(), true).unwrap_err(),
+            &[words],
+        );
+        assert_eq!(fixture.files(""), before);
+    }
+    let from_windows = format!("\u{FEFF}{}", text.replace('\n', "\r\n"));
+    assert_eq!(
+        restore(&fixture, from_windows.as_bytes(), false)
+            .unwrap()
+            .restored,
+        [id]
+    );
+}
