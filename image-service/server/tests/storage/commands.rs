@@ -146,7 +146,8 @@ fn access_is_changed_listed_and_never_widened_by_an_import() {
 }
 
 /// The hashes of the image and of the deployment's view, as that release read them.
-const FIRST_RELEASE_IMAGE: &str = "e8db624f9ea0767dd81a60e1c9e718ebdba0e92ba4749164563515e7601f8349";
+const FIRST_RELEASE_IMAGE: &str =
+    "e8db624f9ea0767dd81a60e1c9e718ebdba0e92ba4749164563515e7601f8349";
 const FIRST_RELEASE_VIEW: &str = "878155ec2003c333569d7e3394293dc9c124c454f7863a1555d669c1a96c1b86";
 
 #[track_caller]
