@@ -1,11 +1,16 @@
-"""Turn Ironic's checksum fields into the ``algorithm:digest`` that the image service takes."""
+"""Turn Ironic's checksum fields into the ``algorithm:digest`` that the image service takes.
+
+The conductor reads a checksum file itself, since the digest goes into the image's name and is
+subject to Ironic's options.
+"""
 
 import codecs
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import PureWindowsPath
 from typing import Any
+from urllib.parse import unquote
 
 from ironic.conf import CONF
 
@@ -13,12 +18,12 @@ from lostwax_ironic import download
 from lostwax_ironic.errors import BadField, Unsupported
 
 _FIELD = "instance_info/image_checksum"
-_ALGORITHMS = {32: "md5", 64: "sha256", 128: "sha512"}
+_ALGORITHMS = {32: "md5", 40: "sha1", 56: "sha224", 64: "sha256", 96: "sha384", 128: "sha512"}
 _FILE_LIMIT_MIB = 4
-# The lines of `sha256sum` and of `sha256sum --tag`.
+# The lines of `sha256sum`, and of `sha256sum --tag` or `openssl dgst`.
 _LINE_FORMS = (
     re.compile(r"(?P<digest>[0-9a-fA-F]+)\s+\*?(?P<name>.+)"),
-    re.compile(r"\w+ ?\((?P<name>.+)\) ?= ?(?P<digest>[0-9a-fA-F]+)"),
+    re.compile(r"(?i:md5|sha(2-|-)?\d+) ?\((?P<name>.+)\) ?= ?(?P<digest>[0-9a-fA-F]+)"),
 )
 
 
@@ -34,15 +39,18 @@ class ChecksumFile:
         # Windows PowerShell redirects output as UTF-16.
         is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace").strip()
-        if re.fullmatch(r"[0-9a-fA-F]+", text):
-            return _normalize(text, None, _FIELD)
+        if text.startswith("<"):
+            problem = f"names an HTML or XML page, with no digest for {file_name}: check the URL"
+            raise BadField(field=_FIELD, problem=problem)
+        if lone := re.fullmatch(r"([0-9a-fA-F]+)(\s+\*?-)?", text):
+            return _normalize(lone[1], None, _FIELD)
 
         found = {
             match["digest"].lower()
             for line in text.splitlines()
             for form in _LINE_FORMS
             if (match := form.fullmatch(line.strip()))
-            and PurePosixPath(match["name"]).name == file_name
+            and file_name in _spellings(match["name"])
             and len(match["digest"]) in _ALGORITHMS
         }
         # Some lists give each file under several algorithms.
@@ -82,6 +90,22 @@ def parse(instance_info: Mapping[str, Any]) -> str | ChecksumFile | None:
         return ChecksumFile(checksum)
     algorithm, _, digest = checksum.rpartition(":")
     return _normalize(digest, algorithm, _FIELD)
+
+
+def of_glance_image(info: Mapping[str, Any]) -> str | None:
+    """Return the ``algorithm:digest`` in Glance's record. Images that it never read have none."""
+    # The SDK drops "os_" from the two names, and Ironic then files them under the properties.
+    renamed = info.get("properties") or {}
+    algorithm = info.get("os_hash_algo") or renamed.get("hash_algo")
+    if value := info.get("os_hash_value") or renamed.get("hash_value"):
+        return _normalize(value, algorithm, "The Glance image's os_hash_value")
+    value = info.get("checksum")
+    return _normalize(value, "md5", "The Glance image's checksum") if value else None
+
+
+def _spellings(path: str) -> tuple[str, str]:
+    name = PureWindowsPath(path).name
+    return name, unquote(name)
 
 
 def _normalize(digest: str, declared: object, field: str) -> str:

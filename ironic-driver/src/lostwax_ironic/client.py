@@ -1,20 +1,28 @@
 """Client of the image service's HTTP API."""
 
 import base64
+import ssl
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from http import HTTPStatus
 from typing import Any, BinaryIO, Self, TypeVar
 
 import requests
 
 from lostwax_ironic import conf, replicas
-from lostwax_ironic.errors import Conflict, NotFound, ServiceRefused, ServiceUnreachable
+from lostwax_ironic.errors import (
+    Conflict,
+    NotFound,
+    ServiceRefused,
+    ServiceUnreachable,
+    ServiceUntrusted,
+)
 
 _T = TypeVar("_T")
 
 _CONNECT_TIMEOUT = 5
 _READ_TIMEOUT = 30
+_PAGE = 500
 _REFUSALS: dict[int, type[ServiceRefused]] = {
     HTTPStatus.NOT_FOUND: NotFound,
     HTTPStatus.CONFLICT: Conflict,
@@ -45,6 +53,18 @@ class Image:
             error=body.get("error"),
             sector_size=body.get("sector_size"),
         )
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What goes with an image's URL. ``ca_bundle`` is PEM text."""
+
+    owner: str | None = None
+    private: bool = False
+    format: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    ca_bundle: str | None = field(default=None, repr=False)
+    plain_http: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,9 +123,12 @@ class Client:
         except NotFound:
             return None
 
-    def import_image(self, name: str, source: str, checksum: str) -> Image:
+    def import_image(
+        self, name: str, source: str, checksum: str | None, terms: Terms | None = None
+    ) -> Image:
         """Have the service download an image, without waiting for it."""
-        body = {"name": name, "source": source, "checksum": checksum}
+        given = {key: value for key, value in asdict(terms or Terms()).items() if value}
+        body = {"name": name, "source": source, "checksum": checksum, **given}
         return self._call("import the image", "POST", "images", Image.from_json, json=body)
 
     def upload_image(self, name: str, data: BinaryIO, checksum: str | None, timeout: int) -> Image:
@@ -128,14 +151,16 @@ class Client:
         config_drive: bytes | None,
         root_device: Mapping[str, str | bool],
         policy: Mapping[str, int | None],
+        owner: str | None = None,
     ) -> Credentials:
-        """Create a deployment with a fresh key."""
+        """Create a deployment with a fresh key. A private image needs its own ``owner``."""
         body = {
             "image": image,
             "node": node,
             "config_drive": base64.b64encode(config_drive).decode() if config_drive else None,
             "root_device": root_device,
             **_policy_body(policy),
+            **({"owner": owner} if owner else {}),
         }
         return self._call(
             "create the deployment",
@@ -152,13 +177,19 @@ class Client:
 
     def deployments_of(self, node: str) -> list[Deployment]:
         """List a node's deployments, revoked ones included."""
-        return self._call(
-            "list deployments",
-            "GET",
-            "deployments",
-            lambda answer: [Deployment.from_json(each) for each in answer["deployments"]],
-            params={"node": node},
-        )
+
+        def read(answer: Any) -> tuple[list[Deployment], str | None]:
+            page = [Deployment.from_json(each) for each in answer["deployments"]]
+            return page, answer.get("next")
+
+        found: list[Deployment] = []
+        marker = None
+        while True:
+            query = {"node": node, "limit": _PAGE, "marker": marker}
+            page, marker = self._call("list deployments", "GET", "deployments", read, params=query)
+            found += page
+            if marker is None:
+                return found
 
     def adjust(self, deployment: str, policy: Mapping[str, int | None]) -> None:
         """Change some settings of a running deployment."""
@@ -216,12 +247,17 @@ class Client:
                 auth=self._authorize,
                 timeout=(_CONNECT_TIMEOUT, read_timeout),
                 allow_redirects=False,
+                verify=self._endpoint.ca_file or True,
                 # A proxy that is set for downloads must not see the token, keys and config drives.
                 proxies=dict.fromkeys(("http", "https", "all"), ""),
                 **request,
             )
         except requests.RequestException as error:
-            raise ServiceUnreachable(url=url, reason=_root_cause(error)) from error
+            cause = _root_cause(error)
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                raise ServiceUntrusted(url=url, reason=cause.verify_message) from error
+            reason = getattr(cause, "strerror", None) or str(cause)
+            raise ServiceUnreachable(url=url, reason=reason) from error
         if response.status_code in _OUTAGES:
             raise ServiceUnreachable(url=url, reason=_complaint(response))
         if response.status_code >= HTTPStatus.MULTIPLE_CHOICES:
@@ -255,8 +291,8 @@ def _complaint(response: requests.Response) -> str:
         return f"HTTP {response.status_code} {response.reason}"
 
 
-def _root_cause(error: BaseException) -> str:
+def _root_cause(error: BaseException) -> BaseException:
     """Dig "Connection refused" out of the layers that requests and urllib3 put around it."""
     while inner := error.__cause__ or error.__context__:
         error = inner
-    return getattr(error, "strerror", None) or str(error)
+    return error

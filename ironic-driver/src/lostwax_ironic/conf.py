@@ -48,6 +48,11 @@ OPTIONS: list[cfg.Opt] = [
         help="Bearer token of the image service: the contents of its --token-file.",
     ),
     cfg.StrOpt(
+        "api_ca_file",
+        help="PEM file with the certificate authorities to trust for an https api_url, in place "
+        "of the usual ones.",
+    ),
+    cfg.StrOpt(
         "wire_address",
         sample_default=f"192.0.2.1:{DEFAULT_WIRE_PORT}",
         help="IPv4 address and UDP port of the image service, as a node's management NIC "
@@ -141,6 +146,7 @@ class Endpoint:
     url: str
     token: str = field(repr=False)
     other_urls: tuple[str, ...] = ()
+    ca_file: str | None = None
 
 
 def endpoint() -> Endpoint:
@@ -154,7 +160,13 @@ def endpoint() -> Endpoint:
     urls = [url.rstrip("/") for url in CONF.lostwax.api_url]
     if not urls:
         raise BadOption(option="[lostwax]api_url", problem="must name the image service's API")
-    return Endpoint(url=urls[0], token=token, other_urls=tuple(urls[1:]))
+    ca_file = CONF.lostwax.api_ca_file
+    if ca_file and not os.access(ca_file, os.R_OK):
+        raise BadOption(
+            option="[lostwax]api_ca_file",
+            problem=f"must name a PEM file, but the conductor cannot read {ca_file}",
+        )
+    return Endpoint(url=urls[0], token=token, other_urls=tuple(urls[1:]), ca_file=ca_file)
 
 
 def wire_address() -> str:

@@ -19,6 +19,7 @@ from lostwax_ironic import (
     conf,
     config_drive,
     finishing,
+    handover,
     images,
     large_sectors,
     policy,
@@ -84,7 +85,7 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
     @task_manager.require_exclusive_lock
     def import_image(self, task: TaskManager) -> str | None:
         """Have the image service take in the image, and wait if that takes time."""
-        source = images.source_of(task.node)
+        source = images.source_of(task.node, task.context)
         image = _through_outages(lambda: source.send(client.connect()))
         record.set_image(task.node, image.name)
         if images.is_ready(image):
@@ -115,6 +116,7 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
                 config_drive=drive,
                 root_device=root_device.hints(node),
                 policy=settings,
+                owner=handover.owner_of(node),
             )
 
         # An earlier step, or someone at the BMC during a long import, may have powered it on.

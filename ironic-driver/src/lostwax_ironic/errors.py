@@ -47,6 +47,15 @@ class ServiceUnreachable(ServiceError):
         self.url, self.reason = url, reason
 
 
+class ServiceUntrusted(ServiceError):
+    """The image service's certificate does not verify."""
+
+    _msg_fmt = (
+        "The certificate of the image service at %(url)s is not trusted (%(reason)s): "
+        "check [lostwax]api_url and [lostwax]api_ca_file"
+    )
+
+
 class ServiceRefused(ServiceError):
     """The image service answered with an error."""
 

@@ -1,18 +1,18 @@
 """Get a node's image into the image service."""
 
-import hashlib
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from ironic.common import exception, image_service
+from ironic.common.context import RequestContext
 from ironic.common.glance_service import service_utils
+from ironic.drivers.modules import deploy_utils
 from ironic.objects.node import Node
 from requests.utils import requote_uri
 
-from lostwax_ironic import checksum, download
-from lostwax_ironic.client import Client, Image
+from lostwax_ironic import checksum, download, handover
+from lostwax_ironic.client import Client, Image, Terms
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import (
     BadField,
@@ -20,6 +20,8 @@ from lostwax_ironic.errors import (
     ImportFailed,
     Unsupported,
 )
+from lostwax_ironic.glance import GlanceImage
+from lostwax_ironic.registry import RegistryImage
 
 _FIELD = "instance_info/image_source"
 
@@ -28,16 +30,29 @@ _FIELD = "instance_info/image_source"
 class RemoteImage:
     """An http(s) source, which the service downloads by itself."""
 
-    url: str
+    url: str = field(repr=False)
     expected: str | checksum.ChecksumFile
+    format: str | None
+    owner: str
 
     def send(self, client: Client) -> Image:
         """Start the import, unless the service has the image or is importing it."""
-        file_name = _file_name(self.url)
+        parts = urlsplit(self.url)
+        file_name = PurePosixPath(unquote(parts.path)).name
         digest = _resolve(self.expected, file_name)
-        # Stock Ironic takes a URL with spaces, and the service takes only a quoted one.
-        url = requote_uri(self.url)
-        return client.import_image(_name(file_name, self.url, digest), url, digest)
+        login = image_service.HttpImageService.gen_auth_from_conf_user_pass(self.url)
+        terms = Terms(
+            owner=self.owner,
+            # A query may be a signature.
+            private=bool(login or parts.query or "@" in parts.netloc),
+            format=self.format,
+            headers=handover.basic_login(login.username, login.password) if login else {},
+            ca_bundle=handover.ca_bundle("webserver_verify_ca", CONF.webserver_verify_ca),
+        )
+        # So that the service checks a declared format, also for a file that it has.
+        version = f"{digest} {self.format}" if self.format else digest
+        name = handover.name_of(file_name, self.url, version, self.owner if terms.private else None)
+        return handover.Handover(name, requote_uri(self.url), digest, terms).send(client)
 
 
 @dataclass(frozen=True)
@@ -54,8 +69,8 @@ class LocalImage:
             stat = self.path.stat()
             # Without a checksum, hashing the file would cost every deployment a full read.
             version = digest or f"{CONF.host} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-            name = _name(self.path.name, str(self.path), version)
-            return _find(client, name) or self._upload(client, name, digest)
+            name = handover.name_of(self.path.name, str(self.path), version)
+            return handover.find(client, name) or self._upload(client, name, digest)
         except OSError as error:
             raise ImportFailed(
                 image=self.path,
@@ -73,25 +88,31 @@ class LocalImage:
                 raise
 
 
-def source_of(node: Node) -> RemoteImage | LocalImage:
-    """Check the node's image fields, without using the network."""
+def source_of(
+    node: Node, context: RequestContext | None = None
+) -> RemoteImage | LocalImage | GlanceImage | RegistryImage:
+    """Check the node's image fields, without using the network. Glance is asked as ``context``."""
     source = node.instance_info.get("image_source")
     if not source or not isinstance(source, str):
-        raise BadField(field=_FIELD, problem="must be set to the image's http(s) or file URL")
+        raise BadField(field=_FIELD, problem="must be set to the image's URL or Glance UUID")
 
     if download.is_url(source):
+        return _remote(node, source)
+
+    if service_utils.is_glance_image(source):
         try:
-            urlsplit(source)
-        except ValueError as error:
-            raise BadField(field=_FIELD, problem="must be a well-formed URL") from error
-        expected = checksum.parse(node.instance_info)
-        if expected is None:
-            raise BadField(
-                field="instance_info/image_checksum",
-                problem="(or image_os_hash_algo and image_os_hash_value) must be set for an "
-                "http(s) image",
-            )
-        return RemoteImage(source, expected)
+            image_id = service_utils.parse_image_id(source)
+        except exception.InvalidImageRef as error:
+            raise BadField(field=_FIELD, problem="must end in a Glance image's UUID") from error
+        from_swift = deploy_utils.get_image_download_source(node) == "swift"
+        return GlanceImage(image_id, handover.owner_of(node), from_swift, context)
+
+    if image_service.is_container_registry_url(source):
+        if "@" in _split(source).netloc:
+            problem = "must hold no login: put that in instance_info/image_pull_secret"
+            raise BadField(field=_FIELD, problem=problem)
+        login = image_service.get_image_service_auth_override(node)
+        return RegistryImage(source, handover.owner_of(node), login)
 
     if source.lower().startswith("file://"):
         try:
@@ -104,11 +125,10 @@ def source_of(node: Node) -> RemoteImage | LocalImage:
         return LocalImage(Path(path), checksum.parse(node.instance_info))
 
     scheme, is_url, _ = source.partition("://")
-    if service_utils.is_glance_image(source):
-        what = "Glance images"
-    else:
-        what = f"{scheme}:// images" if is_url else f"the image source {source!r}"
-    raise Unsupported(what=what, cure=f"set {_FIELD} to an http://, https:// or file:// URL")
+    raise Unsupported(
+        what=f"{scheme}:// images" if is_url else f"the image source {source!r}",
+        cure=f"set {_FIELD} to a Glance UUID, or an http://, https://, oci:// or file:// URL",
+    )
 
 
 def is_ready(image: Image) -> bool:
@@ -118,21 +138,27 @@ def is_ready(image: Image) -> bool:
     return image.state == "ready"
 
 
-def _find(client: Client, name: str) -> Image | None:
-    image = client.image(name)
-    return image if image and image.state != "failed" else None
+def _remote(node: Node, source: str) -> RemoteImage:
+    _split(source)
+    expected = checksum.parse(node.instance_info)
+    if expected is None:
+        raise BadField(
+            field="instance_info/image_checksum",
+            problem="(or image_os_hash_algo and image_os_hash_value) must be set for an "
+            "http(s) image",
+        )
+    declared = node.instance_info.get("image_disk_format")
+    disk_format = str(declared) if declared and declared != "unknown" else None
+    return RemoteImage(source, expected, disk_format, handover.owner_of(node))
+
+
+def _split(source: str) -> SplitResult:
+    try:
+        return urlsplit(source)
+    except ValueError:
+        # The parser's message may quote a password.
+        raise BadField(field=_FIELD, problem="must be a well-formed URL") from None
 
 
 def _resolve(expected: str | checksum.ChecksumFile, file_name: str) -> str:
     return expected if isinstance(expected, str) else expected.digest_of(file_name)
-
-
-def _file_name(url: str) -> str:
-    return PurePosixPath(unquote(urlsplit(url).path)).name
-
-
-def _name(file_name: str, source: str, version: str) -> str:
-    """Name an image so that a person knows it, and new content at an old source is a new image."""
-    label = re.sub(r"[^A-Za-z0-9._-]+", "-", file_name).strip("._-")[:64] or "image"
-    identity = hashlib.sha256(f"{source}\n{version}".encode(errors="replace")).hexdigest()
-    return f"{label}-{identity[:32]}"

@@ -30,7 +30,7 @@ from oslo_log import log
 from sushy.resources.manager import virtual_media
 from sushy.resources.system import system
 
-from lostwax_ironic import client
+from lostwax_ironic import client, images
 
 KEY = "5ec2e7" * 10 + "abcd"
 
@@ -331,6 +331,7 @@ class Web:
     """A web server on loopback: ``answers`` maps a path to a status and a body."""
 
     url: str = ""
+    server: http.server.HTTPServer | None = None
     answers: dict = field(default_factory=dict)
     requests: list = field(default_factory=list)
 
@@ -347,7 +348,8 @@ def web():
         def answer(self):
             self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             web.requests.append(self)
-            status, body = web.answers.get(self.path.partition("?")[0], (404, b""))
+            whatever_query = web.answers.get(self.path.partition("?")[0], (404, b""))
+            status, body = web.answers.get(self.path, whatever_query)
             self.send_response(status)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
@@ -356,12 +358,25 @@ def web():
         do_GET = do_POST = do_PUT = do_PATCH = answer
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        web.url = f"http://127.0.0.1:{server.server_port}"
+        web.server, web.url = server, f"http://127.0.0.1:{server.server_port}"
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()
         yield web
         server.shutdown()
         thread.join()
+
+
+@pytest.fixture
+def send(node, service):
+    """Return a function that sends the node's image, after changes to its ``instance_info``."""
+    service.api.image.return_value = None
+    service.api.upload_image.side_effect = lambda name, *_: client.Image(name, "ready")
+
+    def send(**fields):
+        node.instance_info = {**node.instance_info, **fields}
+        return images.source_of(node, context.get_admin_context()).send(service.api)
+
+    return send
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ def test_fields(fields, expected):
         ({"image_checksum": SHA256[1:]}, "image_checksum is not a hexadecimal"),
         ({"image_checksum": "zz" * 32}, "not a hexadecimal sha256"),
         ({"image_checksum": f"sha512:{SHA256}"}, "not a hexadecimal sha512"),
-        ({"image_os_hash_algo": "sha1", "image_os_hash_value": "ab" * 20}, "sha1 checksums"),
+        ({"image_os_hash_algo": "sm3", "image_os_hash_value": SHA256}, "sm3 checksums"),
         ({"image_os_hash_algo": "sha256"}, "needs image_os_hash_value"),
     ],
 )
@@ -60,6 +60,8 @@ def test_ironics_policy_holds(configure, group, option, value, given):
         f"{OTHER}  old-disk.img\n{SHA256}  disk.img\n{OTHER}  disk.img.gz\n",
         f"\ufeff{SHA256.upper()} *disk.img\r\n",
         f"{SHA256}  ./disk.img\n{SHA256}  /srv/out/disk.img\n",
+        f"{SHA256}  -\n",
+        f"SHA2-256(out\\disk%2Eimg)= {SHA256}\nBLAKE2b (disk.img) = {SHA512}\n",
         f"# disk.img: 5 bytes\nMD5 (disk.img) = {MD5}\nSHA256 (disk.img) = {SHA256}\n",
     ],
 )
@@ -79,7 +81,7 @@ def test_checksum_files_in_utf16(web, encoding):
     ("text", "problem"),
     [
         ("", "no digest"),
-        ("<html>Log in</html>", "no digest"),
+        ("<html>Log in</html>", "HTML or XML page, with no digest"),
         (f"{SHA256}  other.img\n", "no digest"),
         (f"{SHA256}  a/disk.img\n{OTHER}  b/disk.img\n", "several different digests"),
     ],

@@ -1,11 +1,21 @@
 import io
 import json
+import shutil
 import socket
+import ssl
+import subprocess
 
 import pytest
 
 from lostwax_ironic import client
-from lostwax_ironic.errors import Conflict, NotFound, ServiceRefused, ServiceUnreachable
+from lostwax_ironic.errors import (
+    BadOption,
+    Conflict,
+    NotFound,
+    ServiceRefused,
+    ServiceUnreachable,
+    ServiceUntrusted,
+)
 
 DEPLOYMENT = {
     "id": "d1",
@@ -36,7 +46,7 @@ def test_reads_deployments(api, web):
     assert api.deployments_of("n1") == [
         client.Deployment("d1", "streaming", False, None, 2, report)
     ]
-    assert web.requests[0].path == "/v1/deployments?node=n1"
+    assert web.requests[0].path == "/v1/deployments?node=n1&limit=500"
     assert api.deployment("d1").hypervisor is None
 
 
@@ -61,7 +71,7 @@ def test_nothing_goes_through_the_conductors_proxy(api, web, monkeypatch):
 
 def test_creates_a_deployment_and_hides_its_key(api, web):
     web.serve("/v1/deployments", encoded({**DEPLOYMENT, "key": "k3y"}), 201)
-    fields = {"image": "i", "node": "n", "root_device": {"size": "== 8"}}
+    fields = {"image": "i", "node": "n", "owner": "p", "root_device": {"size": "== 8"}}
     policy = {"background_copy": True, "write_interval_ms": 5}
 
     credentials = api.create_deployment(config_drive=b"\xff\0", policy=policy, **fields)
@@ -90,6 +100,44 @@ def test_uploads_an_image(api, web, checksum, query):
 
     assert api.upload_image("i", io.BytesIO(b"disk"), checksum, 5) == client.Image("i", "ready")
     assert (web.requests[0].path, web.requests[0].body) == (f"/v1/images/i{query}", b"disk")
+
+
+def test_follows_the_pages_of_a_listing(api, web):
+    for query, id_, marker in (("", "d1", "m1"), ("&marker=m1", "d2", None)):
+        page = {"deployments": [{**DEPLOYMENT, "id": id_}], "next": marker}
+        web.serve(f"/v1/deployments?node=n1&limit=500{query}", encoded(page))
+    assert [each.id for each in api.deployments_of("n1")] == ["d1", "d2"]
+
+
+def test_sends_the_terms_that_are_set_and_shows_no_header(api, web):
+    web.serve("/v1/images", encoded({"name": "i", "state": "importing"}), 202)
+    given = {"owner": "p", "private": True, "headers": {"X-Auth-Token": "hidden"}}
+    terms = client.Terms(**given)
+
+    api.import_image("i", "http://a.test/i", None, terms)
+
+    expected = {"name": "i", "source": "http://a.test/i", "checksum": None, **given}
+    assert json.loads(web.requests[0].body) == expected
+    assert "hidden" not in repr(terms)
+
+
+def test_tls_needs_the_configured_authority(web, configure, tmp_path):
+    key, certificate = tmp_path / "key", tmp_path / "certificate"
+    make = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    files = ["-keyout", key, "-out", certificate]
+    subprocess.run([shutil.which("openssl"), *make.split(), *files], check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    web.server.socket = context.wrap_socket(web.server.socket, server_side=True)
+    configure("lostwax", api_url=web.url.replace("http", "https"))
+
+    with pytest.raises(ServiceUntrusted, match=r"self.signed.*api_ca_file"):
+        client.connect().image("i")
+    configure("lostwax", api_ca_file=str(certificate))
+    assert client.connect().image("i") is None
+    certificate.unlink()
+    with pytest.raises(BadOption, match="api_ca_file"):
+        client.connect()
 
 
 def test_a_missing_image_is_no_error(api):

@@ -35,6 +35,7 @@ def test_the_deployment_gets_what_the_node_asks_for(conductor, node, service):
 
     service.api.create_deployment.assert_called_once_with(
         image=service.api.import_image.call_args.args[0],
+        owner="ironic",
         node=node.uuid,
         config_drive=drive,
         root_device={"serial": "s== s1"},

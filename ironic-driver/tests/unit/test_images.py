@@ -4,21 +4,8 @@ import pytest
 from ironic.common.exception import InvalidParameterValue
 
 from lostwax_ironic import images
-from lostwax_ironic.client import Image
+from lostwax_ironic.client import Image, Terms
 from lostwax_ironic.errors import Conflict, ImportFailed
-
-
-@pytest.fixture
-def send(node, service):
-    """Return a function that sends the node's image, after changes to its ``instance_info``."""
-    service.api.image.return_value = None
-    service.api.upload_image.side_effect = lambda name, *_: Image(name, "ready")
-
-    def send(**fields):
-        node.instance_info = {**node.instance_info, **fields}
-        return images.source_of(node).send(service.api)
-
-    return send
 
 
 def test_the_name_follows_source_and_checksum(send):
@@ -36,9 +23,60 @@ def test_any_url_gives_a_name_that_the_service_takes(send, path):
     assert re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", name)
 
 
+@pytest.mark.parametrize(
+    ("url", "private"),
+    [
+        ("http://images.test/disk", False),
+        ("http://images.test/disk?temp_url_sig=1", True),
+        ("http://me:word@images.test/disk", True),
+    ],
+)
+def test_projects_share_only_what_needs_no_secret(send, service, url, private):
+    one, other = (send(image_source=url, project_id=each) for each in ("one", "other"))
+    assert (one != other) == private
+    assert service.api.import_image.call_args.args[3] == Terms(owner="other", private=private)
+
+
+def test_a_password_cannot_be_guessed_from_the_name_alone(send, configure):
+    first = send(image_source="http://me:word@images.test/disk")
+    configure("lostwax", api_token="another")
+    assert send() != first
+
+
+def test_the_owner_is_the_project_or_else_who_holds_the_node(node, send, service):
+    def owner(**fields):
+        send(**fields)
+        return service.api.import_image.call_args.args[3].owner
+
+    node.owner = "operator"
+    assert owner() == "operator"
+    node.lessee = "tenant"
+    assert owner() == "tenant"
+    assert owner(project_id="instance") == "instance"
+
+
+def test_the_conductors_login_and_authority_go_along(send, service, configure, tmp_path):
+    (tmp_path / "ca.pem").write_text("PEM")
+    configure(None, webserver_verify_ca=str(tmp_path / "ca.pem"))
+    configure(
+        "deploy",
+        image_server_auth_strategy="http_basic",
+        image_server_user="a",
+        image_server_password="b",
+        image_server_auth_hosts=["images.test"],
+    )
+    send(image_disk_format="qcow2")
+    login = {"Authorization": "Basic YTpi"}
+    assert service.api.import_image.call_args.args[3] == Terms(
+        owner="ironic", private=True, format="qcow2", headers=login, ca_bundle="PEM"
+    )
+    send(image_source="http://elsewhere.test/disk")
+    assert not service.api.import_image.call_args.args[3].headers
+
+
 def test_a_url_is_quoted_once(send, service):
     send(image_source="http://images.test/my disk é.img?sig=a%2Fb%3D&at=1")
-    _, url, _ = service.api.import_image.call_args.args
+    _, url, *_ = service.api.import_image.call_args.args
     assert url == "http://images.test/my%20disk%20%C3%A9.img?sig=a%2Fb%3D&at=1"
 
 
@@ -48,7 +86,7 @@ def test_a_checksum_file_is_read_at_each_deployment(send, service, web):
 
     assert new != old
     service.api.import_image.assert_called_with(
-        new.name, "http://images.test/disk.qcow2", "sha256:" + "cd" * 32
+        new.name, "http://images.test/disk.qcow2", "sha256:" + "cd" * 32, Terms(owner="ironic")
     )
 
 
@@ -96,9 +134,10 @@ def test_a_file_outside_the_allowed_paths_is_refused(send, local_image):
     [
         ({"image_source": None}, "image_source must be set"),
         ({"image_checksum": None}, "image_checksum .* must be set"),
-        ({"image_source": "6f1c1a52-5a43-4a5e-9d0b-0c2f4d7f3a11"}, "Glance images"),
+        ({"image_source": "glance://debian"}, "Glance image's UUID"),
         ({"image_source": "http://[bad/disk"}, "image_source must be a well-formed URL"),
-        ({"image_source": "oci://registry.test/disk"}, "oci:// images"),
+        ({"image_source": "nfs://server.test/disk"}, "nfs:// images"),
+        ({"image_source": "oci://me:word@registry.test/disk"}, "image_pull_secret"),
         ({"image_source": "/srv/disk.raw"}, "'/srv/disk.raw'.*file://"),
     ],
 )
