@@ -3,6 +3,8 @@
 use crate::disks::noise;
 use crate::web::{Desk, Reply, Request, Web, disk, sha256};
 
+type Answer = fn() -> Reply;
+
 const CUT: usize = 40_000;
 const OLD_DATE: &str = "Tue, 01 Sep 2020 00:00:00 GMT";
 
@@ -50,7 +52,7 @@ fn with_no_strong_validator_only_a_checksum_allows_a_range() {
 #[test]
 fn a_server_that_gets_ranges_wrong_is_read_from_the_start() {
     let desk = Desk::new();
-    let answers: [fn() -> Reply; 3] = [
+    let answers: [Answer; 3] = [
         || Reply::ok(&disk()).with("ETag: \"a mirror's\""),
         || Reply::new("416 Range Not Satisfiable", b""),
         || {
@@ -111,7 +113,7 @@ fn an_outage_is_waited_out_and_a_refusal_is_not() {
 #[test]
 fn what_never_gets_better_fails_with_its_cause() {
     let desk = Desk::new();
-    let cases: [(fn() -> Reply, &str, usize); 6] = [
+    let cases: [(Answer, &str, usize); 6] = [
         (|| Reply::new("503 Service Unavailable", b""), "503", 2),
         (|| Reply::new("404 Not Found", b""), "404", 1),
         (|| Reply::ok(&disk()).cut(CUT), "cut off", 2),
