@@ -19,6 +19,7 @@ mod error;
 mod export;
 mod gc;
 mod gpt;
+mod heap;
 mod hints;
 mod image;
 mod import;
@@ -56,6 +57,7 @@ pub use error::Error;
 pub use export::{AoeAddress, AoeAddressError, ExportChange, ExportError, Exports, MAX_EXPORTS};
 pub use gc::{Collected, GcOptions};
 pub use gpt::BootError;
+pub use heap::share_heap;
 pub use hints::DiskHints;
 pub use image::{Image, ImageName, ImageReader, NameError};
 pub use import::{

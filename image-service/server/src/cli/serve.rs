@@ -33,6 +33,7 @@ pub struct Options {
 }
 
 pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<(), Error> {
+    lostwax_store::share_heap();
     tracing_subscriber::fmt()
         .with_writer(io::stderr)
         .with_target(false)
