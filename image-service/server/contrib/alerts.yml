@@ -30,6 +30,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot keep deployment records up to date. See its log."
 
+      - alert: LostwaxStoreDamaged
+        expr: increase(lostwax_store_damaged_reads_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} read a damaged chunk. Run `verify`, and import again."
+
       - alert: LostwaxRestarting
         expr: changes(process_start_time_seconds{job="lostwax"}[15m]) > 2
         labels: {severity: warning}
