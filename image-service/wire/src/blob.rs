@@ -109,6 +109,7 @@ impl Blob {
         match lz4_flex::block::compress_into(object, &mut bytes) {
             Ok(length) if length < CHUNK_BYTES => {
                 bytes.truncate(length);
+                bytes.shrink_to_fit();
                 Self {
                     encoding: Encoding::Lz4,
                     bytes,
