@@ -70,6 +70,7 @@ def test_the_ipxe_script(rack, small, ipxe, tmp_path):
     served.mkdir()
     shutil.copy(paths.hypervisor(), served)
     deployment = deploy(node, small.path, "--ipxe", served / "boot.ipxe")
+    (served / "boot.ipxe").chmod(0o644)  # dnsmasq serves only what all may read.
     tftp = ("--enable-tftp", f"--tftp-root={served}", "--dhcp-boot=boot.ipxe")
     with routed(MANAGEMENT.port(node.spec.slot), tmp_path / "leases", *tftp):
         # Any UEFI program can take the hypervisor's place on these media.
