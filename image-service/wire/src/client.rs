@@ -237,7 +237,10 @@ impl Client {
         }
         pending.attempts = pending.attempts.saturating_add(1);
         pending.sent = now;
-        pending.due = now + self.congestion.timeout(pending.attempts);
+        // A whole group would wait for the timeout of this one, so it goes twice at once.
+        if pending.attempts > 1 || !matches!(body, Request::Share(_)) {
+            pending.due = now + self.congestion.timeout(pending.attempts);
+        }
         let tag = pending.tag;
         let datagram = session.seal(&Message { tag, body }, buffer);
         datagram.ok().map(|datagram| &*datagram)
