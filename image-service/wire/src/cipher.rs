@@ -82,7 +82,7 @@ mod tests {
     fn talk<From: Aead, To: Aead>() {
         let (key, nonce) = (Key::new([7; 32]), [9; 12]);
         let (from, to) = (From::with_key(&key), To::with_key(&key));
-        for length in [0, 1, 63, 64, 65, 1420, 8920] {
+        for length in [0_usize, 1, 63, 64, 65, 1420, 8920] {
             let plain: Vec<_> = (0..length).map(|at| at as u8).collect();
             let mut body = plain.clone();
             let seal = from.seal(nonce, b"header", &mut body).unwrap();

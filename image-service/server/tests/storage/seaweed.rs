@@ -50,7 +50,8 @@ pub fn seaweed() -> Option<&'static Seaweed> {
 /// Past the capture of a test's output, so that it shows when the test passes.
 pub fn skip(reason: &str) {
     let thread = std::thread::current();
-    writeln!(io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap()).unwrap();
+    let line = format!("SKIPPED {}: {reason}\n", thread.name().unwrap());
+    io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 /// Below the range from which the system gives ports to other tests' sockets.

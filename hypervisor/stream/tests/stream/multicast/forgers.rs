@@ -31,6 +31,7 @@ fn forge(batch: &Batch, blobs: &[&Blob], wanted: u64, spoil: fn(&mut Vec<u8>)) -
 }
 
 /// It still decodes: these are literals of an LZ4 block.
+#[expect(clippy::ptr_arg, reason = "other ways to spoil change the length")]
 fn flip(bytes: &mut Vec<u8>) {
     bytes[2] ^= 1;
 }

@@ -41,7 +41,7 @@ impl Default for Worth {
     fn default() -> Self {
         Self {
             balance: FIRST_BALANCE,
-            chunk_value: BATCH_VALUE / MAX_BATCH_CHUNKS as i32,
+            chunk_value: BATCH_VALUE / i32::from(MAX_BATCH_CHUNKS as u8),
             failures: 0,
             trouble: None,
             logged: None,
