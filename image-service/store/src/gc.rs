@@ -9,7 +9,7 @@ use crate::backend::{Entry, PROBES};
 use crate::deployment::{self, record_key};
 use crate::lease::{Lease, Survey};
 use crate::manifest::{self, Manifest};
-use crate::{Digest, Error, MARKER_KEY, Store, chunk};
+use crate::{Digest, Error, Store, chunk};
 
 /// The most that S3 deletes in one request.
 const BATCH: usize = 1000;
@@ -102,9 +102,7 @@ impl Store {
         options: GcOptions,
         progress: &mut dyn FnMut(u64),
     ) -> Result<Collected, Error> {
-        if self.backend.get(MARKER_KEY)?.is_none() {
-            return Err(Error::NoStore(self.location.to_path_buf()));
-        }
+        self.ensure_marked()?;
         let lease = (!options.dry_run).then(|| Lease::for_collecting(self));
         let lease = lease.transpose()?;
         let mut survey = self.survey(lease.as_ref())?;

@@ -155,6 +155,14 @@ impl Store {
         })
     }
 
+    /// An empty folder opens, and may be the mount point of a store that is not mounted.
+    fn ensure_marked(&self) -> Result<(), Error> {
+        match self.backend.get(MARKER_KEY)? {
+            Some(_) => Ok(()),
+            None => Err(Error::NoStore(self.location.to_path_buf())),
+        }
+    }
+
     /// Whether this is a store already. If not, it is fit to become one.
     fn is_marked(&self) -> Result<bool, Error> {
         let is_marked = || self.document::<Marker>(MARKER_KEY).map(|it| it.is_some());

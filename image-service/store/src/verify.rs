@@ -209,6 +209,7 @@ impl Store {
         only: Option<&ImageName>,
         progress: &mut dyn FnMut(u64, u64),
     ) -> Result<Verified, Error> {
+        self.ensure_marked()?;
         let store = self.uncached()?;
         let mut verification = Verification {
             store: &store,

@@ -247,6 +247,10 @@ fn the_commands_have_examples_and_name_what_is_wrong() {
     }
     place.fails("restore absent", "cannot read the backup");
     fs::create_dir(place.file("store")).unwrap();
-    place.fails("gc", "there is no store");
+    fs::write(place.file("last"), "the last backup").unwrap();
+    for command in ["gc", "verify", "backup last"] {
+        place.fails(command, "there is no store");
+    }
+    assert_eq!(fs::read(place.file("last")).unwrap(), b"the last backup");
     assert!(place.keys("").is_empty());
 }

@@ -45,6 +45,7 @@ impl Store {
         to: impl Write,
         progress: &mut dyn FnMut(u64, u64),
     ) -> Result<u64, BackupError> {
+        self.ensure_marked()?;
         let ids = self.deployment_ids()?;
         let mut writer = Writer::begin(to).map_err(BackupError::Write)?;
         let mut count = 0;
