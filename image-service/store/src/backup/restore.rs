@@ -94,6 +94,11 @@ impl Store {
             progress(done, total);
             Ok(())
         })?;
+        // Also those that were kept: an earlier restore may have been killed before it came here.
+        let ids = [&result.restored[..], &result.kept].concat();
+        if !ids.is_empty() {
+            self.announce_changes(&ids)?;
+        }
         if !lease.is_held()? {
             return Err(Error::Paused.into());
         }
@@ -105,7 +110,6 @@ impl Store {
             other => other,
         })?;
         let present: HashSet<_> = images.iter().flatten().map(|it| it.manifest).collect();
-        let ids = [&result.restored[..], &result.kept].concat();
         for record in self
             .each(&ids, |&id| self.deployment(id))?
             .into_iter()

@@ -1,7 +1,7 @@
 use std::fs;
 use std::io::Cursor;
 
-use lostwax_store::{BackupError, Error, Lifecycle, RestoreOptions, Restored};
+use lostwax_store::{BackupError, ChangeCursor, Error, Lifecycle, News, RestoreOptions, Restored};
 use lostwax_wire::{DeploymentId, Milestone, State};
 
 use crate::disks::{bootable, noise};
@@ -77,6 +77,17 @@ fn of_the_stores_state_and_the_backups_the_later_holds() {
             assert_eq!(state(&fixture, id), had.max(saved));
             assert_eq!(restored.kept.len(), usize::from(had >= saved));
         }
+    }
+}
+
+#[test]
+fn running_replicas_hear_of_what_was_restored() {
+    let ((_, id, [_, streaming, _, revoked]), fixture) = (history(), Fixture::new());
+    let mut cursor = ChangeCursor::default();
+    for file in [streaming, revoked] {
+        restore(&fixture, &file, false).unwrap();
+        let news = fixture.store.changes(&mut cursor).unwrap();
+        assert_eq!(news, News::Of([id].into()));
     }
 }
 
