@@ -56,7 +56,7 @@ fn read(
 /// What can still be made out of a record that is damaged.
 fn legible_state(damaged: &[u8]) -> State {
     let text = String::from_utf8_lossy(damaged);
-    let later = [State::Revoked, State::Complete];
+    let later = [State::Revoked, State::Complete, State::Streaming];
     let is_there = |state: &State| text.contains(&format!(r#""state":"{state:?}""#));
     later.into_iter().find(is_there).unwrap_or(State::New)
 }
@@ -140,11 +140,15 @@ impl Store {
                     let reached = stored
                         .as_ref()
                         .map_or(State::New, |it| legible_state(&it.bytes));
+                    // One that is streaming is not revoked unasked: a later backup may save it.
+                    let is_unwanted =
+                        record.lifecycle.state() == State::New && !options.include_new;
+                    if is_unwanted && reached <= State::Streaming {
+                        return Ok(Outcome::LeftOut);
+                    }
                     if reached > record.lifecycle.state() {
                         next.lifecycle.revoke();
                         bytes = document::encode(&next);
-                    } else if record.lifecycle.state() == State::New && !options.include_new {
-                        return Ok(Outcome::LeftOut);
                     }
                 }
                 Some(Err(error)) => return Err(error),

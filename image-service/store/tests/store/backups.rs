@@ -142,6 +142,18 @@ fn a_revoked_record_that_is_damaged_is_not_revived() {
 }
 
 #[test]
+fn a_streaming_record_that_is_damaged_never_becomes_new() {
+    let ((_, id, [new, streaming, ..]), fixture) = (history(), Fixture::new());
+    restore(&fixture, &streaming, false).unwrap();
+    let path = fixture.files("deployments").pop_first().unwrap();
+    let record = fs::read(&path).unwrap();
+    fs::write(path, &record[..record.len() - 30]).unwrap();
+    assert_eq!(restore(&fixture, &new, false).unwrap().left_out, [id]);
+    restore(&fixture, &new, true).unwrap();
+    assert_eq!(state(&fixture, id), State::Revoked);
+}
+
+#[test]
 fn a_file_that_is_not_a_whole_backup_changes_nothing() {
     let ((_, id, [_, sound, ..]), fixture) = (history(), Fixture::new());
     let (text, before) = (String::from_utf8(sound).unwrap(), fixture.files(""));
