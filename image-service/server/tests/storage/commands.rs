@@ -145,6 +145,29 @@ fn access_is_changed_listed_and_never_widened_by_an_import() {
     }
 }
 
+#[test]
+fn what_root_makes_in_another_users_store_belongs_to_that_user() {
+    let place = Place::local();
+    place.put_first_release();
+    let store = place.file("store");
+    let given = Command::new("chown")
+        .args(["-R", "4242"])
+        .arg(&store)
+        .output();
+    if !given.unwrap().status.success() {
+        return skip("this user cannot give files away");
+    }
+    place.import("new", &noise("new", 3 * CHUNK));
+    for command in ["gc", "backup saved", "restore saved"] {
+        place.run(command);
+    }
+    let strays = Command::new("find")
+        .arg(&store)
+        .args(["!", "-uid", "4242"])
+        .output();
+    assert_eq!(String::from_utf8(succeeded(strays.unwrap())).unwrap(), "");
+}
+
 /// The hashes of the image and of the deployment's view, as that release read them.
 const FIRST_RELEASE_IMAGE: &str =
     "e8db624f9ea0767dd81a60e1c9e718ebdba0e92ba4749164563515e7601f8349";

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::Folder;
-use super::files::{At, found, make_directory, parent, private_file};
+use super::files::{At, Owner, found, parent, private_file};
 use crate::Error;
 
 const PREFIX: &str = "lostwax-batch-";
@@ -18,6 +18,7 @@ const PREFIX: &str = "lostwax-batch-";
 /// Its objects replace what has the same key, so keys must be derived from content.
 pub(crate) struct Batch {
     root: PathBuf,
+    owner: Owner,
     directory: TempDir,
     /// Its lock tells sweeps that the batch is alive.
     handle: File,
@@ -30,10 +31,12 @@ impl Folder {
         let _lock = self.lock()?;
         let staging = self.staging();
         let directory = TempDir::with_prefix_in(PREFIX, &staging).at(&staging)?;
+        self.owner.give(directory.path());
         let handle = File::open(directory.path()).at(directory.path())?;
         handle.lock().at(directory.path())?;
         Ok(Batch {
             root: self.root.clone(),
+            owner: self.owner,
             directory,
             handle,
         })
@@ -95,6 +98,7 @@ impl Batch {
             }
             other => other,
         };
+        self.owner.give(&path);
         file.and_then(|mut file| file.write_all(bytes)).at(&path)
     }
 
@@ -117,7 +121,7 @@ impl Batch {
             .as_ref()
             .is_err_and(|it| it.kind() == ErrorKind::NotFound)
         {
-            make_directory(parent(&path))?;
+            self.owner.make_directory(parent(&path))?;
             linked = fs::hard_link(&staged, &path);
         }
         if linked.is_ok() || is_same_file(&staged, &path) {
@@ -128,9 +132,10 @@ impl Batch {
         if fs::hard_link(&staged, &twin).is_err() {
             // The file system has no hard links.
             let mut file = private_file(&twin)?;
+            self.owner.give(&twin);
             file.write_all(&self.get(key)?).at(&twin)?;
             file.sync_data().at(&twin)?;
-            make_directory(parent(&path))?;
+            self.owner.make_directory(parent(&path))?;
         }
         fs::rename(&twin, &path).at(&path)
     }

@@ -2,8 +2,10 @@
 
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, lchown};
 use std::path::Path;
+
+use rustix::process::geteuid;
 
 use crate::Error;
 
@@ -29,6 +31,35 @@ pub(crate) fn make_directory(path: &Path) -> Result<bool, Error> {
     }
     let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
     made.at(path).map(|()| true)
+}
+
+/// To whom root gives what it makes in another user's store, whose service could not read it else.
+#[derive(Clone, Copy)]
+pub(super) struct Owner(Option<(u32, u32)>);
+
+impl Owner {
+    pub fn of(path: &Path) -> Self {
+        let metadata = path.symlink_metadata().ok();
+        let foreign = metadata.filter(|it| it.uid() != 0 && geteuid().is_root());
+        Self(foreign.map(|it| (it.uid(), it.gid())))
+    }
+
+    pub fn give(self, path: &Path) {
+        if let Some((user, group)) = self.0 {
+            // Some file systems choose the owner themselves.
+            let _ = lchown(path, Some(user), Some(group));
+        }
+    }
+
+    /// Tells whether the directory is new.
+    pub fn make_directory(self, path: &Path) -> Result<bool, Error> {
+        let missing: Vec<_> = path.ancestors().take_while(|it| !it.exists()).collect();
+        let is_new = make_directory(path)?;
+        for directory in missing {
+            self.give(directory);
+        }
+        Ok(is_new)
+    }
 }
 
 pub(super) fn sync_directory(path: &Path) -> Result<(), Error> {

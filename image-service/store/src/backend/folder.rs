@@ -4,22 +4,26 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use super::files::{At, found, make_directory, parent, private_file, sync_directory};
+use super::files::{At, Owner, found, parent, private_file, sync_directory};
 use super::{Backend, Entry, Expect, Object, Visitor};
-use crate::Error;
+use crate::{Error, MARKER_KEY};
 
 const STAGING: &str = "staging";
 const WRITE_LOCK: &str = "write.lock";
 
 pub(crate) struct Folder {
     pub(super) root: PathBuf,
+    pub(super) owner: Owner,
 }
 
 impl Folder {
     pub fn open(root: &Path) -> Result<Self, Error> {
         match fs::read_dir(root) {
             Err(error) if error.kind() == ErrorKind::NotFound => Err(Error::NoStore(root.into())),
-            other => other.at(root).map(|_| Self { root: root.into() }),
+            other => other.at(root).map(|_| Self {
+                root: root.into(),
+                owner: Owner::of(&root.join(MARKER_KEY)),
+            }),
         }
     }
 
@@ -34,9 +38,10 @@ impl Folder {
 
     /// Excludes other writers, in this process and in others, until the file is dropped.
     pub(super) fn lock(&self) -> Result<File, Error> {
-        make_directory(&self.staging())?;
+        self.owner.make_directory(&self.staging())?;
         let path = self.root.join(WRITE_LOCK);
         let file = private_file(&path)?;
+        self.owner.give(&path);
         file.lock().at(&path)?;
         Ok(file)
     }
@@ -74,10 +79,11 @@ impl Backend for Folder {
         }
         let next = self.next();
         let mut file = private_file(&next)?;
+        self.owner.give(&next);
         file.write_all(bytes).at(&next)?;
         file.sync_all().at(&next)?;
 
-        if make_directory(parent(&path))? {
+        if self.owner.make_directory(parent(&path))? {
             sync_directory(parent(parent(&path)))?;
         }
         fs::rename(&next, &path).at(&path)?;
