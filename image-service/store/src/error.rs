@@ -41,7 +41,7 @@ pub enum Error {
     Unmarked { user: String, cause: Box<Error> },
     #[error("{key} in the store has format version {version}; upgrade lostwax-images to read it")]
     Version { key: String, version: u32 },
-    #[error("{key} in the store is damaged ({cause}); restore it from a backup, or delete it")]
+    #[error("{key} in the store is damaged ({cause}); {cure}", cure = cure_for(.key))]
     DamagedRecord { key: String, cause: String },
     #[error("{key} in the store is missing or damaged; import the image again to repair it")]
     DamagedContent { key: String },
@@ -76,6 +76,15 @@ pub enum Error {
     ConfigDriveTooLarge(Size),
     #[error("the config drive is {0}; send the raw ISO 9660 or FAT image")]
     ConfigDriveFormat(&'static str),
+}
+
+/// A backup holds only deployments.
+fn cure_for(key: &str) -> &'static str {
+    match key.split('/').next() {
+        Some(crate::MARKER_KEY) => r#"write {"version":1} to it"#,
+        Some(crate::image::PREFIX) => "import the image again, with its --owner and --private",
+        _ => "restore it from a backup, or delete it",
+    }
 }
 
 impl Error {

@@ -116,7 +116,10 @@ fn importing_again_repairs_an_images_record() {
     let (fixture, raw) = (Fixture::new(), noise("raw", 100_000));
     fixture.import("a", &raw).unwrap();
     flip_a_bit(&fixture.files("images").pop_first().unwrap());
-    assert_mentions(fixture.content("a").unwrap_err(), &["images/a", "damaged"]);
+    assert_mentions(
+        fixture.content("a").unwrap_err(),
+        &["images/a", "damaged", "import the image again"],
+    );
     fixture.import("a", &raw).unwrap();
     assert!(fixture.content("a").unwrap() == raw);
 }
