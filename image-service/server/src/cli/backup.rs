@@ -19,7 +19,7 @@ Example:
   lostwax-images --store /var/lib/lostwax backup deployments.backup"
 )]
 pub struct Options {
-    /// The file to make or replace
+    /// The file to make or replace, or `-` for standard output
     file: PathBuf,
 }
 

@@ -73,10 +73,13 @@ impl Draft {
 
 /// Opens what must be written to and not replaced: standard output, a pipe or a device.
 pub fn stream_at(path: &Path) -> io::Result<Option<File>> {
+    let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    if path == Path::new("-") {
+        return Ok(Some(stdout));
+    }
     let Ok(target) = fs::metadata(path) else {
         return Ok(None);
     };
-    let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let own = stdout.metadata()?;
     if (own.dev(), own.ino()) == (target.dev(), target.ino()) {
         return Ok(Some(stdout));

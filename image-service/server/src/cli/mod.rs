@@ -68,7 +68,7 @@ enum Command {
     Get {
         /// The image's name
         name: ImageName,
-        /// The file to make or replace, or a device to overwrite
+        /// The file to make or replace, a device to overwrite, or `-` for standard output
         file: PathBuf,
     },
     /// Let anyone read an image by NBD or AoE, withdraw that, or list the exports

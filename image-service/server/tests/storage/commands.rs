@@ -204,7 +204,7 @@ fn a_store_of_the_first_release_is_read_checked_collected_and_added_to() {
 fn deployments_travel_from_store_to_store_in_a_private_file() {
     let mut from = Place::local();
     from.put_first_release();
-    let raw = from.run("get disk /dev/stdout");
+    let raw = from.run("get disk -");
     for to in Place::s3().into_iter().chain([Place::local()]) {
         let file = to.file("backup");
         let old = File::create(&file).unwrap();
