@@ -89,6 +89,8 @@ const MAGICS: &[(usize, &[u8], Format)] = &[
     (0, b"WithouFreSpacExt", foreign("a Parallels image", CONVERT)),
     (0, b"LUKS\xBA\xBE", foreign("encrypted with LUKS", DECRYPT)),
     (0, b"\x04\x22\x4D\x18", foreign("compressed with lz4", UNPACK)),
+    (0, b"\x02\x21\x4C\x18", foreign("compressed with lz4", UNPACK)),
+    (0, b"\x1F\x9D\x90", foreign("packed by compress (.Z)", UNPACK)),
     (0, b"LZIP\x01", foreign("compressed with lzip", UNPACK)),
     (0, b"\x89LZO\0", foreign("compressed with lzop", UNPACK)),
     (0, b"PK\x03\x04", foreign("a zip archive", EXTRACT)),
@@ -121,6 +123,13 @@ impl Format {
             // The start of a block, or the end of an empty stream.
             [b'B', b'Z', b'h', b'1'..=b'9', ..] if has(4, b"1AY&SY") || has(4, b"\x17rE8P\x90") => {
                 Self::Compressed(Compression::Bzip2)
+            }
+            // .lzma has no magic: these are the usual properties, a dictionary size, and no length.
+            [0x5D, 0, 0, low, high, ..]
+                if u16::from_le_bytes([*low, *high]).is_power_of_two()
+                    && has(5, b"\xFF\xFF\xFF\xFF\xFF\xFF\xFF\xFF\0") =>
+            {
+                foreign("compressed with lzma", UNPACK)
             }
             _ => text_kind(head).map_or(Self::RAW, |what| foreign(what, CHECK)),
         }

@@ -92,6 +92,9 @@ fn other_formats_and_archives_are_never_taken_for_raw() {
     }
     fixture.refuses(&made("tar cf out in", &bootable()), &["OVA", "unpack"]);
     fixture.refuses(&patched(&disk, 0, b"PK\x03\x04"), &["zip", "unpack"]);
+    fixture.refuses(&pack("xz --format=lzma", &disk), &["lzma", "unpack"]);
+    fixture.refuses(&patched(&disk, 0, b"\x02\x21\x4C\x18"), &["lz4", "unpack"]);
+    fixture.refuses(&patched(&disk, 0, b"\x1F\x9D\x90"), &[".Z", "unpack"]);
 }
 
 #[test]
