@@ -202,8 +202,8 @@ fn text_kind(head: &[u8]) -> Option<&'static str> {
         return None;
     }
     match letters.trim_ascii_start() {
-        [b'<', ..] => Some("an HTML or XML page"),
-        [b'{', ..] => Some("a JSON document"),
+        [b'<', b'!' | b'?' | b'A'..=b'Z' | b'a'..=b'z', ..] => Some("an HTML or XML page"),
+        [b'{', rest @ ..] if rest.trim_ascii_start().starts_with(b"\"") => Some("a JSON document"),
         text if text.starts_with(b"version https://git-lfs") => Some("a Git LFS pointer"),
         _ => (head.len() < 4096).then_some("a short text"),
     }

@@ -90,6 +90,14 @@ fn web_pages_are_refused_by_name() {
 }
 
 #[test]
+fn a_disk_filled_with_a_bracket_is_no_web_page() {
+    let fixture = Fixture::new();
+    for byte in *b"<{" {
+        fixture.import(&byte.to_string(), &[byte; 8192]).unwrap();
+    }
+}
+
+#[test]
 fn a_file_past_the_limit_is_refused_unread() {
     struct Untouchable;
     impl Read for Untouchable {
