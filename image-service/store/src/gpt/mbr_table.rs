@@ -34,6 +34,15 @@ impl MbrTable {
         })
     }
 
+    pub(super) fn check_bounds(&self, image_bytes: u64) -> Result<(), BootError> {
+        let end = |it: &MbrRecord| u64::from(it.first_lba.get()) + u64::from(it.sectors.get());
+        let fits = self
+            .mbr
+            .used()
+            .all(|it| end(it) <= image_bytes / self.sector);
+        fits.then_some(()).ok_or(BootError::MbrPastEnd)
+    }
+
     pub fn check_room(&self) -> Result<(), BootError> {
         let has_room = self.mbr.records.iter().any(MbrRecord::is_free);
         has_room.then_some(()).ok_or(BootError::MbrFull)

@@ -66,6 +66,8 @@ pub enum BootError {
          delete that partition from the image"
     )]
     HasConfigDrive,
+    #[error("a partition in its MBR ends after the image does; import a whole copy")]
+    MbrPastEnd,
 }
 
 /// Bytes that take the place of what the image has there.
@@ -126,7 +128,7 @@ impl Table {
         for sector in SECTOR_SIZES {
             let table = MbrTable::new(mbr.clone(), sector as u64);
             match loader::find(image, table.partitions(), BootError::MbrOnly)? {
-                Ok(()) => return Ok(Ok(Self::Mbr(table))),
+                Ok(()) => return Ok(table.check_bounds(image.size()).map(|()| Self::Mbr(table))),
                 Err(BootError::EspNotFat) => {}
                 Err(other) => cause = other,
             }

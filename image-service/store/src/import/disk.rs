@@ -55,7 +55,7 @@ impl Disk {
                 None => content.read(&mut block)?,
             }
         }
-        self.end_at(offset)?;
+        self.size = offset;
         Ok(format)
     }
 
@@ -74,7 +74,8 @@ impl Disk {
             self.write(offset, block)
         })?;
         report(size, size);
-        self.end_at(size)
+        self.size = size;
+        Ok(())
     }
 
     fn write(&mut self, offset: u64, block: &[u8]) -> Result<(), ImportError> {
@@ -84,8 +85,9 @@ impl Disk {
         Ok(self.ingest.write(offset, block)?)
     }
 
-    fn end_at(&mut self, size: u64) -> Result<(), ImportError> {
-        self.size = size;
+    /// For a file that has no better way to show that it is cut off.
+    pub fn check_holds_partitions(&self) -> Result<(), ImportError> {
+        let size = self.size;
         match self.stated_size {
             Some(stated) if stated > size => Err(ImportError::CutOff(format!(
                 "it holds {}, and its partition table describes {}",

@@ -118,8 +118,13 @@ impl Store {
         let mut disk = Disk::new(self.ingest()?);
         let receipt = if format == DiskFormat::Raw {
             format = disk.copy(head, &mut content)?;
+            let receipt = content.finish();
+            // A footer or a right checksum shows that the file is whole, whatever its disk holds.
+            if format == DiskFormat::Raw && (checksum.is_none() || receipt.is_err()) {
+                disk.check_holds_partitions()?;
+            }
             format::check_declared(declared, format)?;
-            content.finish()?
+            receipt?
         } else {
             let plan = Plan::new(format, &head)?;
             let file = spool::whole_file(format, head, &mut content, &disk.ingest)?;

@@ -4,7 +4,7 @@ use lostwax_store::{BootError, Error, ExtentKind};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::disks::{LOADER, MIB, bootable, fat, noise, run};
+use crate::disks::{LOADER, MIB, bootable, converted, fat, noise, run};
 use crate::fixture::{Fixture, binding, name};
 use crate::views::{extent, read, write_out};
 
@@ -96,6 +96,15 @@ fn an_esp_that_cannot_boot_says_why() {
     assert_eq!(verdict(&esp()), Err(BootError::NoTable));
     let full = mbr_disk(512, &esp(), &[ESP, LINUX, LINUX, LINUX]);
     assert_eq!(verdict(&full), Err(BootError::MbrFull));
+}
+
+#[test]
+fn a_whole_file_whose_partitions_end_after_its_disk_is_imported_and_not_deployed() {
+    let short = |disk: &[u8]| converted(&disk[..disk.len() - 512], &["-O", "qcow2"]);
+    let mbr = short(&mbr_disk(512, &esp(), &[ESP, LINUX]));
+    assert_eq!(verdict(&mbr), Err(BootError::MbrPastEnd));
+    let damage = BootError::Damaged("it does not fit the image");
+    assert_eq!(verdict(&short(&bootable())), Err(damage));
 }
 
 #[test]

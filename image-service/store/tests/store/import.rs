@@ -70,6 +70,21 @@ fn a_raw_disk_shorter_than_its_partition_table_is_refused() {
 }
 
 #[test]
+fn a_right_checksum_shows_that_such_a_disk_is_meant() {
+    let (fixture, raw) = (Fixture::new(), bootable());
+    let (short, file) = (&raw[..3 << 20], tempfile::NamedTempFile::new().unwrap());
+    let import_with_checksum_of = |bytes: &[u8]| {
+        fs::write(&file, bytes).unwrap();
+        let checksum: Checksum = run("sha256sum", &[], file.path())[..64].parse().unwrap();
+        let store = &fixture.store;
+        store.import(&name("a"), stream(short), Some(&checksum), &mut |_| {})
+    };
+    assert_mentions(import_with_checksum_of(&raw).unwrap_err(), &["cut off"]);
+    import_with_checksum_of(short).unwrap();
+    assert!(fixture.content("a").unwrap() == short);
+}
+
+#[test]
 fn a_stream_shorter_than_it_was_announced_is_refused() {
     let source = Source::stream(Cursor::new(noise("", 5000)), "it".into(), Some(5001));
     let store = Fixture::new();
