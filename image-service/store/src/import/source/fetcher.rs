@@ -93,7 +93,7 @@ impl Fetcher {
         };
         let name = match source {
             // A pipe's path, such as /dev/fd/63, says nothing of what comes through it.
-            Location::File(path) if path.is_file() && !path.starts_with("/dev") => {
+            Location::File(path) if path.is_file() && !names_a_descriptor(path) => {
                 path.file_name().map(|name| name.to_string_lossy().into())
             }
             Location::File(_) | Location::StandardInput => None,
@@ -149,6 +149,11 @@ impl Fetcher {
     fn http(&self) -> Result<Http, ImportError> {
         Http::new(&self.authorities, self.patience)
     }
+}
+
+fn names_a_descriptor(path: &Path) -> bool {
+    let places = ["/dev/stdin", "/dev/fd", "/proc/self/fd"];
+    places.into_iter().any(|place| path.starts_with(place))
 }
 
 /// Changes when the file is written or replaced.
