@@ -14,7 +14,7 @@ mod url;
 
 use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal, Read, Seek, SeekFrom};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
@@ -73,7 +73,7 @@ impl Source {
             let start = file.stream_position()?;
             let length = Some(file.seek(SeekFrom::End(0))?.saturating_sub(start));
             file.seek(SeekFrom::Start(start))?;
-            let body = match kind.is_file() && start == 0 {
+            let body = match kind.is_file() && start == 0 && can_reopen(&file) {
                 true => Body::File(file),
                 false => Body::Stream(Box::new(file)),
             };
@@ -123,6 +123,11 @@ impl Source {
         }
         Ok(filled)
     }
+}
+
+/// qemu-nbd has to, and standard input may have been opened by another user, as with `sudo -u`.
+fn can_reopen(file: &File) -> bool {
+    File::open(format!("/proc/self/fd/{}", file.as_raw_fd())).is_ok()
 }
 
 /// A download carries its own errors through `Read`.
