@@ -101,7 +101,7 @@ impl<'a> Entry<'a> {
     fn parse((line, text): (usize, &'a str)) -> Option<Self> {
         // GNU tools flag a line whose name has escapes.
         let text = text.strip_prefix('\\').unwrap_or(text);
-        let forms = [lone, gnu, tagged, powershell];
+        let forms = [lone, gnu, tagged, powershell, name_first];
         let (checksum, name) = forms.iter().find_map(|form| form(text))?;
         let name = Some(base_name(name)).filter(|name| !["", "-", "stdin"].contains(name));
         Some(Self {
@@ -138,6 +138,18 @@ fn powershell(line: &str) -> Option<(Checksum, &str)> {
     gnu(rest.trim_start()).filter(|(checksum, _)| checksum.algorithm == algorithm)
 }
 
+/// `NAME: DIGEST` or `NAME DIGEST`, or the `Hash : DIGEST` of `Get-FileHash | Format-List`
+fn name_first(line: &str) -> Option<(Checksum, &str)> {
+    let (name, digest) = line.rsplit_once(char::is_whitespace)?;
+    let name = match name.trim_end().trim_end_matches(':').trim_end() {
+        "Hash" => "",
+        // Neither the name of another algorithm, nor a tagged line of one.
+        name if name.contains('.') && !name.ends_with('=') => name,
+        _ => return None,
+    };
+    Some((digest.parse().ok()?, name))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -171,6 +183,9 @@ mod tests {
             "SHA256 (my disk.img) = @\nMD5 (my disk.img) = $\nBLAKE3 (my disk.img) = !",
             "SHA2-256(a (1)/my disk.img)= @",
             "Algorithm  Hash  Path\n---------  ----  ----\nSHA256     @     C:\\out\\my disk.img",
+            "Algorithm : SHA256\r\nHash      : @\r\nPath      : C:\\out\\my disk.img",
+            "other.img: !\nmy disk.img: @",
+            "other.img\t!\nmy disk.img\t@",
             "SHA256 hash of my disk.img:\r\n@\r\nCertUtil: -hashfile command completed",
             "-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n# my disk.img: 5 bytes\n\
              SHA256 (my disk.img) = @\n-----BEGIN PGP SIGNATURE-----\n\n!  my disk.img\n",
