@@ -55,6 +55,10 @@ class ServiceUntrusted(ServiceError):
         "check [lostwax]api_url and [lostwax]api_ca_file"
     )
 
+    def __init__(self, *, url: str, reason: str) -> None:
+        super().__init__(url=url, reason=reason)
+        self.url, self.reason = url, reason
+
 
 class ServiceRefused(ServiceError):
     """The image service answered with an error."""

@@ -3,8 +3,8 @@ import socket
 
 import pytest
 
-from lostwax_ironic import client
-from lostwax_ironic.errors import NotFound, ServiceUnreachable
+from lostwax_ironic import client, replicas
+from lostwax_ironic.errors import NotFound, ServiceUnreachable, ServiceUntrusted
 
 IMAGE = b'{"name": "disk", "state": "ready"}'
 
@@ -44,3 +44,18 @@ def test_an_outage_of_all_names_each(configure, web, closed):
     web.serve("/v1/deployments/d1", b'{"error": "no store"}', 503)
     with pytest.raises(ServiceUnreachable, match=f"{closed} or {web.url}.*refused; no store"):
         client.connect().deployment("d1")
+
+
+def test_a_replica_with_a_bad_certificate_is_passed_over():
+    faults = {"expired": ServiceUntrusted, "stale": ServiceUntrusted, "down": ServiceUnreachable}
+
+    def call(url):
+        if url in faults:
+            raise faults[url](url=url, reason=f"it is {url}")
+        return url
+
+    assert replicas.in_turn(["expired", "sound"], call) == "sound"
+    with pytest.raises(ServiceUnreachable, match="it is down; it is expired"):
+        replicas.in_turn(["down", "expired"], call)
+    with pytest.raises(ServiceUntrusted):
+        replicas.in_turn(["expired", "stale"], call)
