@@ -14,12 +14,12 @@ from lostwax_ironic import conf
 from lostwax_ironic.client import Client, Image, Terms
 from lostwax_ironic.errors import BadOption, Conflict
 
-_NO_PROJECT = "ironic"
+NO_PROJECT = "ironic"
 
 
 def owner_of(node: Node) -> str:
     """Return the project of the node's instance. Standalone nodes have none, and share a name."""
-    return str(node.instance_info.get("project_id") or node.lessee or node.owner or _NO_PROJECT)
+    return str(node.instance_info.get("project_id") or node.lessee or node.owner or NO_PROJECT)
 
 
 def name_of(label: str, source: str, version: str, private_to: str | None = None) -> str:

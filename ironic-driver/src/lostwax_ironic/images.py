@@ -32,8 +32,8 @@ class RemoteImage:
 
     url: str = field(repr=False)
     expected: str | checksum.ChecksumFile
-    format: str | None
-    owner: str
+    format: str | None = None
+    owner: str = handover.NO_PROJECT
 
     def send(self, client: Client) -> Image:
         """Start the import, unless the service has the image or is importing it."""
