@@ -45,9 +45,10 @@ pub fn list(store: &StoreOptions, output: Output) -> Result<(), Error> {
                 .replace(char::is_control, " ")
         };
         let report = &it["hypervisor"];
+        // Rounded down, so that 100 means all.
         let copied = report["percent"]
             .as_f64()
-            .map_or("-".into(), |it| format!("{it:.0}%"));
+            .map_or("-".into(), |it| format!("{}%", it.floor()));
         let stall = report["stall"]
             .as_str()
             .map(|it| format!("waits for the {it}"));
