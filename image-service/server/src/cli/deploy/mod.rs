@@ -4,10 +4,9 @@ mod error;
 mod ipxe;
 mod iso;
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, SocketAddrV4};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Path, PathBuf};
 
 use lostwax_store::{
@@ -223,11 +222,7 @@ impl<'a> Medium<'a> {
         if path.symlink_metadata().is_ok() {
             return Err(DeployError::Exists(path.into()).into());
         }
-        let private = |draft: Draft| {
-            draft.file.set_permissions(Permissions::from_mode(0o600))?;
-            Ok(Self { path, draft })
-        };
-        let medium = Draft::new(path).and_then(private);
+        let medium = Draft::private(path).map(|draft| Self { path, draft });
         medium.map_err(|cause| Error::Write(path.into(), cause))
     }
 
