@@ -167,3 +167,15 @@ fn a_refusal_leaves_no_deployment_and_no_file() {
         serde_json::json!([])
     );
 }
+
+#[test]
+fn a_service_on_loopback_gets_a_warning() {
+    let service = Service::with_image();
+    let warns = |options: &[&str]| {
+        let created = deploy(&service, options);
+        assert!(created.status.success(), "{created:?}");
+        String::from_utf8_lossy(&created.stderr).contains("loopback")
+    };
+    assert!(warns(&["--ipxe", "a", "--service", "127.0.0.1:7470"]));
+    assert!(!warns(&["--ipxe", "b"]));
+}

@@ -118,6 +118,12 @@ pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<()
         let _ = store.delete_deployment(id);
     }
     written?;
+    if let Some(own) = options.service.iter().find(|it| it.ip().is_loopback()) {
+        eprintln!(
+            "lostwax-images: warning: no node can reach {own}, which is on loopback; \
+             give `serve --wire` and --service an address on the node's network"
+        );
+    }
 
     let files = [&options.iso, &options.ipxe].map(|it| it.as_ref().map(|it| it.to_string_lossy()));
     let named: Vec<_> = files.iter().flatten().cloned().collect();
