@@ -25,7 +25,7 @@ pub struct Options {
     /// The source's digest, alone or as ALGORITHM:DIGEST, or a checksum file's path or URL
     #[arg(long, value_name = "DIGEST|FILE|URL")]
     checksum: Option<String>,
-    /// Refuse the image unless it has this format, such as raw or qcow2
+    /// Refuse the image unless it has this format: raw, qcow2, vmdk, vhd or vhdx
     #[arg(long)]
     format: Option<DiskFormat>,
     /// The project that the image belongs to

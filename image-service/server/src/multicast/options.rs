@@ -11,6 +11,7 @@ const MIN_PREFIX: u32 = 24;
 
 #[derive(clap::Args)]
 #[group(id = "multicast-options")]
+#[command(next_help_heading = "Multicast")]
 pub struct Options {
     /// Let nodes that copy one image at the same time share multicast. Each image in use takes one
     /// address, so give a range, such as 239.76.87.0/28:7472
