@@ -62,7 +62,7 @@ def try_(
     timeout: int,
     expect_timeout: int,
 ) -> None:
-    """Deploy IMAGE (raw or qcow2, UEFI) to a node until the hypervisor has left.
+    """Deploy IMAGE (raw, qcow2, VMDK, VHD or VHDX; UEFI) to a node until the hypervisor has left.
 
     It runs in a lab of its own, powers the node off at the end, and exits with 0 only on success.
     """
