@@ -19,6 +19,8 @@ pub enum Error {
     NotAStore(PathBuf),
     #[error("{0} cannot be a store; give a folder, or s3://BUCKET/PREFIX")]
     RemoteStore(PathBuf),
+    #[error("another process has claimed the store {0}; stop it first")]
+    Claimed(PathBuf),
     #[error("cannot use {path}: {cause}; check the store's permissions and free space")]
     Io { path: PathBuf, cause: io::Error },
     #[error(

@@ -16,7 +16,7 @@ pub(crate) fn private() -> OpenOptions {
     options
 }
 
-pub(super) fn private_file(path: &Path) -> Result<File, Error> {
+pub(crate) fn private_file(path: &Path) -> Result<File, Error> {
     private().truncate(true).open(path).at(path)
 }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 pub(crate) use batch::Batch;
-pub(crate) use files::{At, make_directory, private};
+pub(crate) use files::{At, make_directory, private, private_file};
 pub(crate) use folder::Folder;
 pub(crate) use s3::PROBES;
 pub use s3::{S3Error, S3Fault};
