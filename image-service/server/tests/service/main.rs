@@ -24,6 +24,7 @@ mod profiles;
 mod protocol;
 mod registry;
 mod replicas;
+mod roster;
 mod slow_store;
 mod sources;
 mod standalone;
