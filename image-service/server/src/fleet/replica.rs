@@ -1,6 +1,7 @@
 //! What the fleet and all its members share.
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::time::{Duration, Instant, SystemTime};
 
 use lostwax_store::{Deployment, RunId, Store};
@@ -104,7 +105,10 @@ impl Replica {
         self.each(&items, work).into_iter().collect()
     }
 
+    /// The same, with every result.
     pub fn each<T: Sync, R: Send>(&self, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-        items.iter().map(work).collect()
+        let work = |item: &T| Ok::<_, Infallible>(work(item));
+        let Ok(results) = self.store.each(items, work);
+        results
     }
 }
