@@ -100,7 +100,8 @@ impl FetchJob {
         self.peer.reply(&server.socket, self.wish.tag, refusal);
     }
 
-    /// Returns the bytes sent.
+    /// Returns the bytes sealed. Those that the kernel refuses count too, or a node could have more
+    /// than its share of a CPU by asking for fragments that are too long for the route.
     fn send(&self, server: &Server, blob: &Blob, outbox: &mut Outbox) -> usize {
         let (peer, fetch, meters) = (&self.peer, &self.wish.fetch, &server.meters);
         let Ok(answers) = self.wish.answers(blob) else {
@@ -112,8 +113,12 @@ impl FetchJob {
             let served = CHUNK_BYTES as u64;
             peer.member.count(|traffic| traffic.served_bytes += served);
         }
-        let send = |(tag, fragments)| peer.send(&server.socket, tag, fragments, outbox);
-        let sent: usize = answers.map(send).sum();
+        let (mut sent, mut sealed) = (0, 0);
+        for (tag, fragments) in answers {
+            let (gone, unsent) = peer.send(&server.socket, tag, fragments, outbox);
+            sent += gone;
+            sealed += gone + unsent;
+        }
         peer.member
             .count(|traffic| traffic.wire_bytes += sent as u64);
         if fetch.urgent {
@@ -122,6 +127,6 @@ impl FetchJob {
         } else {
             meters.background_fetches.increment(1);
         }
-        sent
+        sealed
     }
 }

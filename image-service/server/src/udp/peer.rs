@@ -78,18 +78,18 @@ impl Peer {
         })
     }
 
-    /// Takes fragments of one length, but for a shorter last one, and returns the bytes sent. Once
-    /// the link takes no more, the rest is left for the node to ask for again.
+    /// Takes fragments of one length, but for a shorter last one, and returns the bytes sent and
+    /// those sealed in vain. Once the link takes no more, the node must ask for the rest again.
     pub fn send<'a>(
         &self,
         socket: &Socket,
         tag: Tag,
         fragments: impl Iterator<Item = Fragment<'a>>,
         outbox: &mut Outbox,
-    ) -> usize {
+    ) -> (usize, usize) {
         let mut session = self.sealer.lock();
         let mut bodies = fragments.map(Response::Fragment).peekable();
-        let (mut sent, mut filled, mut stride) = (0, 0, 0);
+        let (mut sent, mut unsent, mut filled, mut stride) = (0, 0, 0, 0);
         while let Some(body) = bodies.next() {
             let datagram = session.seal(&Message { tag, body }, &mut outbox[filled..]);
             let length = datagram.expect("a fragment fits a datagram").len();
@@ -99,13 +99,16 @@ impl Peer {
                 let run = &outbox[..std::mem::take(&mut filled)];
                 match socket.send_run(run, stride, self.route, &self.refuses_runs) {
                     Ok(()) => sent += run.len(),
-                    Err(_) => break,
+                    Err(_) => {
+                        unsent = run.len();
+                        break;
+                    }
                 }
             }
         }
         drop(session);
         self.send_replies(socket);
-        sent
+        (sent, unsent)
     }
 
     /// Never waits: a thread that is sending to this node takes the reply along. One that cannot
