@@ -105,7 +105,10 @@ fn read(server: &Server, member: &Member, object: Object) -> Result<Option<Arc<B
     }
     let (view, start) = (member.view()?, Instant::now());
     let blob = view.shared(object)?;
-    server.store_pace.note(start.elapsed());
+    // What is not in the view takes no time, so a node could make the store look quick by asking.
+    if blob.is_some() {
+        server.store_pace.note(start.elapsed());
+    }
     Ok(blob)
 }
 
