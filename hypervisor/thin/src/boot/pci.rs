@@ -165,7 +165,12 @@ impl Function {
     }
 
     pub fn disconnect(&self) -> Result<(), BootError> {
-        boot::disconnect_controller(self.handle, None, None).doing("let go of a device")
+        let disconnect = || boot::disconnect_controller(self.handle, None, None);
+        // iPXE lets go of a NIC together with its children, and then fails when told to let go of
+        // the NIC. A second call shows whether any driver is left.
+        disconnect()
+            .or_else(|_| disconnect())
+            .doing("let go of a device")
     }
 
     fn ask(&self, operation: u32) -> uefi::Result<u64> {
