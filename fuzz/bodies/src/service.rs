@@ -30,12 +30,12 @@ fn store_with_an_image() -> (TempDir, Store) {
     let folder = tempfile::tempdir().expect("a temporary folder");
     let image = folder.path().join("image");
     fs::write(&image, vec![0; 3 << 20]).expect("room for an image");
-    let mut sgdisk = Command::new("/sbin/sgdisk");
-    let made = sgdisk
-        .args(["-n", "1:1M:+1M", "-t", "1:ef00"])
-        .arg(&image)
-        .output();
-    assert!(made.expect("sgdisk (run `make setup`)").status.success());
+    let script = "/sbin/sgdisk -n 1:1M:+1M -t 1:ef00 image && mformat -i image@@1M -T 2048 :: && \
+                  mmd -i image@@1M ::EFI ::EFI/BOOT && \
+                  echo loader | mcopy -i image@@1M - ::EFI/BOOT/BOOTX64.EFI";
+    let mut shell = Command::new("sh");
+    let made = shell.args(["-c", script]).current_dir(&folder).output();
+    assert!(made.expect("a shell").status.success(), "run `make setup`");
     let store = Store::create(&folder.path().join("store")).expect("a store");
     let source = Source::stream(File::open(image).expect("the image"), "image".into(), None);
     let name = "image".parse().expect("a name");
