@@ -4,7 +4,7 @@ mod error;
 mod ipxe;
 mod iso;
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::{self, Path, PathBuf};
@@ -110,14 +110,16 @@ pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<()
     };
     let disc = || iso::build(&hypervisor, &config.to_text());
     let script = || Ok(ipxe::script(&options.hypervisor_url, &config).into_bytes());
-    let written = iso
-        .map_or(Ok(()), |iso| iso.write(disc()))
-        .and_then(|()| ipxe.map_or(Ok(()), |ipxe| ipxe.write(script())));
-    if written.is_err() {
-        // Nobody has its key.
-        let _ = store.delete_deployment(id);
+    // Nobody has the key of a deployment whose files were not all written.
+    let withdraw = |_: &Error| drop(store.delete_deployment(id));
+    if let Some(iso) = iso {
+        iso.write(disc()).inspect_err(withdraw)?;
     }
-    written?;
+    if let Some(ipxe) = ipxe {
+        let remove_iso = |_: &Error| drop(options.iso.as_ref().map(fs::remove_file));
+        let written = ipxe.write(script());
+        written.inspect_err(withdraw).inspect_err(remove_iso)?;
+    }
     if let Some(own) = options.service.iter().find(|it| it.ip().is_loopback()) {
         eprintln!(
             "lostwax-images: warning: no node can reach {own}, which is on loopback; \

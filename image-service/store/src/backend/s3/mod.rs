@@ -51,7 +51,11 @@ pub(super) struct Bucket {
 impl Bucket {
     pub fn new(location: &std::path::Path, settings: &Settings) -> Result<Self, Error> {
         let parsed = location.to_str().and_then(client::parse);
-        let (bucket, prefix) = parsed.ok_or_else(|| Error::RemoteStore(location.into()))?;
+        // What comes before an `@` may be a login.
+        let shown = location
+            .rsplit_once('@')
+            .map_or(location.into(), |(_, rest)| format!("...@{rest}"));
+        let (bucket, prefix) = parsed.ok_or_else(|| Error::RemoteStore(shown.into()))?;
         let runtime = RUNTIME.as_ref();
         Ok(Self {
             url: location.display().to_string(),

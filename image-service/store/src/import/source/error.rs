@@ -11,6 +11,8 @@ pub enum SourceError {
     Terminal,
     #[error("a file URL has no host, and an absolute path, as in file:///srv/disk.qcow2")]
     FileUrl,
+    #[error("a URL has two slashes after its scheme, as in https://host/disk.qcow2")]
+    Slashes,
     #[error(
         "the {0} is not a regular file in a folder that `serve --import-from` names; \
          give its absolute path there, or use an http:// or https:// URL"

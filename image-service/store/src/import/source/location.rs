@@ -26,7 +26,12 @@ impl FromStr for Location {
             return Ok(Self::StandardInput);
         }
         let Some((scheme, _)) = text.split_once("://") else {
-            return Ok(Self::File(text.into()));
+            // As a path, it would be quoted with its login and query.
+            let is_mistyped = |start| text.to_ascii_lowercase().starts_with(start);
+            return match ["http:/", "https:/", "oci:/"].into_iter().any(is_mistyped) {
+                true => Err(SourceError::Slashes.into()),
+                false => Ok(Self::File(text.into())),
+            };
         };
         match scheme.trim().to_ascii_lowercase().as_str() {
             "file" => {
