@@ -52,9 +52,10 @@ impl Bucket {
     pub fn new(location: &std::path::Path, settings: &Settings) -> Result<Self, Error> {
         let parsed = location.to_str().and_then(client::parse);
         // What comes before an `@` may be a login.
-        let shown = location
-            .rsplit_once('@')
-            .map_or(location.into(), |(_, rest)| format!("...@{rest}"));
+        let shown = match location.to_string_lossy().rsplit_once('@') {
+            Some((_, rest)) => format!("...@{rest}"),
+            None => location.display().to_string(),
+        };
         let (bucket, prefix) = parsed.ok_or_else(|| Error::RemoteStore(shown.into()))?;
         let runtime = RUNTIME.as_ref();
         Ok(Self {
