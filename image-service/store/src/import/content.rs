@@ -13,7 +13,7 @@ use super::limits::{check_expansion, check_file_size, check_size};
 use super::sandbox::{Decoder, Job};
 use super::source::Body;
 use super::{BLOCK, Checksum, ImportError, Phase, Progress, Source};
-use crate::gpt;
+use crate::partitions;
 
 /// The file as it arrives, which is what a checksum is of.
 struct Download<'a> {
@@ -67,7 +67,7 @@ impl Unpacker<'_> {
             self.input.as_mut().map(|it| from.read(it)).transpose()?;
         }
         if self.unpacked == 0 {
-            self.stated_size = gpt::stated_size(block).unwrap_or(0);
+            self.stated_size = partitions::stated_size(block).unwrap_or(0);
         }
         self.unpacked += block.len() as u64;
         self.has_ended = block.len() < BLOCK as usize;

@@ -9,7 +9,7 @@ use super::layout::vhd;
 use super::limits::check_file_size;
 use super::{DiskFormat, ImportError, Phase, Progress};
 use crate::ingest::Ingest;
-use crate::{Size, gpt};
+use crate::{Size, partitions};
 
 pub(super) struct Disk {
     pub ingest: Ingest,
@@ -35,7 +35,7 @@ impl Disk {
         content: &mut Content<'_>,
     ) -> Result<DiskFormat, ImportError> {
         // A stream's length may not show for hours.
-        check_file_size(gpt::stated_size(&block).unwrap_or(0))?;
+        check_file_size(partitions::stated_size(&block).unwrap_or(0))?;
         let (mut offset, mut format) = (0, DiskFormat::Raw);
         while !block.is_empty() {
             let mut next = None;
@@ -80,7 +80,7 @@ impl Disk {
 
     fn write(&mut self, offset: u64, block: &[u8]) -> Result<(), ImportError> {
         if offset == 0 {
-            self.stated_size = gpt::stated_size(block);
+            self.stated_size = partitions::stated_size(block);
         }
         Ok(self.ingest.write(offset, block)?)
     }

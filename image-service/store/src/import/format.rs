@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::{is_genuine, vhd};
 use super::{DiskFormat, ImportError};
-use crate::gpt;
+use crate::partitions;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -107,7 +107,7 @@ impl Format {
         match Self::by_signature(head) {
             Self::Disk(format) if is_genuine(format, head) => Self::Disk(format),
             // A disk starts with boot code, which may resemble anything.
-            _ if gpt::stated_size(head).is_some() => Self::RAW,
+            _ if partitions::stated_size(head).is_some() => Self::RAW,
             other => other,
         }
     }

@@ -8,7 +8,7 @@ use lostwax_wire::{ChunkIndex, ChunkRange, DeploymentId, DiskIdentity, Plan, map
 
 use super::{BindError, Binding, Extent, ExtentKind, Record};
 use crate::chunk::CHUNK;
-use crate::gpt::{Added, Table};
+use crate::partitions::{Added, Table};
 use crate::size::MIB;
 use crate::{Error, ImageName, ImageReader, Size};
 

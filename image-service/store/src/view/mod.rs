@@ -15,8 +15,8 @@ pub(crate) use layout::Layout;
 
 use crate::chunk::{CHUNK, Chunk, ZEROS, padded};
 use crate::document::as_text;
-use crate::gpt::{Patch, Table};
 use crate::image::read_chunks;
+use crate::partitions::{Patch, Table};
 use crate::{Deployment, Error, Image, ImageReader, Size, Store};
 
 /// The machine and the disk that a view was made for.
