@@ -166,7 +166,7 @@ def _clear(ground: Ground) -> None:
     os.sync()
 
 
-def _time(*command: str | Path) -> float:
+def _time(program: str | Path, *arguments: str | Path) -> float:
     start = time.monotonic()
-    host.run(*command)
+    host.run(str(program), *arguments)
     return time.monotonic() - start
