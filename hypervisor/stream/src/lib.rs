@@ -39,7 +39,7 @@ mod writes;
 
 pub use engine::Engine;
 pub use pace::Turn;
-pub use root_disk::Found;
+pub use root_disk::{Found, find_bound};
 pub use schedule::Activity;
 pub use service::Service;
 pub use startup::{Binding, StartError, Startup};

@@ -51,6 +51,11 @@ pub(crate) fn choose(
         .ok_or_else(|| StartError::NoDiskMatches { found: found() })
 }
 
+/// Which of the disks an earlier boot bound, if one did and it is still there.
+pub fn find_bound(disks: &[Found], brief: &Brief) -> Option<usize> {
+    find_again(&candidates(disks), brief.bound.as_ref()?)
+}
+
 /// A disk may have moved to another port, but only if it cannot be mistaken for another.
 fn find_again(candidates: &[Candidate], bound: &DiskIdentity) -> Option<usize> {
     let disks = || candidates.iter().map(|candidate| &candidate.disk);

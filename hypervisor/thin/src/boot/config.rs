@@ -10,14 +10,21 @@ use super::error::{BootError, Doing};
 
 const PATH: &CStr16 = cstr16!("\\EFI\\BOOT\\LOSTWAX.CFG");
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Media,
+    /// We must not return to iPXE: it still uses the NIC that we have taken from it.
+    Network,
+}
+
 /// Check mode has none.
-pub fn read() -> Result<Option<BootConfig>, BootError> {
+pub fn read() -> Result<Option<(BootConfig, Origin)>, BootError> {
     let passed = boot::open_protocol_exclusive::<LoadedImage>(boot::image_handle())
         .doing("describe this image")?
         .load_options_as_bytes()
         .and_then(config_of_load_options);
     if let Some(text) = passed {
-        return parse(text.as_bytes());
+        return parse(text.as_bytes(), Origin::Network);
     }
     let action = "read \\EFI\\BOOT\\LOSTWAX.CFG from the boot media";
     let file = boot::get_image_file_system(boot::image_handle())
@@ -27,12 +34,12 @@ pub fn read() -> Result<Option<BootConfig>, BootError> {
     // One byte more, to tell a file that is too long.
     let mut text = Zeroizing::new([0; MAX_CONFIG_BYTES + 1]);
     let length = file.doing(action)?.read(&mut *text).doing(action)?;
-    parse(&text[..length])
+    parse(&text[..length], Origin::Media)
 }
 
-fn parse(text: &[u8]) -> Result<Option<BootConfig>, BootError> {
+fn parse(text: &[u8], origin: Origin) -> Result<Option<(BootConfig, Origin)>, BootError> {
     Ok(match Mode::of(text)? {
         Mode::Check => None,
-        Mode::Deploy => Some(BootConfig::parse(text)?),
+        Mode::Deploy => Some((BootConfig::parse(text)?, origin)),
     })
 }

@@ -16,7 +16,7 @@ pub enum BootError {
         action: &'static str,
         status: uefi::Status,
     },
-    #[error("\\EFI\\BOOT\\LOSTWAX.CFG on the boot media is no good: {0}")]
+    #[error("the settings in \\EFI\\BOOT\\LOSTWAX.CFG or on the command line are no good: {0}")]
     Config(#[from] ConfigError),
     #[error("{0}")]
     Unsupported(&'static str),
@@ -32,6 +32,8 @@ pub enum BootError {
         storage::SUPPORTED
     )]
     NoDisk { found: String },
+    #[error("the deployment is over, and has no disk here; stop serving its iPXE script")]
+    Over,
     #[error(transparent)]
     Start(#[from] StartError),
 }

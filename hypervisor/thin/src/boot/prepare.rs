@@ -7,12 +7,13 @@ use alloc::string::ToString;
 use alloc::vec::Vec;
 
 use lostwax_hal::DiskInfo;
-use lostwax_stream::{Engine, Found, Service, StartError, Startup};
+use lostwax_stream::{Engine, Found, Service, StartError, Startup, find_bound};
 use lostwax_udp::Udp;
 use lostwax_wire::{BootConfig, Key, MacAddress, State};
 use uefi::boot;
 use zeroize::Zeroizing;
 
+use super::config::Origin;
 use super::devices::{self, FoundDisk};
 use super::error::{self, BootError};
 use super::install::Survey;
@@ -41,13 +42,13 @@ pub fn run(handover: &mut Handover) {
 
     let functions = pci::functions().unwrap_or_else(|error| halt(&error, None));
     let config = config::read().unwrap_or_else(|error| halt(&error, None));
-    let Some(config) = config else {
+    let Some((config, origin)) = config else {
         check::run(&functions);
         host::halt()
     };
     let mac = config.mac;
     let (mut service, nic) = connect(config, &functions).unwrap_or_else(|error| halt(&error, None));
-    let outcome = match decide(&mut service, mac, nic, &functions) {
+    let outcome = match decide(&mut service, origin, mac, nic, &functions) {
         Ok(Decision::HandBack) => Outcome::HandBack,
         Ok(Decision::Native(disk)) => Outcome::Native(disk),
         Ok(Decision::Stream(disk, engine, survey)) => {
@@ -55,7 +56,7 @@ pub fn run(handover: &mut Handover) {
             reconnect(&functions, Some(disk.function));
             survey.install(handover, disk, *engine, service)
         }
-        Err(error @ BootError::Start(StartError::UnknownDeployment)) => {
+        Err(error @ BootError::Start(StartError::UnknownDeployment)) if origin == Origin::Media => {
             log::error!("{error}");
             Outcome::HandBack
         }
@@ -85,6 +86,7 @@ fn connect(config: BootConfig, functions: &[Function]) -> Result<(Lifeline, &Fun
 
 fn decide<'a>(
     service: &mut Service<Udp>,
+    origin: Origin,
     mac: MacAddress,
     nic: &Function,
     functions: &'a [Function],
@@ -92,6 +94,13 @@ fn decide<'a>(
     let clock = &Tsc;
     let mut startup = Startup { service, clock };
     let brief = startup.describe()?;
+    if brief.state == State::Revoked && origin == Origin::Network {
+        // One that was left half filled has no partition table, and so no loader.
+        log::info!("the deployment is over; booting its disk");
+        let disks = devices::take_disks(functions)?;
+        let index = find_bound(&describe(&disks), &brief).ok_or(BootError::Over)?;
+        return Ok(Decision::Native(root_disk(&disks[index])));
+    }
     if brief.state == State::Revoked {
         log::info!("the deployment is over; going on to the next boot device");
         return Ok(Decision::HandBack);
@@ -100,11 +109,7 @@ fn decide<'a>(
     let survey = survey.transpose()?;
 
     let mut disks = devices::take_disks(functions)?;
-    let describe = |disk: &FoundDisk<'_>| Found {
-        info: disk.mediator.info().clone(),
-        function: disk.function.address.0,
-    };
-    let found: Vec<Found> = disks.iter().map(describe).collect();
+    let found = describe(&disks);
     let binding = startup.bind(&brief, mac, &found)?;
     let DiskInfo { model, serial, .. } = &found[binding.disk].info;
     log::info!("the root disk is {model}, serial {serial}");
@@ -120,6 +125,14 @@ fn decide<'a>(
     survey.reserve(binding.bitmap_bytes())?;
     let engine = startup.open(binding, &mut *disk.mediator)?;
     Ok(Decision::Stream(disk, engine.into(), survey.into()))
+}
+
+fn describe(disks: &[FoundDisk<'_>]) -> Vec<Found> {
+    let one = |disk: &FoundDisk<'_>| Found {
+        info: disk.mediator.info().clone(),
+        function: disk.function.address.0,
+    };
+    disks.iter().map(one).collect()
 }
 
 fn random() -> Result<u64, BootError> {

@@ -23,7 +23,7 @@ impl FromStr for PlainUrl {
     }
 }
 
-/// The hypervisor returns once its deployment is over, and the firmware then tries its next device.
+/// If the hypervisor cannot be loaded, the firmware tries its next device.
 pub fn script(PlainUrl(hypervisor): &PlainUrl, config: &BootConfig) -> String {
     let settings = config.to_command_line();
     format!("#!ipxe\nchain --name lostwax.efi {hypervisor} {settings} ||\nexit 1\n")
