@@ -15,7 +15,7 @@ use crate::{Error, Inbox, Network, Node};
 /// How often a node that hears nothing looks at its timers.
 const TICK: Duration = Duration::from_millis(10);
 
-/// The least time between two polls, in which a few answers gather.
+/// The least time between two polls, in which a few answers gather if none is waiting.
 const ROUND: Duration = Duration::from_micros(200);
 
 /// Linux gives a disk command this long.
@@ -86,7 +86,7 @@ impl Swarm {
         let mut finished = vec![false; self.size()];
         let (mut tick, mut round) = (Duration::ZERO, Duration::ZERO);
         while busy > 0 {
-            while self.polls && self.now() < round + ROUND {
+            while self.polls && turns.is_empty() && self.now() < round + ROUND {
                 std::hint::spin_loop();
             }
             round = self.now();

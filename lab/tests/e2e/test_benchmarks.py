@@ -1,9 +1,10 @@
-"""That the interference benchmark runs, and measures. Its targets are no test's business."""
+"""That the benchmarks run, and measure. Their targets are no test's business."""
 
 import json
 
 import pytest
 
+from lostwax_lab.bench import images
 from lostwax_lab.bench.interference_report import AT_LEAST, AT_MOST
 
 from .command import lostwax_lab
@@ -26,3 +27,10 @@ def test_the_interference_benchmark_ends_with_one_json_object():
     assert result["doorbell_exits_per_command"] > 0
     assert set(AT_MOST) <= set(result)
     assert result["boot_reads_waiting"] < result["boot_reads_waiting_without_profile"]
+
+
+@pytest.mark.usefixtures("debian", "small")
+def test_the_images_benchmark_ends_with_one_json_object():
+    result = json.loads(lostwax_lab("bench", "images", "--quick", "--json").stdout.splitlines()[-1])
+    assert result.pop("client_failures") == 0
+    assert all(result[key] > 0 for key in {*images.AT_LEAST, *images.AT_MOST} - {"client_failures"})
