@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use lostwax_wire::multicast::Sharing;
 use lostwax_wire::{
-    Blob, Brief, Candidate, ChunkIndex, Credentials, DeploymentId, DiskIdentity, Fetch, Key,
-    Milestone, Moderation, Object, Orders, Plan, Profile, Rejection, Reply, Request, Response,
-    State, Status, encode_profile,
+    Blob, Brief, Candidate, ChunkIndex, Credentials, DeploymentId, DiskIdentity, Fetch, Finding,
+    Key, Milestone, Misfit, Moderation, Object, Orders, Plan, Profile, Rejection, Reply, Request,
+    Response, State, Status, encode_profile,
 };
 
 use crate::{Act, Trace, View};
@@ -31,6 +31,7 @@ pub struct Server {
     pub background_copy: bool,
     pub moderation: Moderation,
     pub released: bool,
+    pub resident: bool,
     pub profile: Profile,
     pub profile_object: Option<Blob>,
     /// The node's recording, and whether it has ended.
@@ -51,6 +52,8 @@ pub struct Server {
     pub status: Status,
     pub log: Vec<String>,
     pub error: Option<String>,
+    pub misfit: Option<Misfit>,
+    pub findings: Vec<Finding>,
     pub trace: Trace,
     view: &'static View,
 }
@@ -65,6 +68,7 @@ impl Server {
             background_copy: false,
             moderation: Moderation::default(),
             released: false,
+            resident: false,
             profile: Profile::None,
             profile_object: None,
             recording: (Vec::new(), false),
@@ -78,6 +82,8 @@ impl Server {
             status: Status::default(),
             log: Vec::new(),
             error: None,
+            misfit: None,
+            findings: Vec::new(),
             trace,
             view,
         }
@@ -116,7 +122,12 @@ impl Server {
             _ if (self.ignores)(&request) => return Vec::new(),
             Request::Fetch(fetch) => return self.fetch(fetch),
             Request::Describe => {
-                reply = Reply::Brief(Brief {
+                let kind = if self.resident {
+                    Reply::ResidentBrief
+                } else {
+                    Reply::Brief
+                };
+                reply = kind(Brief {
                     state: self.state,
                     required_bytes: self.view.disk_bytes,
                     sector_bytes: self.view.sector_bytes,
@@ -167,6 +178,14 @@ impl Server {
             Request::Farewell(status) => self.status = status,
             Request::Log { text, .. } => self.log.push(text),
             Request::Fail { cause } => self.error = Some(cause),
+            Request::Decline { misfit, cause } => {
+                (self.error, self.misfit) = (Some(cause), Some(misfit))
+            }
+            Request::Found { index, finding } => {
+                self.findings.truncate(index.into());
+                self.findings.push(finding);
+            }
+            Request::Checked => self.state = State::Revoked,
         }
         vec![Response::Reply(reply)]
     }

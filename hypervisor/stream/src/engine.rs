@@ -50,6 +50,7 @@ pub struct Engine {
     pub(crate) recorder: Option<Recorder>,
     pub(crate) pace: Pace,
     pub(crate) rushing: bool,
+    resident: bool,
 
     pub(crate) job: Option<Job>,
     pub(crate) retries: Retries,
@@ -81,6 +82,7 @@ impl Engine {
             recorder: None,
             pace: Pace::default(),
             rushing: false,
+            resident: false,
             job: None,
             retries: Retries::default(),
             served_last: false,
@@ -99,6 +101,12 @@ impl Engine {
         (self.prefetch, self.recorder) = Default::default();
     }
 
+    /// Has it [released](Self::is_released) as soon as the disk is whole, for a
+    /// [`Vigil`](crate::Vigil) to take its place.
+    pub fn reside(&mut self) {
+        self.resident = true;
+    }
+
     /// Whether the disk is whole, and the service has recorded that.
     pub fn is_complete(&self) -> bool {
         self.phase.is_map_released()
@@ -112,12 +120,10 @@ impl Engine {
     /// Has the next polls tell the service that we have [`Stage::Left`] or [`Stage::Stayed`]. Only
     /// the first call after [`is_released`](Self::is_released) counts.
     pub fn bid_farewell(&mut self, stage: Stage) {
-        if let Phase::Released = self.phase {
-            self.phase = Phase::Parting(stage);
-        }
+        self.phase.bid_farewell(stage);
     }
 
-    /// Whether the service has heard the farewell.
+    /// Whether the service has heard the farewell, or has been silent for too long.
     pub fn is_dismissed(&self) -> bool {
         matches!(self.phase, Phase::Dismissed)
     }
@@ -180,8 +186,8 @@ impl Engine {
         self.fetch(scope, service);
         self.update_status(service);
 
-        let leaving = self.is_complete()
-            && matches!(service.orders(), Some(o) if o.leave || o.state == State::Revoked);
+        let is_told = matches!(service.orders(), Some(o) if o.leave || o.state == State::Revoked);
+        let leaving = self.is_complete() && (is_told || self.resident);
         if let Some(recorder) = &mut self.recorder {
             recorder.watch(now, self.status.stage, scope.starved);
             if leaving {

@@ -13,6 +13,9 @@ use crate::map::FillMap;
 
 const RETRY_REFUSED: Duration = Duration::from_secs(10);
 
+/// A management port may be taken away as soon as its hypervisor is released.
+const FAREWELL_PATIENCE: Duration = Duration::from_secs(60);
+
 pub(crate) enum Phase {
     Filling,
     CommittingMap(CommitNumber),
@@ -60,6 +63,12 @@ impl Phase {
 
     pub fn is_farewell_sent(&self) -> bool {
         matches!(self, Self::SayingFarewell(_) | Self::Dismissed)
+    }
+
+    pub fn bid_farewell(&mut self, stage: Stage) {
+        if let Self::Released = self {
+            *self = Self::Parting(stage);
+        }
     }
 
     /// Whether polling without pause brings the next step nearer.
@@ -120,6 +129,11 @@ impl Phase {
                 Self::SayingFarewell(service.call(Request::Farewell(Status { stage, ..status })))
             }
             Self::SayingFarewell(tag) if service.take_reply(tag).is_some() => Self::Dismissed,
+            Self::Parting(_) | Self::SayingFarewell(_)
+                if service.silence() >= FAREWELL_PATIENCE =>
+            {
+                Self::Dismissed
+            }
             _ => return,
         };
     }

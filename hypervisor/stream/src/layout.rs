@@ -38,9 +38,14 @@ impl Layout {
             disk_bytes,
             slots,
         };
-        let last_page = PageIndex(map::pages_for(slots) - 1);
-        let used = layout.map_page(MapCopy::Second, last_page).end();
+        let used = layout
+            .map_page(MapCopy::Second, map::last_page(slots))
+            .end();
         (used <= layout.map_partition().end()).then_some(layout)
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
     }
 
     pub fn disk_bytes(&self) -> u64 {

@@ -2,7 +2,8 @@
 //!
 //! [`Startup`] binds a deployment to a disk and returns its [`Engine`]. From then on a mediator
 //! asks the engine about each guest command, through [`Gate`](lostwax_hal::Gate), and the host
-//! calls [`Engine::poll`] whenever it has a moment. Nothing here knows any hardware.
+//! calls [`Engine::poll`] whenever it has a moment. A resident hypervisor then goes on
+//! with a [`Vigil`]. Nothing here knows any hardware.
 //!
 //! Three rules keep the guest's writes safe. A chunk is filled before the guest may touch it, and
 //! we never write over what the guest has written. Its data is durable before the map on disk says
@@ -34,12 +35,16 @@ mod service;
 mod setback;
 mod share;
 mod startup;
+mod vigil;
 mod waiters;
+mod whole;
 mod writes;
 
 pub use engine::Engine;
 pub use pace::Turn;
-pub use root_disk::{Found, find_bound};
+pub use root_disk::{Found, find_bound, find_disk};
 pub use schedule::Activity;
 pub use service::Service;
 pub use startup::{Binding, StartError, Startup};
+pub use vigil::Vigil;
+pub use whole::is_whole;

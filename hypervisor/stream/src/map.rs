@@ -36,6 +36,24 @@ pub(crate) fn pages_for(slots: u64) -> usize {
     (slots + 1).div_ceil(BITS_PER_PAGE) as usize
 }
 
+/// The page whose last bit in use says that the tables are published.
+pub(crate) fn last_page(slots: u64) -> PageIndex {
+    PageIndex(pages_for(slots) - 1)
+}
+
+/// What one stored copy of the [`last_page`] says of the tables.
+pub(crate) fn says_published(
+    deployment: DeploymentId,
+    slots: u64,
+    bytes: &[u8],
+) -> Result<bool, PageError> {
+    let page = Page::parse(deployment, last_page(slots), bytes)?;
+    let bit = slots % BITS_PER_PAGE;
+    Ok(set_bits(bit..bit + 1, |n| page.words[n].get())
+        .next()
+        .is_some())
+}
+
 /// A page of the map as stored. Each stands alone, so a commit writes only those that changed.
 #[derive(FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
@@ -54,6 +72,21 @@ const _: () = assert!(size_of::<Page>() == PAGE_BYTES);
 impl Page {
     pub fn index(&self) -> PageIndex {
         PageIndex(self.index.get() as usize)
+    }
+
+    fn parse(deployment: DeploymentId, index: PageIndex, bytes: &[u8]) -> Result<&Self, PageError> {
+        let (page, _) = Self::ref_from_prefix(bytes).map_err(|_| PageError::Missing)?;
+        if page.magic != MAGIC {
+            Err(PageError::Missing)
+        } else if page.checksum.get() != page.expected_checksum() {
+            Err(PageError::Damaged)
+        } else if page.version.get() != VERSION {
+            Err(PageError::Version(page.version.get()))
+        } else if page.deployment != deployment.0 || page.index() != index {
+            Err(PageError::Foreign)
+        } else {
+            Ok(page)
+        }
     }
 
     fn expected_checksum(&self) -> u32 {
@@ -183,21 +216,12 @@ impl FillMap {
 
     /// Adds what a stored page says. The page stays dirty, which repairs a stale or torn copy.
     pub fn load(&mut self, index: PageIndex, bytes: &[u8]) -> Result<(), PageError> {
-        let (page, _) = Page::ref_from_prefix(bytes).map_err(|_| PageError::Missing)?;
-        if page.magic != MAGIC {
-            Err(PageError::Missing)
-        } else if page.checksum.get() != page.expected_checksum() {
-            Err(PageError::Damaged)
-        } else if page.version.get() != VERSION {
-            Err(PageError::Version(page.version.get()))
-        } else if page.deployment != self.deployment.0 || page.index() != index {
-            Err(PageError::Foreign)
-        } else if self.has_stray_bits(page) {
-            Err(PageError::Damaged)
-        } else {
-            merge(&mut self.filled, page);
-            Ok(())
+        let page = Page::parse(self.deployment, index, bytes)?;
+        if self.has_stray_bits(page) {
+            return Err(PageError::Damaged);
         }
+        merge(&mut self.filled, page);
+        Ok(())
     }
 
     pub fn write_page(&self, index: PageIndex, buffer: &mut [u8]) {

@@ -31,7 +31,7 @@ pub(crate) fn resume(
     Ok(commit(map, layout, disk)?)
 }
 
-fn run(disk: &mut dyn Disk, op: DiskOp) -> Result<(), DiskError> {
+pub(crate) fn run(disk: &mut dyn Disk, op: DiskOp) -> Result<(), DiskError> {
     disk.start(op);
     loop {
         if let Poll::Ready(result) = disk.poll() {

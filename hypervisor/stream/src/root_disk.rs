@@ -53,7 +53,12 @@ pub(crate) fn choose(
 
 /// Which of the disks an earlier boot bound, if one did and it is still there.
 pub fn find_bound(disks: &[Found], brief: &Brief) -> Option<usize> {
-    find_again(&candidates(disks), brief.bound.as_ref()?)
+    find_disk(disks, brief.bound.as_ref()?)
+}
+
+/// Which of the disks this is.
+pub fn find_disk(disks: &[Found], bound: &DiskIdentity) -> Option<usize> {
+    find_again(&candidates(disks), bound)
 }
 
 /// A disk may have moved to another port, but only if it cannot be mistaken for another.

@@ -11,7 +11,7 @@ use lostwax_hal::{Clock, Datagrams};
 use lostwax_wire::multicast::{Listener, is_group_datagram};
 use lostwax_wire::{
     Blob, CHUNK_BYTES, ChunkIndex, Client, Credentials, DeploymentId, Event, Key, Link,
-    MIN_DATAGRAM_BYTES, Object, Orders, Rejection, Reply, Request, Status, Tag,
+    MIN_DATAGRAM_BYTES, Object, Orders, Rejection, Reply, Request, Stage, State, Status, Tag,
 };
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
@@ -42,7 +42,10 @@ pub struct Service<T> {
     /// The objects that the service has refused, and not sent since.
     refused: Vec<Object>,
     orders: Option<Orders>,
-    heartbeat: Option<Tag>,
+    heartbeat: Option<(Tag, Stage)>,
+    /// The stage in the heartbeat that `orders` answered.
+    heard_stage: Stage,
+    pub(crate) is_resident: bool,
     heartbeat_due: Duration,
     boot: u64,
     lines: VecDeque<String>,
@@ -79,6 +82,8 @@ impl<T: Datagrams> Service<T> {
             refused: Vec::new(),
             orders: None,
             heartbeat: None,
+            heard_stage: Stage::Preparing,
+            is_resident: false,
             heartbeat_due: Duration::ZERO,
             boot,
             lines: VecDeque::new(),
@@ -98,6 +103,11 @@ impl<T: Datagrams> Service<T> {
     /// Makes [`Startup`](crate::Startup) give up on a service that is silent for this long.
     pub fn give_up_after(&mut self, silence: Duration) {
         self.time_limit = Some(silence);
+    }
+
+    /// Whether the hypervisor is to stay, as the last [`describe`](crate::Startup::describe) said.
+    pub fn is_resident(&self) -> bool {
+        self.is_resident
     }
 
     /// The answer to the latest heartbeat.
@@ -133,7 +143,7 @@ impl<T: Datagrams> Service<T> {
         self.transport
     }
 
-    pub(crate) fn deployment(&self) -> DeploymentId {
+    pub fn deployment(&self) -> DeploymentId {
         self.deployment
     }
 
@@ -207,10 +217,23 @@ impl<T: Datagrams> Service<T> {
 
     /// Sends a heartbeat if one is due.
     pub(crate) fn report(&mut self, now: Duration, status: Status) {
+        self.report_every(HEARTBEAT, now, status);
+    }
+
+    pub(crate) fn report_every(&mut self, interval: Duration, now: Duration, status: Status) {
         if self.heartbeat.is_none() && now >= self.heartbeat_due {
-            self.heartbeat = Some(self.call(Request::Report(status)));
-            self.heartbeat_due = now + HEARTBEAT;
+            self.heartbeat = Some((self.call(Request::Report(status)), status.stage));
+            self.heartbeat_due = now + interval;
         }
+    }
+
+    pub(crate) fn knows_us_resident(&self) -> bool {
+        let is_complete = self.orders.is_some_and(|it| it.state == State::Complete);
+        is_complete && self.heard_stage == Stage::Resident
+    }
+
+    pub(crate) fn has_backlog(&self) -> bool {
+        self.has_backlog
     }
 
     pub(crate) fn hasten_report(&mut self) {
@@ -251,10 +274,9 @@ impl<T: Datagrams> Service<T> {
                     self.refused.push(object);
                 }
             }
-            Event::Reply(tag, reply) if self.heartbeat == Some(tag) => {
-                self.heartbeat = None;
-                if let Reply::Orders(orders) = reply {
-                    self.orders = Some(orders);
+            Event::Reply(tag, reply) if self.heartbeat.is_some_and(|(it, _)| it == tag) => {
+                if let (Some((_, stage)), Reply::Orders(orders)) = (self.heartbeat.take(), reply) {
+                    (self.orders, self.heard_stage) = (Some(orders), stage);
                 }
             }
             Event::Reply(tag, _) if self.line_in_flight == Some(tag) => self.line_in_flight = None,

@@ -3,12 +3,14 @@
 use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec;
+use alloc::vec::Vec;
 use core::time::Duration;
 
 use lostwax_hal::{Clock, Datagrams, Disk, DiskError};
 use lostwax_wire::{
-    Brief, CHUNK_BYTES, MacAddress, Milestone, Object, Profile, Rejection, Reply, Request,
-    SLOTS_PER_HOLE_PAGE, Stage, State, Status, VERSION, decode_profile,
+    Brief, CHUNK_BYTES, DeploymentId, DiskIdentity, Finding, MAX_FINDINGS, MacAddress, Memo,
+    Milestone, Misfit, Object, Profile, Rejection, Reply, Request, SLOTS_PER_HOLE_PAGE, Stage,
+    State, Status, VERSION, decode_profile,
 };
 
 use crate::bitmap::Bitmap;
@@ -16,10 +18,13 @@ use crate::layout::{CHUNK, Layout};
 use crate::map::{self, FillMap, PageError};
 use crate::prefetch::Prefetch;
 use crate::record::Recorder;
-use crate::{Engine, Found, Service, prepare, root_disk};
+use crate::{Engine, Found, Service, is_whole, prepare, root_disk};
 
 /// How long the service may be silent before the console says so.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+/// How long a service gets to show that it knows a request which older ones do not.
+const NOVELTY_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Why a deployment cannot run on this machine.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -49,6 +54,7 @@ pub enum StartError {
 pub struct Binding {
     /// Which of the disks it is.
     pub disk: usize,
+    pub identity: DiskIdentity,
     layout: Layout,
     state: State,
     profile: Profile,
@@ -58,6 +64,15 @@ impl Binding {
     /// The heap that the engine's four bitmaps, a commit's snapshot and a boot profile take.
     pub fn bitmap_bytes(&self) -> usize {
         5 * map::pages_for(self.layout.slots()) * map::PAGE_BYTES + 3 * CHUNK_BYTES
+    }
+
+    /// What a resident hypervisor keeps once it has [opened](Startup::open) this.
+    pub fn memo(&self, deployment: DeploymentId) -> Memo {
+        Memo {
+            deployment,
+            disk: self.identity.clone(),
+            plan: Some(self.layout.plan().clone()),
+        }
     }
 }
 
@@ -69,10 +84,38 @@ pub struct Startup<'a, T, C> {
 
 impl<T: Datagrams, C: Clock> Startup<'_, T, C> {
     pub fn describe(&mut self) -> Result<Brief, StartError> {
-        match self.ask(Request::Describe)? {
-            Reply::Brief(brief) => Ok(brief),
-            _ => Err(StartError::Nonsense),
+        let (brief, is_resident) = match self.ask(Request::Describe)? {
+            Reply::Brief(brief) => (brief, false),
+            Reply::ResidentBrief(brief) => (brief, true),
+            _ => return Err(StartError::Nonsense),
+        };
+        self.service.is_resident = is_resident;
+        Ok(brief)
+    }
+
+    /// Takes steps that end with [`StartError::Unreachable`] if the service is silent for this long.
+    pub fn within<R>(&mut self, silence: Duration, steps: impl FnOnce(&mut Self) -> R) -> R {
+        let before = self.service.time_limit.replace(silence);
+        let result = steps(self);
+        self.service.time_limit = before;
+        result
+    }
+
+    /// Records the end of a copy that the service has missed, and corrects `brief`.
+    ///
+    /// A node with a memo may have booted its whole disk meanwhile. The map partition has then been
+    /// the guest's, so [`open`](Self::open) must neither rely on it nor write to it.
+    pub fn catch_up(
+        &mut self,
+        brief: &mut Brief,
+        memo: &Memo,
+        disk: &mut dyn Disk,
+    ) -> Result<(), StartError> {
+        if brief.state == State::Streaming && is_whole(disk, memo) == Ok(true) {
+            self.ask(Request::Record(Milestone::Complete))?;
+            brief.state = State::Complete;
         }
+        Ok(())
     }
 
     /// Picks the root disk and has the service fit the view to it.
@@ -87,14 +130,14 @@ impl<T: Datagrams, C: Clock> Startup<'_, T, C> {
             _ => Err(StartError::Nonsense),
         };
         let (index, disk) = root_disk::choose(disks, brief, offer)?;
-        let bytes = disk.bytes;
-        self.lay_out(Request::Bind { machine, disk }, brief, index, bytes)
+        let identity = disk.clone();
+        self.lay_out(Request::Bind { machine, disk }, brief, index, identity)
     }
 
     /// In place of [`bind`](Self::bind), for a rescue: the binding of an earlier boot, as disk 0.
     pub fn locate(&mut self, brief: &Brief) -> Result<Binding, StartError> {
         let bound = brief.bound.as_ref().ok_or(StartError::Nonsense)?;
-        self.lay_out(Request::Locate, brief, 0, bound.bytes)
+        self.lay_out(Request::Locate, brief, 0, bound.clone())
     }
 
     fn lay_out(
@@ -102,14 +145,15 @@ impl<T: Datagrams, C: Clock> Startup<'_, T, C> {
         request: Request,
         brief: &Brief,
         disk: usize,
-        disk_bytes: u64,
+        identity: DiskIdentity,
     ) -> Result<Binding, StartError> {
         let Reply::Plan(plan) = self.ask(request)? else {
             return Err(StartError::Nonsense);
         };
         Ok(Binding {
             disk,
-            layout: Layout::new(plan, disk_bytes).ok_or(StartError::Nonsense)?,
+            layout: Layout::new(plan, identity.bytes).ok_or(StartError::Nonsense)?,
+            identity,
             state: brief.state,
             profile: brief.profile,
         })
@@ -152,6 +196,30 @@ impl<T: Datagrams, C: Clock> Startup<'_, T, C> {
     pub fn fail(&mut self, cause: String) -> Result<(), StartError> {
         self.wait(|service| service.is_log_sent().then_some(()))?;
         self.ask(Request::Fail { cause }).map(drop)
+    }
+
+    /// The same, when the machine is to blame.
+    pub fn decline(&mut self, misfit: Misfit, cause: String) -> Result<(), StartError> {
+        self.wait(|service| service.is_log_sent().then_some(()))?;
+        let request = Request::Decline {
+            misfit,
+            cause: cause.clone(),
+        };
+        match self.within(NOVELTY_PATIENCE, |startup| startup.ask(request)) {
+            Err(StartError::Unreachable(_)) => self.fail(cause),
+            other => other.map(drop),
+        }
+    }
+
+    /// Hands in a check's report. Of one that is too long, the fatal findings are kept.
+    pub fn hand_in(&mut self, mut findings: Vec<Finding>) -> Result<(), StartError> {
+        if findings.len() > MAX_FINDINGS {
+            findings.sort_by_key(|finding| !finding.is_fatal());
+        }
+        for (index, finding) in (0..MAX_FINDINGS as u8).zip(findings) {
+            self.ask(Request::Found { index, finding })?;
+        }
+        self.ask(Request::Checked).map(drop)
     }
 
     /// Tells the service that a complete deployment boots without the hypervisor.

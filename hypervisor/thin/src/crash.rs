@@ -11,17 +11,22 @@ use core::panic::PanicInfo;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
 use core::time::Duration;
+use core::{hint, mem};
 
+use lostwax_hal::Clock;
 use lostwax_stream::Service;
 use lostwax_udp::Udp;
-use spin::mutex::SpinMutex;
+use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 use crate::machine::clock::Tsc;
 use crate::machine::{console, host};
-use crate::runtime;
+use crate::{residence, runtime};
 
 /// How long the image service gets to hear of it.
 const PATIENCE: Duration = Duration::from_secs(60);
+
+/// No CPU holds a lock for this long, unless it has stopped.
+const LONGEST_HOLD: Duration = Duration::from_secs(2);
 
 /// Freed for the report, since the heap may be what has run out.
 const SPARE_HEAP_BYTES: usize = 256 << 10;
@@ -72,14 +77,34 @@ pub fn heed() {
     }
 }
 
+/// Waits for a lock that a panic may keep for ever.
+pub fn lock<T>(mutex: &SpinMutex<T>) -> SpinMutexGuard<'_, T> {
+    loop {
+        heed();
+        match mutex.try_lock() {
+            Some(guard) => return guard,
+            None => hint::spin_loop(),
+        }
+    }
+}
+
+/// Keeps every other CPU from it for good. This one may hold the lock already.
+pub fn seize<T>(mutex: &SpinMutex<T>) {
+    let deadline = Tsc.now() + LONGEST_HOLD;
+    while mutex.try_lock().map(mem::forget).is_none() && Tsc.now() < deadline {
+        hint::spin_loop();
+    }
+}
+
 #[panic_handler]
 fn panic(info: &PanicInfo<'_>) -> ! {
     let cause = format_args!("internal error, please report it: {info}");
     console::last_words(cause);
     if !CRASHED.swap(true, SeqCst) {
         runtime::seize();
+        residence::seize();
         drop(SPARE_HEAP.lock().take());
-        // SAFETY: every other user needs the runtime's lock, or was this CPU and never goes on.
+        // SAFETY: every other user needs one of those locks, or was this CPU and never goes on.
         if let Some(service) = unsafe { SERVICE.load(SeqCst).as_mut() } {
             service.last_words(&Tsc, format!("{cause}"), PATIENCE);
         }

@@ -7,15 +7,17 @@
 use core::sync::atomic::{AtomicU8, Ordering::SeqCst};
 use core::time::Duration;
 
-use lostwax_hal::{GuestPhys, HostPhys};
+use lostwax_hal::Clock;
 use lostwax_wire::Stage;
 
-use crate::exit::msr;
+use crate::crash::Lifeline;
 use crate::exit::ports::TICK_PORTS;
-use crate::machine::apic::{self, Apic};
-use crate::machine::msr::Msr;
+use crate::machine::apic::Apic;
+use crate::machine::clock::Tsc;
+use crate::machine::console;
 use crate::platform::Platform;
-use crate::vcpu::{Permit, Traps};
+use crate::residence::ticks;
+use crate::vcpu::Traps;
 
 /// Long enough for a kernel to get from its boot loader to its own address space.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -28,65 +30,90 @@ pub enum Order {
     Leave,
     /// With no NIC, no key and next to no traps, until the machine restarts.
     Stay,
+    /// With no trap on the disk, until it is told to leave.
+    Reside,
 }
 
 static ORDER: AtomicU8 = AtomicU8::new(Order::Mediate as u8);
 
 impl Order {
     pub fn current() -> Self {
-        [Self::Mediate, Self::Rehearse, Self::Leave, Self::Stay][usize::from(ORDER.load(SeqCst))]
+        [
+            Self::Mediate,
+            Self::Rehearse,
+            Self::Leave,
+            Self::Stay,
+            Self::Reside,
+        ][usize::from(ORDER.load(SeqCst))]
     }
 
-    fn give(self) {
+    pub fn give(self) {
         ORDER.store(self as u8, SeqCst);
     }
 }
 
-pub struct Rehearsal {
-    deadline: Duration,
+/// The way from a release to the last word.
+#[derive(Default)]
+pub struct Departure {
+    deadline: Option<Duration>,
+    verdict: Option<Stage>,
 }
 
-impl Rehearsal {
-    pub fn begin(now: Duration) -> Self {
-        Order::Rehearse.give();
-        Apic::current().wake_others();
-        Self {
-            deadline: now + PATIENCE,
-        }
+impl Departure {
+    /// Begins or goes on with the rehearsal. Yields what to tell the image service, once.
+    pub fn rehearse(&mut self, service: &mut Lifeline) -> Option<Stage> {
+        let (cpus, now) = (&Platform::get().cpus, Tsc.now());
+        let deadline = *self.deadline.get_or_insert_with(|| {
+            let was_resident = Order::current() == Order::Reside;
+            Order::Rehearse.give();
+            // An interrupt makes no CPU exit whose TLB still has the APIC's page as writable.
+            if was_resident {
+                cpus.kick_others();
+            }
+            Apic::current().wake_others();
+            now + PATIENCE
+        });
+        self.verdict = match self.verdict {
+            None if cpus.can_all_leave() => Some(Stage::Left),
+            None if now >= deadline => {
+                log::warn!(
+                    "this guest gives the hypervisor no way out, so it stays, idle, until the \
+                     machine restarts"
+                );
+                console::drain(|line| service.log(line));
+                Some(Stage::Stayed)
+            }
+            _ => return None,
+        };
+        self.verdict
     }
 
-    /// What to tell the image service, once that is known.
-    pub fn verdict(&self, now: Duration) -> Option<Stage> {
-        match Platform::get().cpus.can_all_leave() {
-            true => Some(Stage::Left),
-            false => (now >= self.deadline).then_some(Stage::Stayed),
+    /// Acts on the verdict. Nothing may need mediating any more.
+    pub fn conclude(self, service: Lifeline) {
+        let Platform {
+            controller,
+            traps,
+            cpus,
+            ..
+        } = Platform::get();
+        let (is_leaving, apic) = (self.verdict == Some(Stage::Left), Apic::current());
+        if is_leaving {
+            log::info!("leaving");
         }
-    }
-}
-
-/// Acts on a verdict. Nothing may need mediating any more.
-pub fn conclude(verdict: Stage) {
-    let Platform {
-        controller,
-        traps,
-        cpus,
-        ..
-    } = Platform::get();
-    controller.set_traps(traps, false);
-    TICK_PORTS
-        .iter()
-        .for_each(|&port| traps.set_port(port, false));
-    if verdict == Stage::Left {
-        Order::Leave.give();
-        let apic = Apic::current();
-        cpus.restart_parked(&apic);
-        apic.wake_others();
-    } else {
-        Order::Stay.give();
-        // Each has a stack to wipe.
-        Apic::current().wake_others();
-        msr::of_apic().for_each(|msr| traps.set_msr_writes(msr, false));
-        let apic = apic::page_of(Msr::APIC_BASE.get());
-        traps.set_page(GuestPhys(apic), HostPhys(apic), Permit::Everything);
+        service.close();
+        controller.set_traps(traps, false);
+        if is_leaving {
+            TICK_PORTS
+                .iter()
+                .for_each(|&port| traps.set_port(port, false));
+            Order::Leave.give();
+            cpus.restart_parked(&apic);
+            apic.wake_others();
+        } else {
+            Order::Stay.give();
+            // Each has a stack to wipe.
+            apic.wake_others();
+            ticks::set_traps(false);
+        }
     }
 }

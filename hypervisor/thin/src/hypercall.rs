@@ -4,7 +4,16 @@
 //! it, once, to say how the boot went. The usual hypervisor leaves and bit are left alone, so that
 //! the OS behaves as on the bare machine that it is about to have.
 
+use alloc::string::ToString;
 use core::arch::x86_64::{__cpuid_count, CpuidResult};
+
+use lostwax_stream::Startup;
+use lostwax_wire::Stage;
+
+use crate::crash::Lifeline;
+use crate::machine::clock::Tsc;
+use crate::machine::{console, host};
+use crate::residence::ticks;
 
 /// "LW", in the range that no CPU uses.
 pub const LEAF: u32 = 0x4C57_0000;
@@ -31,6 +40,27 @@ pub enum News {
 impl News {
     pub fn tell(self) {
         __cpuid_count(LEAF, self as u32);
+    }
+
+    /// It is only believed while the code that speaks is ours or the boot loader's. Bad news is
+    /// the end.
+    pub fn apply(self, stage: &mut Stage, service: &mut Lifeline) {
+        match self {
+            _ if *stage != Stage::Loader => {}
+            Self::OsStarted => {
+                log::info!("{self}");
+                *stage = Stage::Os;
+                ticks::os_started();
+            }
+            _ => {
+                log::error!("{self}");
+                console::drain(|line| service.log(line));
+                let clock = &Tsc;
+                // There is nobody else to tell.
+                let _ = Startup { service, clock }.fail(self.to_string());
+                host::halt()
+            }
+        }
     }
 
     pub fn from_subleaf(subleaf: u32) -> Option<Self> {

@@ -10,6 +10,7 @@
 //! - [`exit`] handles what the guest does, [`runtime`] gives the engine its time, [`smp`] catches
 //!   the other CPUs, and [`controller`] follows the disk controller when the guest moves it.
 //! - [`departure`] decides whether to leave, and [`leave`] takes each CPU out.
+//! - [`residence`] takes the runtime's place if the hypervisor is to stay.
 
 #![no_std]
 #![no_main]
@@ -25,6 +26,7 @@ mod hypercall;
 mod leave;
 mod machine;
 mod platform;
+mod residence;
 mod runtime;
 mod smp;
 mod svm;

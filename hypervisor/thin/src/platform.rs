@@ -28,6 +28,8 @@ pub struct Platform {
     pub cpus: Cpus,
     pub controller: Controller,
     pub hidden: Vec<HiddenFunction>,
+    /// Whether the hypervisor is to stay once the disk is whole.
+    pub resident: bool,
 }
 
 impl Platform {

@@ -4,26 +4,24 @@
 //! accesses to the disk, at the end of its interrupts, and in place of its idle time.
 
 use alloc::boxed::Box;
-use alloc::string::ToString;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use core::time::Duration;
-use core::{hint, mem};
 
 use lostwax_hal::Clock;
 use lostwax_mediators::storage::Mediator;
-use lostwax_stream::{Activity, Engine, Startup, Turn};
-use lostwax_wire::Stage;
+use lostwax_stream::{Activity, Engine, Turn, Vigil};
 use lostwax_x86::ipi::ApicId;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 use crate::controller::Decoding;
 use crate::crash::{self, Lifeline};
-use crate::departure::{self, Rehearsal};
+use crate::departure::Departure;
 use crate::exit::count;
 use crate::hypercall::News;
 use crate::machine::clock::Tsc;
-use crate::machine::{console, host};
+use crate::machine::console;
 use crate::platform::Platform;
+use crate::residence::{self, Alarm};
 
 /// How long one exit may work for a guest command that is being held.
 const URGENT_SLICE: Duration = Duration::from_millis(2);
@@ -44,9 +42,6 @@ const LONGEST_RARE_TURN: Duration = Duration::from_millis(100);
 /// An idle CPU that polled this recently is still at it, and needs no help.
 const SHIFT: Duration = Duration::from_millis(2);
 
-/// No CPU holds the lock for this long, unless it has stopped.
-const LONGEST_HOLD: Duration = Duration::from_secs(2);
-
 /// `None` once there is nothing to mediate.
 static RUNTIME: SpinMutex<Option<Runtime>> = SpinMutex::new(None);
 
@@ -61,14 +56,21 @@ pub struct Runtime {
     last_idler: Option<(ApicId, Duration)>,
     last_work: Duration,
     resting: bool,
-    rehearsal: Option<Rehearsal>,
-    verdict: Option<Stage>,
+    departure: Departure,
+    /// For the residence that follows.
+    alarm: Option<Alarm>,
 }
 
 // SAFETY: the drivers hold only heap memory and device registers, which any CPU may use.
 unsafe impl Send for Runtime {}
 
-pub fn install(mediator: Box<dyn Mediator>, decoding: Decoding, engine: Engine, service: Lifeline) {
+pub fn install(
+    mediator: Box<dyn Mediator>,
+    decoding: Decoding,
+    engine: Engine,
+    service: Lifeline,
+    alarm: Option<Alarm>,
+) {
     *RUNTIME.lock() = Some(Runtime {
         mediator,
         decoding,
@@ -77,8 +79,8 @@ pub fn install(mediator: Box<dyn Mediator>, decoding: Decoding, engine: Engine, 
         last_idler: None,
         last_work: Tsc.now(),
         resting: false,
-        rehearsal: None,
-        verdict: None,
+        departure: Departure::default(),
+        alarm,
     });
 }
 
@@ -142,39 +144,20 @@ pub fn idle(cpu: ApicId) -> bool {
     busy
 }
 
-/// Only believed while the code that speaks is ours or the boot loader's.
 pub fn hear(news: News) {
-    with(|runtime| {
-        let stage = &mut runtime.engine.status().stage;
-        match news {
-            _ if *stage != Stage::Loader => {}
-            News::OsStarted => {
-                log::info!("{news}");
-                *stage = Stage::Os;
-            }
-            _ => runtime.fail(news),
-        }
-    });
+    with(|runtime| news.apply(&mut runtime.engine.status().stage, &mut runtime.service))
+        .unwrap_or_else(|| residence::hear(news));
 }
 
 /// Keeps every other CPU from the engine for good. This one may hold the lock already.
 pub fn seize() {
     WAITERS.fetch_add(1, Relaxed);
-    let deadline = Tsc.now() + LONGEST_HOLD;
-    while RUNTIME.try_lock().map(mem::forget).is_none() && Tsc.now() < deadline {
-        hint::spin_loop();
-    }
+    crash::seize(&RUNTIME);
 }
 
 fn lock() -> SpinMutexGuard<'static, Option<Runtime>> {
     WAITERS.fetch_add(1, Relaxed);
-    let guard = loop {
-        crash::heed();
-        match RUNTIME.try_lock() {
-            Some(guard) => break guard,
-            None => hint::spin_loop(),
-        }
-    };
+    let guard = crash::lock(&RUNTIME);
     WAITERS.fetch_sub(1, Relaxed);
     guard
 }
@@ -197,13 +180,8 @@ fn work(slot: &mut Option<Runtime>, turn: Turn) -> Activity {
         }
     };
     (runtime.last_work, runtime.resting) = (Tsc.now(), activity == Activity::Resting);
-    if let Some(done) = slot.take_if(|r| r.engine.is_dismissed() && r.mediator.is_transparent()) {
-        let verdict = done.verdict.unwrap_or(Stage::Stayed);
-        if verdict == Stage::Left {
-            log::info!("leaving");
-        }
-        done.service.close();
-        departure::conclude(verdict);
+    if let Some(done) = slot.take_if(|runtime| runtime.is_done()) {
+        done.end();
     }
     activity
 }
@@ -230,32 +208,25 @@ impl Runtime {
 
     fn prepare_to_leave(&mut self) {
         self.mediator.withdraw();
-        let now = Tsc.now();
-        let rehearsal = self.rehearsal.get_or_insert_with(|| Rehearsal::begin(now));
-        if self.verdict.is_none()
-            && let Some(verdict) = rehearsal.verdict(now)
+        if !Platform::get().resident
+            && let Some(verdict) = self.departure.rehearse(&mut self.service)
         {
-            if verdict == Stage::Stayed {
-                log::warn!(
-                    "this guest gives the hypervisor no way out, so it stays, idle, until the \
-                     machine restarts"
-                );
-                console::drain(|line| self.service.log(line));
-            }
-            self.verdict = Some(verdict);
             self.engine.bid_farewell(verdict);
         }
     }
 
-    fn fail(&mut self, news: News) -> ! {
-        log::error!("{news}");
-        console::drain(|line| self.service.log(line));
-        let mut startup = Startup {
-            service: &mut self.service,
-            clock: &Tsc,
+    fn is_done(&self) -> bool {
+        let has_said_all = match Platform::get().resident {
+            true => self.engine.is_released(),
+            false => self.engine.is_dismissed(),
         };
-        // There is nobody else to tell.
-        let _ = startup.fail(news.to_string());
-        host::halt()
+        has_said_all && self.mediator.is_transparent()
+    }
+
+    fn end(mut self) {
+        match Platform::get().resident {
+            true => residence::begin(Vigil::new(*self.engine.status()), self.service, self.alarm),
+            false => self.departure.conclude(self.service),
+        }
     }
 }

@@ -54,6 +54,17 @@ pub struct Watch {
     pub sleep: bool,
     /// RDTSC and RDTSCP.
     pub timestamp: bool,
+    pub nmi: NmiWatch,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum NmiWatch {
+    #[default]
+    Nothing,
+    /// An NMI is an [`Exit::Nmi`].
+    Arrival,
+    /// It reaches the guest, whose next IRET is an [`Exit::Return`].
+    Return,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -104,6 +115,10 @@ pub enum Exit {
     DiscardCaches {
         length: u8,
     },
+    /// The CPU holds it until the host [admits](Vcpu::admit_nmi) it, or a guest may take it.
+    Nmi,
+    /// An IRET.
+    Return,
     /// The guest has put itself in a state that the CPU will not run.
     Impossible,
     /// The vendor's code has dealt with it.
@@ -148,6 +163,9 @@ pub trait Vcpu: Sized {
 
     /// Runs the guest until its next exit.
     fn run(&mut self, watch: Watch) -> Exit;
+
+    /// Lets an NMI that this CPU holds reach the host's handler. The extension must be on.
+    fn admit_nmi();
 
     /// Takes effect at the next run.
     fn flush_tlb(&mut self);

@@ -2,6 +2,7 @@
 
 const VECTOR: u32 = 0xFF;
 const MODE_SHIFT: u32 = 8;
+const MODE_NMI: u32 = 0b100;
 const MODE_INIT: u32 = 0b101;
 const MODE_STARTUP: u32 = 0b110;
 const LOGICAL: u32 = 1 << 11;
@@ -17,6 +18,14 @@ pub struct ApicId(pub u32);
 
 impl ApicId {
     pub const BROADCAST: Self = Self(u32::MAX);
+
+    /// The address and the data of a device's message that is an NMI for this CPU.
+    pub fn nmi_message(self) -> (u32, u16) {
+        const INTERRUPT_WINDOW: u32 = 0xFEE0_0000;
+        const DESTINATION_SHIFT: u32 = 12;
+        let data = (MODE_NMI << MODE_SHIFT) as u16;
+        (INTERRUPT_WINDOW | self.0 << DESTINATION_SHIFT, data)
+    }
 
     /// From the high half of an xAPIC's command register.
     pub fn from_xapic(high: u32) -> Self {
@@ -46,6 +55,13 @@ impl Ipi {
     pub fn init(destination: ApicId) -> Self {
         Self {
             command: MODE_INIT << MODE_SHIFT | ASSERT,
+            destination,
+        }
+    }
+
+    pub fn nmi(destination: ApicId) -> Self {
+        Self {
+            command: MODE_NMI << MODE_SHIFT | ASSERT,
             destination,
         }
     }

@@ -1,6 +1,6 @@
 //! Text from nodes, made harmless and kept within bounds.
 
-use lostwax_wire::MAX_TEXT_BYTES;
+use lostwax_wire::{Finding, MAX_TEXT_BYTES};
 
 /// One line of at most [`MAX_TEXT_BYTES`], with nothing that a terminal would act on or hide.
 pub fn sanitize(text: &str) -> String {
@@ -17,6 +17,14 @@ pub fn sanitize(text: &str) -> String {
         }
     }
     clean
+}
+
+pub fn sanitize_finding(mut finding: Finding) -> Finding {
+    for (text, bytes) in finding.texts() {
+        *text = sanitize(text);
+        text.truncate(text.floor_char_boundary(bytes));
+    }
+    finding
 }
 
 #[cfg(test)]

@@ -41,6 +41,7 @@ pub struct Deployment {
     #[serde(with = "key_as_hex")]
     pub key: Key,
     pub created: SystemTime,
+    /// That of a check means nothing: see [`Self::deployed_image`].
     pub image: ImageName,
     pub node: String,
     /// For whom it was made, if for anyone in particular.
@@ -52,14 +53,48 @@ pub struct Deployment {
     /// The smallest disk that the view fits on.
     pub required_bytes: u64,
     pub sector_bytes: u32,
-    pub(crate) manifest: Digest,
+    /// A check has none.
+    pub(crate) manifest: Option<Digest>,
     pub(crate) config_drive: Option<Digest>,
 }
 
 impl Deployment {
+    /// With a fresh id and key, and nothing to deploy yet.
+    pub(crate) fn draw(
+        image: ImageName,
+        node: String,
+        lifecycle: Lifecycle,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            id: DeploymentId(random()?),
+            key: Key::new(random()?),
+            created: SystemTime::now(),
+            image,
+            node,
+            owner: None,
+            lifecycle,
+            activity: Activity::default(),
+            hints: DiskHints::default(),
+            required_bytes: 0,
+            sector_bytes: 0,
+            manifest: None,
+            config_drive: None,
+        })
+    }
+
+    /// Its image, unless it is a check.
+    pub fn deployed_image(&self) -> Option<&ImageName> {
+        self.manifest.map(|_| &self.image)
+    }
+
+    pub(crate) fn content(&self) -> Result<Digest, Error> {
+        self.manifest.ok_or(Error::Imageless(self.id))
+    }
+
     /// Equal for two deployments only if their images have the same name and the same content.
     pub fn image_identity(&self) -> [u8; 32] {
-        blake3::hash(format!("{} {}", self.manifest, self.image).as_bytes()).into()
+        let manifest = self.manifest.map(|it| it.to_string()).unwrap_or_default();
+        blake3::hash(format!("{manifest} {}", self.image).as_bytes()).into()
     }
 }
 
@@ -117,26 +152,19 @@ impl Store {
         let layout = Layout::new(&image.name, &reader, config_drive)?;
 
         let deployment = Deployment {
-            id: DeploymentId(random()?),
-            key: Key::new(random()?),
-            created: SystemTime::now(),
-            image: image.name,
-            node: new.node,
             owner: access.owner,
-            lifecycle: Lifecycle::new(&new.policy),
-            activity: Activity::default(),
             hints: new.hints,
             required_bytes: layout.required_bytes(),
             sector_bytes: layout.sector_bytes(),
-            manifest: image.manifest,
+            manifest: Some(image.manifest),
             config_drive: config_drive.map(Digest::of),
+            ..Deployment::draw(image.name, new.node, Lifecycle::new(&new.policy))?
         };
         if let Some(bytes) = config_drive {
             let key = config_drive_key(deployment.id);
             self.backend.put_new(&key, bytes)?;
         }
-        self.create_document(&record_key(deployment.id), &deployment)?;
-        self.index_new(&deployment)?;
+        self.create_record(&deployment)?;
         if let Some(overtaken) = self.overtaken(&deployment)? {
             self.delete_deployment(deployment.id)?;
             return Err(overtaken);
@@ -144,12 +172,17 @@ impl Store {
         Ok(deployment)
     }
 
+    pub(crate) fn create_record(&self, new: &Deployment) -> Result<(), Error> {
+        self.create_document(&record_key(new.id), new)?;
+        self.index_new(new)
+    }
+
     /// Why `gc` may have taken what a record that was just written refers to. If the image still
     /// has its name, then any `gc` that misses the name will find the record.
     fn overtaken(&self, new: &Deployment) -> Result<Option<Error>, Error> {
         if self
             .image(&new.image)?
-            .is_none_or(|it| it.manifest != new.manifest)
+            .is_none_or(|it| Some(it.manifest) != new.manifest)
         {
             return Ok(Some(Error::NoImage(new.image.clone())));
         }

@@ -69,6 +69,8 @@ pub enum Error {
     PrivateImage(ImageName),
     #[error("there is no deployment {0}; it may have been deleted")]
     NoDeployment(DeploymentId),
+    #[error("deployment {0} is a check, and has no image; create one that has")]
+    Imageless(DeploymentId),
     #[error("image {image} cannot be deployed: {cause}")]
     Unbootable { image: ImageName, cause: BootError },
     #[error(

@@ -182,7 +182,7 @@ impl Store {
         for (entry, record) in entries.into_iter().zip(records) {
             match record {
                 Some((id, State::Revoked, _)) => marks.revoked.push((id, entry.modified)),
-                Some((id, _, manifest)) => users.push((id, manifest)),
+                Some((id, _, manifest)) => users.extend(manifest.map(|it| (id, it))),
                 None => {}
             }
             marks.records.insert(entry.key);

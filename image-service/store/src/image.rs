@@ -211,7 +211,10 @@ impl Store {
     pub fn remove_image(&self, name: &ImageName) -> Result<(), Error> {
         self.each(&self.deployment_ids()?, |&id| {
             match self.deployment(id)? {
-                Some(user) if user.image == *name && user.lifecycle.state() != State::Revoked => {
+                Some(user)
+                    if user.deployed_image() == Some(name)
+                        && user.lifecycle.state() != State::Revoked =>
+                {
                     Err(Error::ImageInUse {
                         image: user.image,
                         deployment: id,

@@ -42,6 +42,9 @@ pub struct ImportRecord {
     pub attempt: u32,
     pub origin: ImportOrigin,
     pub received_bytes: u64,
+    /// The size of the file, if its source has told.
+    #[serde(default)]
+    pub source_bytes: Option<u64>,
     pub size: Option<u64>,
     pub error: Option<String>,
     /// In seconds of Unix time.
@@ -63,6 +66,7 @@ impl ImportRecord {
             attempt: getrandom::u32()?,
             origin,
             received_bytes: 0,
+            source_bytes: None,
             size: None,
             error: None,
             expires: now() + life.as_secs(),

@@ -1,10 +1,13 @@
 //! A deployment's state machine. Every step may be repeated, and none goes back.
 
-use lostwax_wire::{Milestone, Orders, State};
+use std::net::SocketAddr;
+
+use lostwax_wire::{Finding, Milestone, Misfit, Orders, State};
 use serde::{Deserialize, Serialize};
 
+use crate::check::CheckReport;
 use crate::policy::GivenModeration;
-use crate::{Binding, PolicyChange};
+use crate::{Binding, Policy, PolicyChange};
 
 /// A step that the deployment's state does not allow.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -17,6 +20,26 @@ pub enum OutOfOrder {
     NotStreaming,
     #[error("the deployment is not complete; wait until its disk is filled")]
     Incomplete,
+    #[error("the node has booted with the policy vanish; deploy again to make it resident")]
+    TooLateToReside,
+    #[error("the deployment is a check, and has no image; boot its node with `mode = check`")]
+    Check,
+    #[error("the deployment has an image, and takes no report; create a check for `mode = check`")]
+    NoCheck,
+    #[error("the report is empty, too long or has a gap; boot the node again")]
+    Report,
+}
+
+/// What a deployment's error is due to.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ErrorKind {
+    /// The hardware was refused before the deployment had started, so its disks are as they were.
+    Unsupported,
+    /// No disk suits the image and the hints.
+    Disk,
+    #[default]
+    Fault,
 }
 
 /// All that can change about a deployment and must survive a crash.
@@ -33,6 +56,16 @@ pub struct Lifecycle {
     boot_profile: bool,
     #[serde(default)]
     moderation: GivenModeration,
+    #[serde(default)]
+    policy: Policy,
+    #[serde(default)]
+    creator: Option<String>,
+    #[serde(default)]
+    error_kind: ErrorKind,
+    #[serde(default)]
+    residence: Option<SocketAddr>,
+    #[serde(default)]
+    check: Option<CheckReport>,
 }
 
 impl Lifecycle {
@@ -47,9 +80,22 @@ impl Lifecycle {
             background_copy: true,
             boot_profile: true,
             moderation: GivenModeration::default(),
+            policy: Policy::default(),
+            creator: None,
+            error_kind: ErrorKind::default(),
+            residence: None,
+            check: None,
         };
         new.apply(policy);
         new
+    }
+
+    pub(crate) fn of_check(creator: Option<String>) -> Self {
+        Self {
+            creator,
+            check: Some(CheckReport::default()),
+            ..Self::new(&PolicyChange::default())
+        }
     }
 
     pub fn state(&self) -> State {
@@ -77,6 +123,33 @@ impl Lifecycle {
 
     pub fn error(&self) -> Option<&str> {
         self.error.as_deref()
+    }
+
+    pub fn error_kind(&self) -> Option<ErrorKind> {
+        self.error.as_ref().map(|_| self.error_kind)
+    }
+
+    pub fn policy(&self) -> Policy {
+        self.policy
+    }
+
+    /// Who looks after it, in their own words.
+    pub fn creator(&self) -> Option<&str> {
+        self.creator.as_deref()
+    }
+
+    /// Where a sleeping hypervisor is woken, until it says farewell.
+    pub fn residence(&self) -> Option<SocketAddr> {
+        self.residence
+    }
+
+    pub fn is_check(&self) -> bool {
+        self.check.is_some()
+    }
+
+    /// A check's report, once it is whole.
+    pub fn findings(&self) -> Option<&[Finding]> {
+        self.check.as_ref()?.whole()
     }
 
     /// Whether a boot uses its image's profile, or records one.
@@ -121,22 +194,65 @@ impl Lifecycle {
 
     pub fn fail(&mut self, cause: &str) -> Result<(), OutOfOrder> {
         self.ensure_alive()?;
-        self.error = Some(cause.into());
+        // A node repeats the refusal of its `Bind` as the reason why it has stopped.
+        if self.error() != Some(cause) {
+            (self.error, self.error_kind) = (Some(cause.into()), ErrorKind::Fault);
+        }
+        Ok(())
+    }
+
+    /// Fails, and blames the machine. Once its disk is in use, a change in it is a fault.
+    pub fn decline(&mut self, misfit: Misfit, cause: &str) -> Result<(), OutOfOrder> {
+        self.fail(cause)?;
+        self.error_kind = match (self.state, misfit) {
+            (State::New, Misfit::Hardware) => ErrorKind::Unsupported,
+            (State::New, Misfit::Disk) => ErrorKind::Disk,
+            _ => ErrorKind::Fault,
+        };
+        Ok(())
+    }
+
+    /// Notes where this boot's hypervisor sleeps, and clears the error of an earlier one.
+    pub fn reside(&mut self, address: SocketAddr) {
+        if self.state == State::Complete && !self.left {
+            (self.residence, self.error) = (Some(address), None);
+        }
+    }
+
+    pub fn find(&mut self, index: u8, finding: &Finding) -> Result<(), OutOfOrder> {
+        self.ensure_alive()?;
+        let report = self.check.as_mut().ok_or(OutOfOrder::NoCheck)?;
+        report.add(index.into(), finding)
+    }
+
+    /// A check's key has no further use.
+    pub fn end_check(&mut self) -> Result<(), OutOfOrder> {
+        if self.findings().is_none() {
+            self.ensure_alive()?;
+            self.check.as_mut().ok_or(OutOfOrder::NoCheck)?.end()?;
+            self.revoke();
+        }
         Ok(())
     }
 
     pub fn adjust(&mut self, change: &PolicyChange) -> Result<(), OutOfOrder> {
         self.ensure_alive()?;
+        // A hypervisor asks at its start, and only a resident one prepares for boots with no service.
+        let is_to_reside = change.policy == Some(Policy::Resident) && self.policy == Policy::Vanish;
+        if is_to_reside && self.binding.is_some() {
+            return Err(OutOfOrder::TooLateToReside);
+        }
         self.apply(change);
         Ok(())
     }
 
+    /// Also ends a residence.
     pub fn release(&mut self) -> Result<(), OutOfOrder> {
         if !self.completed {
             self.ensure_alive()?;
             return Err(OutOfOrder::Incomplete);
         }
-        self.released = true;
+        (self.released, self.policy) = (true, Policy::Vanish);
         self.retire_if_done();
         Ok(())
     }
@@ -144,9 +260,12 @@ impl Lifecycle {
     pub fn farewell(&mut self) -> Result<(), OutOfOrder> {
         match self.state {
             State::New | State::Streaming => return Err(OutOfOrder::Incomplete),
+            // It is to be back at the next boot.
+            State::Complete if self.policy == Policy::Resident => {}
             State::Complete => self.left = true,
             State::Revoked => {}
         }
+        self.residence = None;
         self.retire_if_done();
         Ok(())
     }
@@ -156,6 +275,8 @@ impl Lifecycle {
     }
 
     fn apply(&mut self, change: &PolicyChange) {
+        self.creator = change.creator.clone().or(self.creator.take());
+        self.policy = change.policy.unwrap_or(self.policy);
         self.background_copy = change.background_copy.unwrap_or(self.background_copy);
         self.boot_profile = change.boot_profile.unwrap_or(self.boot_profile);
         self.moderation.apply(&change.moderation);

@@ -8,10 +8,23 @@ use serde_json::Value;
 
 use crate::document::whole_number;
 
-/// What is `None` stays as it is, which for a new deployment is on.
+/// What becomes of the hypervisor once the disk is whole.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Policy {
+    /// It leaves when it is released.
+    #[default]
+    Vanish,
+    /// It sleeps under the OS, on this boot and every later one.
+    Resident,
+}
+
+/// What is `None` stays as it is, which for a new deployment is on, and [`Policy::Vanish`].
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PolicyChange {
+    pub policy: Option<Policy>,
+    pub creator: Option<String>,
     pub background_copy: Option<bool>,
     pub boot_profile: Option<bool>,
     #[serde(default)]

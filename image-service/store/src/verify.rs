@@ -108,10 +108,13 @@ impl Verification<'_> {
             users.deployments.push(id);
             match store.deployment(id) {
                 Ok(Some(record))
-                    if !only_known || self.manifests.contains_key(&record.manifest) =>
+                    if !only_known
+                        || record
+                            .manifest
+                            .is_some_and(|it| self.manifests.contains_key(&it)) =>
                 {
-                    if is_alive(&record) {
-                        let (users, _) = self.manifests.entry(record.manifest).or_default();
+                    if let Some(manifest) = record.manifest.filter(|_| is_alive(&record)) {
+                        let (users, _) = self.manifests.entry(manifest).or_default();
                         users.deployments.push(id);
                         self.belongings(&record)?;
                     }

@@ -62,7 +62,8 @@ pub enum ConfigError {
 pub enum Mode {
     /// The rest of the file is a [`BootConfig`].
     Deploy,
-    /// To report what the machine supports, and write nothing. It needs no other setting.
+    /// To report what the machine supports, and write nothing. It needs no other setting. With a
+    /// whole [`BootConfig`], the report also goes to the image service.
     Check,
 }
 
@@ -119,6 +120,12 @@ impl BootConfig {
             vlan: settings.number("vlan", 1..=4094, "a number from 1 to 4094")?,
             mtu: mtu.unwrap_or(STANDARD_MTU),
         })
+    }
+
+    /// For check mode, which needs none: `None` if the file names no deployment.
+    pub fn parse_optional(file: &[u8]) -> Result<Option<Self>, ConfigError> {
+        let is_named = Settings::parse(file)?.0.contains_key("deployment");
+        is_named.then(|| Self::parse(file)).transpose()
     }
 
     pub fn services(&self) -> Vec<SocketAddrV4> {

@@ -131,8 +131,13 @@ impl Client {
 
     /// Queues a request that one [`Reply`] answers. Text past [`MAX_TEXT_BYTES`] is cut off.
     pub fn call(&mut self, mut request: Request) -> Tag {
-        if let Request::Log { text, .. } | Request::Fail { cause: text } = &mut request {
-            text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+        let cut = |(text, bytes): (&mut String, _)| text.truncate(text.floor_char_boundary(bytes));
+        match &mut request {
+            Request::Log { text, .. }
+            | Request::Fail { cause: text }
+            | Request::Decline { cause: text, .. } => cut((text, MAX_TEXT_BYTES)),
+            Request::Found { finding, .. } => finding.texts().for_each(cut),
+            _ => {}
         }
         self.push(Work::Call(request))
     }

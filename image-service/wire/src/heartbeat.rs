@@ -50,6 +50,8 @@ pub enum Stage {
     Left,
     /// The copy is done, but this guest gave no way out. The hypervisor idles until the next boot.
     Stayed,
+    /// The OS runs on a whole disk, and the hypervisor sleeps until it is [knocked](crate::knock) for.
+    Resident,
 }
 
 /// What the copy has been waiting on for too long.

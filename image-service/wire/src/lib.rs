@@ -20,6 +20,7 @@ extern crate alloc;
 mod assembly;
 mod blob;
 mod boot_config;
+mod check;
 mod cipher;
 mod client;
 mod command_line;
@@ -29,6 +30,7 @@ mod failover;
 mod handshake;
 mod heartbeat;
 mod identity;
+mod memo;
 mod message;
 pub mod multicast;
 mod packet;
@@ -39,6 +41,7 @@ mod view;
 
 pub use blob::{Blob, Encoding, Fetch, Fragment, Object};
 pub use boot_config::{Addressing, BootConfig, ConfigError, MAX_CONFIG_BYTES, Mode};
+pub use check::{Finding, MAX_FINDINGS};
 pub use client::{Client, Event, Link};
 pub use command_line::config_of_load_options;
 pub use disk::{Candidate, DiskIdentity, MAX_DISK_TEXT_BYTES, Transport};
@@ -46,10 +49,13 @@ pub use failover::MAX_SERVICES;
 pub use handshake::{Hello, Nonce, Rejection, Welcome};
 pub use heartbeat::{Exits, Moderation, Orders, Stage, Stall, Status};
 pub use identity::{Credentials, DeploymentId, Key, MacAddress, ParseIdError};
+pub use memo::Memo;
 pub use message::{
-    Brief, MAX_TEXT_BYTES, Message, Milestone, Reply, Request, Response, State, Tag,
+    Brief, MAX_TEXT_BYTES, Message, Milestone, Misfit, Reply, Request, Response, State, Tag,
 };
-pub use packet::{MAX_DATAGRAM_BYTES, MIN_DATAGRAM_BYTES, Packet, Sealed, SessionId, VERSION};
+pub use packet::{
+    MAX_DATAGRAM_BYTES, MIN_DATAGRAM_BYTES, Packet, Sealed, SessionId, VERSION, knock,
+};
 pub use profile::{MAX_PROFILE_CHUNKS, MAX_TRACE_CHUNKS, Profile, decode_profile, encode_profile};
 pub use session::Session;
 pub use view::{

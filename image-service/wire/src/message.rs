@@ -9,7 +9,9 @@ use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
 
 use crate::multicast::{Ask, Sharing};
-use crate::{Candidate, DiskIdentity, Fetch, Fragment, MacAddress, Orders, Plan, Profile, Status};
+use crate::{
+    Candidate, DiskIdentity, Fetch, Finding, Fragment, MacAddress, Orders, Plan, Profile, Status,
+};
 
 /// The longest log line, cause or reason, so that any message fits the smallest datagram.
 pub const MAX_TEXT_BYTES: usize = 1000;
@@ -31,7 +33,7 @@ pub struct Message<T> {
 /// `Describe`, `Report` and `Farewell`, and nothing it says changes the record.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Request {
-    /// Answered by [`Reply::Brief`].
+    /// Answered by [`Reply::Brief`] or [`Reply::ResidentBrief`].
     Describe,
     /// Answered by [`Reply::Plan`]. The first that succeeds fixes the view, and later ones must
     /// name the same machine and disk. A refusal is recorded as the deployment's error.
@@ -69,6 +71,12 @@ pub enum Request {
     /// Answered by [`Reply::Sharing`], perhaps only once other nodes have asked too. One that a
     /// later tag overtook is not answered. A service from before multicast answers none.
     Share(Ask),
+    /// A `Fail` that blames the machine. A service from before check reports answers none.
+    Decline { misfit: Misfit, cause: String },
+    /// Adds to a check's report, counting from 0. Answered by [`Reply::Done`] once durable.
+    Found { index: u8, finding: Finding },
+    /// Ends the report, and with it the check. Answered by [`Reply::Done`] once durable.
+    Checked,
 }
 
 /// From the service.
@@ -90,6 +98,17 @@ pub enum Reply {
     /// Whether the disk matches all the deployment's root device hints.
     Matches(bool),
     Sharing(Sharing),
+    /// The brief of a deployment whose hypervisor is to stay once the disk is whole.
+    ResidentBrief(Brief),
+}
+
+/// Why a machine will not do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Misfit {
+    /// Lostwax does not support it, though another way of deploying may.
+    Hardware,
+    /// It has no disk that suits the image and the hints.
+    Disk,
 }
 
 /// Where a deployment stands. It only moves forwards.

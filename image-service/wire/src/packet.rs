@@ -29,6 +29,13 @@ pub(crate) enum Kind {
     Sealed = 4,
     /// Sealed too, under the key of a multicast batch. It is no [`Packet`].
     Group = 5,
+    Knock = 6,
+}
+
+/// Wakes a resident hypervisor, which then reports if a report is due. Its arrival does that, and
+/// nobody reads it, so it needs no proof and is no [`Packet`].
+pub fn knock() -> [u8; size_of::<Header>()] {
+    zerocopy::transmute!(Header::new(Kind::Knock, SessionId(0), 0))
 }
 
 #[derive(Debug, Clone, Copy, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]

@@ -1,8 +1,9 @@
-//! Polled drivers for the management NIC. None ever enables an interrupt.
+//! Polled drivers for the management NIC. Only an [`Alarm`] ever enables an interrupt.
 //!
 //! A driver resets and configures its card, and knows the format of its descriptors. The buffers,
 //! their order and every check on what the card hands back are shared, in `ring` and `card`.
 
+mod alarm;
 mod card;
 mod intel;
 mod realtek;
@@ -15,6 +16,8 @@ use core::time::Duration;
 use lostwax_hal::{Clock, Nic, PciFunction};
 
 use crate::PciId;
+pub use crate::pci::Message;
+pub use alarm::{Alarm, WITH_ALARM, alarm_for};
 
 /// The cards that [`driver_for`] knows, for an operator who has none of them.
 pub const SUPPORTED: &str = "Intel 82540EM (e1000), 82574L (e1000e) and 82576 (igb), Realtek \

@@ -1,5 +1,6 @@
 //! The NIC drivers. What all must do is tried on every model.
 
+mod alarm;
 mod groups;
 mod models;
 mod rings;

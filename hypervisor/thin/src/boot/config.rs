@@ -17,8 +17,13 @@ pub enum Origin {
     Network,
 }
 
-/// Check mode has none.
-pub fn read() -> Result<Option<(BootConfig, Origin)>, BootError> {
+pub enum Task {
+    Deploy(BootConfig, Origin),
+    /// With the settings for sending the report, if it is to be sent.
+    Check(Option<BootConfig>),
+}
+
+pub fn read() -> Result<Task, BootError> {
     let passed = boot::open_protocol_exclusive::<LoadedImage>(boot::image_handle())
         .doing("describe this image")?
         .load_options_as_bytes()
@@ -37,9 +42,9 @@ pub fn read() -> Result<Option<(BootConfig, Origin)>, BootError> {
     parse(&text[..length], Origin::Media)
 }
 
-fn parse(text: &[u8], origin: Origin) -> Result<Option<(BootConfig, Origin)>, BootError> {
+fn parse(text: &[u8], origin: Origin) -> Result<Task, BootError> {
     Ok(match Mode::of(text)? {
-        Mode::Check => None,
-        Mode::Deploy => Some((BootConfig::parse(text)?, origin)),
+        Mode::Check => Task::Check(BootConfig::parse_optional(text)?),
+        Mode::Deploy => Task::Deploy(BootConfig::parse(text)?, origin),
     })
 }

@@ -8,10 +8,12 @@ use alloc::vec::Vec;
 use lostwax_hal::{Nic, Registers, Width, Window};
 use lostwax_mediators::net;
 use lostwax_mediators::storage::{self, Mediator, Probed};
-use lostwax_wire::MacAddress;
+use lostwax_stream::{Found, StartError, find_disk};
+use lostwax_wire::{DiskIdentity, MacAddress};
 use lostwax_x86::pci::{COMMAND, Switches};
 
 use super::error::BootError;
+use super::firmware_nic;
 use super::pci::{BUS_MASTER, Function, MEMORY, PORTS};
 use crate::controller::Controller;
 use crate::machine::clock::Tsc;
@@ -70,6 +72,7 @@ pub fn take_nic(
     for function in functions.iter().filter(|f| f.id.is_network()) {
         match identify_nic(function) {
             Ok(Some((driver, found))) if found == mac => {
+                firmware_nic::shut_down(mac);
                 function.disconnect()?;
                 function.enable(MEMORY | BUS_MASTER)?;
                 // Its ports would be a way around the hidden registers. It is an error to have none.
@@ -138,6 +141,36 @@ pub fn take_disks(functions: &[Function]) -> Result<Vec<FoundDisk<'_>>, BootErro
             found: list(others),
         }),
         false => Ok(disks),
+    }
+}
+
+pub fn describe(disks: &[FoundDisk<'_>]) -> Vec<Found> {
+    let one = |disk: &FoundDisk<'_>| Found {
+        info: disk.mediator.info().clone(),
+        function: disk.function.address.0,
+    };
+    disks.iter().map(one).collect()
+}
+
+/// The disk of an earlier boot, if it is still there.
+pub fn take_disk<'a>(
+    functions: &'a [Function],
+    bound: &DiskIdentity,
+) -> Result<Option<FoundDisk<'a>>, BootError> {
+    let mut disks = take_disks(functions)?;
+    Ok(find_disk(&describe(&disks), bound).map(|index| disks.swap_remove(index)))
+}
+
+/// Hints that match none of our disks may be meant for one that we cannot see.
+pub fn explain(error: StartError, functions: &[Function]) -> BootError {
+    let storage = functions.iter().filter(|function| function.id.is_storage());
+    let unknown = storage.filter(|it| storage::driver_for::<Function, Ram, Tsc>(it.id).is_none());
+    let unknown: Vec<_> = unknown.map(|function| function.id.to_string()).collect();
+    match error {
+        StartError::NoDiskMatches { .. } if !unknown.is_empty() => {
+            BootError::Unseen(error, list(unknown))
+        }
+        _ => error.into(),
     }
 }
 

@@ -5,7 +5,7 @@ use core::fmt::{self, Write};
 
 use lostwax_mediators::{net, storage};
 use lostwax_stream::StartError;
-use lostwax_wire::{ConfigError, MacAddress};
+use lostwax_wire::{ConfigError, MacAddress, Misfit};
 
 use crate::machine::{console, host};
 
@@ -32,10 +32,27 @@ pub enum BootError {
         storage::SUPPORTED
     )]
     NoDisk { found: String },
+    #[error("{0}. Lostwax does not see the disks of this machine's other controllers: {1}")]
+    Unseen(StartError, String),
     #[error("the deployment is over, and has no disk here; stop serving its iPXE script")]
     Over,
     #[error(transparent)]
     Start(#[from] StartError),
+}
+
+impl BootError {
+    /// Whether the machine is to blame, and how.
+    pub fn misfit(&self) -> Option<Misfit> {
+        match self {
+            Self::Unsupported(_)
+            | Self::NoNic { .. }
+            | Self::Nic(net::NicError::Unsupported(_) | net::NicError::Unmapped)
+            | Self::NoDisk { .. }
+            | Self::Unseen(..) => Some(Misfit::Hardware),
+            Self::Start(StartError::NoDiskMatches { .. }) => Some(Misfit::Disk),
+            _ => None,
+        }
+    }
 }
 
 /// Says what a firmware call was for.

@@ -6,8 +6,8 @@ use core::arch::asm;
 use core::ops::Range;
 
 use lostwax_hal::{GuestPhys, HostPhys, PAGE_BYTES};
-use lostwax_stream::Engine;
-use lostwax_wire::Stage;
+use lostwax_stream::{Engine, Vigil};
+use lostwax_wire::{Stage, Status};
 use lostwax_x86::decode;
 use lostwax_x86::identity::{IdentityMap, MAX_ADDRESS_BITS};
 use lostwax_x86::paging::PAGE;
@@ -28,6 +28,7 @@ use crate::machine::memory::{AddressSpace, Trap};
 use crate::machine::msr::Msr;
 use crate::machine::{apic, console, heap, host};
 use crate::platform::Platform;
+use crate::residence::{self, Alarm, ticks};
 use crate::smp::{Cpu, Cpus, trampoline};
 use crate::vcpu::{Permit, Traps, Vcpu};
 use crate::{Vendor, exit, runtime};
@@ -38,6 +39,13 @@ const REAL_MODE_LIMIT: u64 = 0x9_FFFF;
 /// How many 2 MiB pages of the nested tables our memory and the trapped devices may split, with
 /// every place that the guest moves the disk controller to.
 const SPLIT_PAGES: usize = 64;
+
+/// What the hypervisor is installed for.
+pub enum Duty {
+    Stream(Box<Engine>),
+    /// The disk is whole, and is the guest's from the start.
+    Reside,
+}
 
 /// What the hypervisor needs to know of the machine, and to have of it, before it writes the disk.
 pub struct Survey {
@@ -85,7 +93,8 @@ impl Survey {
         self,
         handover: &Handover,
         disk: FoundDisk<'_>,
-        mut engine: Engine,
+        duty: Duty,
+        nic: &Function,
         service: Lifeline,
     ) -> ! {
         if self.machine.acpi.withhold_iommu() == Ok(true) {
@@ -93,13 +102,13 @@ impl Survey {
         }
         let ours = [&handover.memory, &self.extension, &self.trampoline];
         let reserved: u64 = ours.iter().map(|range| range.end - range.start).sum();
-        let status = engine.status();
-        (status.stage, status.reserved_bytes) = (Stage::Loader, reserved);
+        let resident = matches!(duty, Duty::Reside) || service.is_resident();
 
         let controller = disk.controller();
         let traps = <Vendor as Vcpu>::Traps::new(self.address_bits, SPLIT_PAGES);
         exit::msr::trapped_writes().for_each(|msr| traps.set_msr_writes(msr, true));
         exit::ports::always_trapped().for_each(|port| traps.set_port(port, true));
+        traps.set_port(ticks::CMOS_INDEX, resident);
         controller.set_traps(&traps, true);
 
         let apic = apic::page_of(Msr::APIC_BASE.get());
@@ -133,18 +142,15 @@ impl Survey {
             cpus: Cpus::new(&self.machine.cpus, (self.trampoline.start / PAGE) as u8),
             controller,
             hidden: self.hiding.functions,
+            resident,
         }
         .install();
         let (page, root) = (HostPhys(self.trampoline.start), platform.host_tables.root());
         // SAFETY: the page was reserved for this.
         unsafe { trampoline::install(page, &platform.cpus, root) };
         decode::prepare();
-        runtime::install(
-            disk.mediator,
-            platform.controller.decoding(),
-            engine,
-            service,
-        );
+        let alarm = resident.then(|| Alarm::set_up(nic, nic.id)).flatten();
+        duty.begin(disk, service, alarm, reserved);
 
         log::info!(
             "starting the boot loader, with {} KiB reserved",
@@ -173,6 +179,25 @@ impl Survey {
     /// Higher addresses are not canonical, so the host cannot reach them through an identity map.
     fn host_address_bits(&self) -> u32 {
         self.address_bits.min(MAX_ADDRESS_BITS - 1)
+    }
+}
+
+impl Duty {
+    fn begin(self, disk: FoundDisk<'_>, service: Lifeline, alarm: Option<Alarm>, reserved: u64) {
+        let started = |status| Status {
+            stage: Stage::Loader,
+            reserved_bytes: reserved,
+            ..status
+        };
+        let Self::Stream(mut engine) = self else {
+            return residence::begin(Vigil::new(started(Status::default())), service, alarm);
+        };
+        *engine.status() = started(*engine.status());
+        if service.is_resident() {
+            engine.reside();
+        }
+        let decoding = Platform::get().controller.decoding();
+        runtime::install(disk.mediator, decoding, *engine, service, alarm);
     }
 }
 

@@ -3,10 +3,13 @@
 mod chainload;
 mod check;
 mod config;
+mod connection;
 mod devices;
 mod error;
+mod firmware_nic;
 mod hiding;
 mod install;
+mod memo;
 mod pci;
 mod prepare;
 mod requirements;

@@ -5,6 +5,7 @@ mod cpuid;
 mod disk;
 mod memory;
 pub mod msr;
+mod nmi;
 mod pci;
 pub mod ports;
 
@@ -20,8 +21,8 @@ use crate::machine::msr::{Msr, Refused};
 use crate::machine::{clock, host};
 use crate::platform::Platform;
 use crate::smp::Cpu;
-use crate::vcpu::{Exit, Fault, Vcpu, Watch};
-use crate::{Vendor, crash, leave, runtime};
+use crate::vcpu::{Exit, Fault, NmiWatch, Vcpu, Watch};
+use crate::{Vendor, crash, leave, residence, runtime};
 use count::Reason;
 
 /// What RDTSCP puts in ECX.
@@ -50,6 +51,7 @@ struct Context {
     /// sets it again.
     wants_idle_time: bool,
     parking: bool,
+    nmi_watch: NmiWatch,
     /// Whether a CPU that stays has cleared its stack of keys.
     wiped: bool,
     /// What this exit is counted as.
@@ -73,6 +75,10 @@ pub unsafe fn run(cpu: &'static Cpu, state: GuestState) -> ! {
         cpu,
         wants_idle_time: true,
         parking: false,
+        nmi_watch: match platform.resident {
+            true => NmiWatch::Arrival,
+            false => NmiWatch::Nothing,
+        },
         wiped: false,
         reason: Reason::Other,
     };
@@ -80,6 +86,8 @@ pub unsafe fn run(cpu: &'static Cpu, state: GuestState) -> ! {
         let exit = context.run_guest(&mut vcpu);
         if let Exit::Cpuid { .. } | Exit::Timestamp { .. } = exit {
             match Order::current() {
+                // The guest would get an NMI of ours that is still on its way.
+                _ if cpu.kicked.load(SeqCst) => {}
                 Order::Rehearse if Detour::is_possible(vcpu.state()) => {
                     cpu.can_leave.store(true, SeqCst)
                 }
@@ -118,8 +126,11 @@ impl Context {
             || (order == Order::Rehearse && !self.cpu.can_leave.load(Relaxed));
         let timestamp = seeking && vcpu.state().bitness() == 64;
         let exit = vcpu.run(Watch {
-            sleep: self.wants_idle_time && !parking && order != Order::Stay,
+            sleep: self.wants_idle_time
+                && !parking
+                && !matches!(order, Order::Stay | Order::Reside),
             timestamp,
+            nmi: self.nmi_watch,
         });
         self.cpu.enter_host();
         crash::heed();
@@ -166,6 +177,14 @@ impl Context {
                 host::write_back_caches();
                 Ok(length)
             }
+            Exit::Nmi => {
+                self.sort_nmi();
+                Err(Setback::Retry)
+            }
+            Exit::Return => {
+                self.end_nmi();
+                Err(Setback::Retry)
+            }
             Exit::Impossible => {
                 log::error!("the guest's CPU is in a state that cannot run; resetting the machine");
                 host::reset()
@@ -179,7 +198,10 @@ impl Context {
         let ipi = match ipi.kind() {
             Kind::Init => return cpus.send_init(self.cpu, apic, ipi).ok_or(Setback::Retry),
             Kind::Startup { vector }
-                if matches!(Order::current(), Order::Mediate | Order::Rehearse) =>
+                if matches!(
+                    Order::current(),
+                    Order::Mediate | Order::Reside | Order::Rehearse
+                ) =>
             {
                 cpus.redirect_startup(self.cpu, ipi, vector)
             }
@@ -193,6 +215,7 @@ impl Context {
         self.wants_idle_time = true;
         self.cpu.awake.store(true, Relaxed);
         runtime::tick();
+        residence::tick(self.cpu);
     }
 
     fn wrote_apic(&mut self, register: Register) {

@@ -15,6 +15,7 @@ use crate::machine::config::{ADDRESS_PORT, DATA_PORTS};
 use crate::machine::memory::Ram;
 use crate::machine::ports::{input, output};
 use crate::platform::Platform;
+use crate::residence::{self, ticks};
 use crate::runtime;
 use crate::vcpu::PortAccess;
 
@@ -49,6 +50,9 @@ impl Context {
         let (rip, first) = (state.rip, u64::from(access.port));
         let polling = access.port == KEYBOARD_STATUS && !state.takes_interrupts();
         let touched = first..first + u64::from(access.width);
+        if access.port == ticks::CMOS_INDEX && access.write && !access.string {
+            ticks::cmos_indexed(Operand::accumulator(1).get(state) as u8);
+        }
         let mut execute = |device: &mut dyn Device| execute(state, access, device);
         let result = if touched.start < DATA_PORTS.end.into() && touched.end > ADDRESS_PORT.into() {
             self.reason = Reason::Pci;
@@ -58,7 +62,10 @@ impl Context {
         } else {
             let result = execute(&mut Direct);
             match polling {
-                true => runtime::rare_tick(),
+                true => {
+                    runtime::rare_tick();
+                    residence::tick(self.cpu);
+                }
                 false => self.tick(),
             }
             result

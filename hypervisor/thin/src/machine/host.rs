@@ -14,7 +14,7 @@ use x86_64::structures::DescriptorTablePointer;
 use x86_64::structures::gdt::DescriptorFlags;
 use x86_64::structures::idt::ExceptionVector;
 
-use super::msr;
+use super::{msr, nmi};
 
 pub const CODE_64: u16 = 0x08;
 pub const DATA: u16 = 0x10;
@@ -130,8 +130,7 @@ extern "sysv64" fn exception(frame: &mut Frame) {
     let is = |vector: ExceptionVector| frame.vector == vector as u64;
     match msr::recovery(frame.rip) {
         Some(rip) if is(ExceptionVector::GeneralProtection) => frame.rip = rip,
-        // Only a CPU that has stopped for good lets one in.
-        _ if is(ExceptionVector::NonMaskableInterrupt) => {}
+        _ if is(ExceptionVector::NonMaskableInterrupt) => nmi::note(),
         _ => panic!(
             "exception {} (code {:#x}) at {:#x}, CR2 {:#x}",
             frame.vector,

@@ -9,5 +9,6 @@ pub mod heap;
 pub mod host;
 pub mod memory;
 pub mod msr;
+pub mod nmi;
 pub mod ports;
 pub mod vectors;

@@ -62,6 +62,8 @@ pub struct Cpu {
     pub can_leave: AtomicBool,
     /// Whether its TLB may hold a permit that has been taken away.
     pub stale: AtomicBool,
+    /// Whether the next NMI is ours, and meant only to make it exit.
+    pub kicked: AtomicBool,
     /// Of the guest's last start-up IPI for it.
     vector: AtomicU8,
     stack: DmaBuffer,
@@ -104,6 +106,7 @@ impl Cpu {
         if !self.shift(Place::Starting, Place::Host) {
             host::halt();
         }
+        self.kicked.store(false, SeqCst);
         // SAFETY: as the caller promises.
         unsafe { &mut *self.private.get() }
     }
@@ -155,6 +158,7 @@ impl Cpus {
             awake: AtomicBool::new(false),
             can_leave: AtomicBool::new(false),
             stale: AtomicBool::new(false),
+            kicked: AtomicBool::new(false),
             vector: AtomicU8::new(NO_GUEST),
             stack: DmaBuffer::new(STACK_BYTES),
             private: UnsafeCell::new(Private {
@@ -180,6 +184,27 @@ impl Cpus {
         inside.count() as u32
     }
 
+    pub fn are_several(&self) -> bool {
+        self.all.len() > 1
+    }
+
+    /// Makes every other CPU that runs a guest exit, whatever it does. NMIs must be intercepted.
+    pub fn kick_others(&self) {
+        let (own, apic) = (apic::id(), Apic::current());
+        for cpu in self.all.iter().filter(|cpu| cpu.id != own) {
+            if cpu.is(Place::Guest) && !cpu.kicked.swap(true, SeqCst) {
+                apic.send(Ipi::nmi(cpu.id));
+            }
+        }
+    }
+
+    /// Has every CPU flush its TLB before it next runs its guest.
+    pub fn spoil_tlbs(&self) {
+        self.all
+            .iter()
+            .for_each(|cpu| cpu.stale.store(true, SeqCst));
+    }
+
     pub fn can_all_leave(&self) -> bool {
         // A CPU that the firmware lists and that is not there never gets past starting.
         let idle = |cpu: &Cpu| {
@@ -192,12 +217,10 @@ impl Cpus {
             .all(|cpu| cpu.can_leave.load(SeqCst) || idle(cpu))
     }
 
-    /// Has every CPU flush its TLB before it next runs its guest, and waits for those that are
-    /// running one. A CPU with interrupts off may take too long, but is hardly probing a device.
+    /// Spoils the TLBs, and waits for the CPUs that are running a guest. One with interrupts off
+    /// may take too long, but is hardly probing a device.
     pub fn flush_tlbs(&self) {
-        self.all
-            .iter()
-            .for_each(|cpu| cpu.stale.store(true, SeqCst));
+        self.spoil_tlbs();
         let behind = || {
             self.all
                 .iter()

@@ -24,7 +24,7 @@ use x86_64::registers::rflags::RFlags;
 use x86_64::structures::idt::ExceptionVector;
 
 use crate::machine::msr::Msr;
-use crate::vcpu::{Exit, Fault, PortAccess, Requirement, Vcpu, Watch};
+use crate::vcpu::{Exit, Fault, NmiWatch, PortAccess, Requirement, Vcpu, Watch};
 use maps::Maps;
 use vmcb::{Intercepts, NestedFault, PortExit, Vmcb, event, exit};
 
@@ -172,6 +172,11 @@ impl Vcpu for Svm {
         self.exit()
     }
 
+    fn admit_nmi() {
+        // SAFETY: the host's interrupts are off, and its handler of NMIs only makes a note.
+        unsafe { asm!("stgi", "nop", "clgi", options(preserves_flags)) };
+    }
+
     fn flush_tlb(&mut self) {
         self.vmcb.tlb_control = vmcb::FLUSH_WHOLE_TLB;
     }
@@ -224,6 +229,8 @@ impl Svm {
         let mut intercepts = ALWAYS;
         intercepts.set(Intercepts::HLT | Intercepts::MWAIT, watch.sleep);
         intercepts.set(Intercepts::RDTSC | Intercepts::RDTSCP, watch.timestamp);
+        intercepts.set(Intercepts::NMI, watch.nmi == NmiWatch::Arrival);
+        intercepts.set(Intercepts::IRET, watch.nmi == NmiWatch::Return);
         vmcb.set_intercepts(intercepts);
         // The shadow of an STI covers one instruction, and we have carried that one out.
         if vmcb.rip != state.rip {
@@ -276,6 +283,8 @@ impl Svm {
             exit::INVD => Exit::DiscardCaches {
                 length: self.length(2),
             },
+            exit::NMI => Exit::Nmi,
+            exit::IRET => Exit::Return,
             exit::MSR => self.msr_exit(info != 0),
             exit::PORT => self.port_exit(info, second),
             exit::NESTED_PAGE_FAULT => self.memory_exit(info, GuestPhys(second)),

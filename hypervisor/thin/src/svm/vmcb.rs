@@ -9,8 +9,10 @@ bitflags! {
     /// Vectors 3 and 4 of the control area, as one value.
     #[derive(Clone, Copy)]
     pub struct Intercepts: u64 {
+        const NMI = 1 << 1;
         const RDTSC = 1 << 14;
         const CPUID = 1 << 18;
+        const IRET = 1 << 20;
         const INVD = 1 << 22;
         const HLT = 1 << 24;
         const INVLPGA = 1 << 26;
@@ -36,8 +38,10 @@ bitflags! {
 }
 
 pub mod exit {
+    pub const NMI: u64 = 0x61;
     pub const RDTSC: u64 = 0x6E;
     pub const CPUID: u64 = 0x72;
+    pub const IRET: u64 = 0x74;
     pub const INVD: u64 = 0x76;
     pub const HLT: u64 = 0x78;
     pub const INVLPGA: u64 = 0x7A;

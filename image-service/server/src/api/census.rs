@@ -1,10 +1,10 @@
 //! The deployments in numbers. Replicas share the records, so each counts them all.
 
-use lostwax_store::Deployment;
+use lostwax_store::{Deployment, Policy};
 use lostwax_wire::State;
 use metrics::{describe_gauge, gauge};
 
-use super::representation::stall;
+use super::representation::{is_alive, stall};
 use crate::fleet::Census;
 use crate::telemetry;
 
@@ -31,6 +31,18 @@ pub fn publish(Census { live, revoked }: &Census) {
     for cause in STALLS {
         gauge!(STALLED, "cause" => cause).set(count(&|it| stall(it) == Some(cause)));
     }
+    let is_resident =
+        |it: &Deployment| it.lifecycle.policy() == Policy::Resident && it.lifecycle.completed();
+    telemetry::set(
+        "lostwax_deployments_resident",
+        "Complete deployments whose hypervisor is to stay",
+        count(&is_resident),
+    );
+    telemetry::set(
+        "lostwax_deployments_resident_silent",
+        "Those of them whose hypervisor does not answer",
+        count(&|it| is_resident(it) && !is_alive(it)),
+    );
     telemetry::set(
         "lostwax_deployments_failed",
         "Deployments that have an error and are not revoked",

@@ -9,7 +9,7 @@ use axum::http::request::Parts;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lostwax_store::{
     DiskHints, ImageName, Lifecycle, MAX_CONFIG_DRIVE_BYTES, ModerationChange, NewDeployment,
-    Place, PolicyChange,
+    Place, Policy, PolicyChange,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -52,17 +52,19 @@ struct Create {
     owner: Option<String>,
     config_drive: Option<String>,
     root_device: Option<Object<DiskHints>>,
+    creator: Option<String>,
+    policy: Option<Policy>,
     background_copy: Option<bool>,
     boot_profile: Option<bool>,
     #[serde(default)]
     moderation: ModerationChange,
 }
 
-fn check_node(text: &str) -> Result<(), ApiError> {
-    let fits = (1..=MAX_NODE_CHARACTERS).contains(&text.chars().count());
-    if !fits || text.contains(char::is_control) {
+pub(super) fn check_label(field: &str, text: Option<&str>) -> Result<(), ApiError> {
+    let fits = |text: &str| (1..=MAX_NODE_CHARACTERS).contains(&text.chars().count());
+    if text.is_some_and(|text| !fits(text) || text.contains(char::is_control)) {
         return Err(ApiError::bad_request(format!(
-            "node must be 1 to {MAX_NODE_CHARACTERS} characters, with no control characters"
+            "{field} must be 1 to {MAX_NODE_CHARACTERS} characters, with no control characters"
         )));
     }
     Ok(())
@@ -83,12 +85,23 @@ pub struct Created {
     key: String,
 }
 
+impl Created {
+    pub(super) fn answer(member: &Member) -> (StatusCode, Json<Self>) {
+        let created = Self {
+            deployment: member.read(DeploymentJson::new),
+            key: hex::encode(member.key.expose()),
+        };
+        (StatusCode::CREATED, Json(created))
+    }
+}
+
 pub async fn create(
     State(api): State<Api>,
     body: Incoming,
 ) -> Result<(StatusCode, Json<Created>), ApiError> {
     let request: Create = body.json(MAX_CREATE_BYTES).await?;
-    check_node(&request.node)?;
+    check_label("node", Some(&request.node))?;
+    check_label("creator", request.creator.as_deref())?;
     let member = blocking(move || {
         let new = NewDeployment {
             image: request.image,
@@ -96,6 +109,8 @@ pub async fn create(
             config_drive: request.config_drive.map(decode_config_drive).transpose()?,
             hints: request.root_device.map(|it| it.0).unwrap_or_default(),
             policy: PolicyChange {
+                policy: request.policy,
+                creator: request.creator,
                 background_copy: request.background_copy,
                 boot_profile: request.boot_profile,
                 moderation: request.moderation,
@@ -104,11 +119,7 @@ pub async fn create(
         Ok(api.fleet.create(new, request.owner)?)
     })
     .await?;
-    let created = Created {
-        deployment: member.read(DeploymentJson::new),
-        key: hex::encode(member.key.expose()),
-    };
-    Ok((StatusCode::CREATED, Json(created)))
+    Ok(Created::answer(&member))
 }
 
 #[derive(Deserialize)]
@@ -163,6 +174,7 @@ async fn act(
 
 pub async fn change(Named(member): Named, body: Incoming) -> Answer {
     let change: PolicyChange = body.json(MAX_JSON_BYTES).await?;
+    check_label("creator", change.creator.as_deref())?;
     act(member, move |it| it.steer(|it| it.adjust(&change))).await
 }
 
@@ -172,6 +184,14 @@ pub async fn release(Named(member): Named) -> Answer {
 
 pub async fn revoke(Named(member): Named) -> Answer {
     act(member, Member::revoke).await
+}
+
+/// For making the boot media again. A running hypervisor has this key, so it must stay the same.
+pub async fn key(Named(member): Named) -> Result<Json<Value>, ApiError> {
+    member.ensure_alive().map_err(ApiError::conflict)?;
+    tracing::info!(deployment = %member.id, "showed its key again");
+    let key = hex::encode(member.key.expose());
+    Ok(Json(json!({"id": member.id.to_string(), "key": key})))
 }
 
 pub async fn delete(State(api): State<Api>, Named(member): Named) -> Result<StatusCode, ApiError> {

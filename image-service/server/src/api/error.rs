@@ -17,12 +17,18 @@ use crate::imports::Refusal;
 pub struct ApiError {
     status: StatusCode,
     text: String,
+    /// For a caller that acts on the cause.
+    kind: Option<&'static str>,
 }
 
 impl ApiError {
     pub fn new(status: StatusCode, text: impl Display) -> Self {
         let text = text.to_string();
-        Self { status, text }
+        Self {
+            status,
+            text,
+            kind: None,
+        }
     }
 
     pub fn bad_request(text: impl Display) -> Self {
@@ -41,7 +47,11 @@ impl IntoResponse for ApiError {
         }
         let challenge = (self.status == StatusCode::UNAUTHORIZED)
             .then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (self.status, challenge, Json(json!({"error": self.text}))).into_response()
+        let mut body = json!({"error": self.text});
+        if let Some(kind) = self.kind {
+            body["kind"] = kind.into();
+        }
+        (self.status, challenge, Json(body)).into_response()
     }
 }
 
@@ -51,6 +61,7 @@ impl From<Error> for ApiError {
             Error::NoImage(_) | Error::NoDeployment(_) => StatusCode::NOT_FOUND,
             Error::PrivateImage(_)
             | Error::Export(_)
+            | Error::Imageless(_)
             | Error::ImageInUse { .. }
             | Error::OtherAccess(_) => StatusCode::CONFLICT,
             Error::Access(_) => StatusCode::BAD_REQUEST,
@@ -59,7 +70,10 @@ impl From<Error> for ApiError {
             _ if error.is_passing() => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        Self::new(status, error)
+        Self {
+            kind: matches!(error, Error::Unbootable { .. }).then_some("unbootable"),
+            ..Self::new(status, error)
+        }
     }
 }
 

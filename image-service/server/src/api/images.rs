@@ -125,7 +125,7 @@ pub async fn change(State(api): State<Api>, Path(name): Path<ImageName>, body: I
 }
 
 /// The store does not know an image that is importing or has failed, but the caller does.
-fn refusal_to_change(api: &Api, error: Error) -> ApiError {
+pub(super) fn refusal_to_change(api: &Api, error: Error) -> ApiError {
     match error {
         Error::NoImage(name) if matches!(api.imports.status(&name), Ok(Some(_))) => {
             ApiError::conflict(format!(
@@ -141,17 +141,5 @@ pub async fn remove(
     Path(name): Path<ImageName>,
 ) -> Result<StatusCode, ApiError> {
     blocking(move || Ok(api.imports.remove(&name)?)).await?;
-    Ok(StatusCode::NO_CONTENT)
-}
-
-pub async fn remove_profile(
-    State(api): State<Api>,
-    Path(name): Path<ImageName>,
-) -> Result<StatusCode, ApiError> {
-    let delete = move || {
-        let deleted = api.store.delete_profile(&name);
-        deleted.map_err(|error| refusal_to_change(&api, error))
-    };
-    blocking(delete).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -2,6 +2,7 @@
 
 mod body;
 mod census;
+mod checks;
 mod deployments;
 mod error;
 mod guard;
@@ -12,6 +13,7 @@ mod listener;
 mod meter;
 mod openapi;
 mod paging;
+mod profiles;
 mod representation;
 mod routes;
 mod settings;

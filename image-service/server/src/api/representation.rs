@@ -2,14 +2,18 @@
 
 use std::time::{Duration, SystemTime};
 
-use lostwax_store::{Deployment, ImageName, Traffic};
+use lostwax_store::{Deployment, ErrorKind, ImageName, Policy, Traffic};
 use lostwax_wire::{DiskIdentity, Exits, Moderation, Stage, Stall, State, Status};
 use serde::{Deserialize, Serialize};
 
+use super::checks::CheckJson;
 use crate::node_log::sanitize;
 
 /// A hypervisor reports several times a second, but cannot report that its link is down.
 const LINK_SILENCE: Duration = Duration::from_secs(10);
+
+/// By then every replica has tried to wake a resident one, and it has had time to fail over.
+const RESIDENT_SILENCE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -45,10 +49,12 @@ impl From<DeploymentState> for State {
 #[derive(Serialize)]
 pub struct DeploymentJson {
     id: String,
-    image: ImageName,
+    image: Option<ImageName>,
     node: String,
     owner: Option<String>,
+    creator: Option<String>,
     state: DeploymentState,
+    policy: Policy,
     background_copy: bool,
     boot_profile: bool,
     moderation: Moderation,
@@ -56,6 +62,8 @@ pub struct DeploymentJson {
     completed: bool,
     disk: Option<DiskJson>,
     error: Option<String>,
+    error_kind: Option<ErrorKind>,
+    check: Option<CheckJson>,
     #[serde(flatten)]
     traffic: Traffic,
     hypervisor: Option<HypervisorJson>,
@@ -75,6 +83,7 @@ struct DiskJson {
 #[derive(Serialize)]
 struct HypervisorJson {
     stage: &'static str,
+    alive: bool,
     seconds_since_heard: f64,
     filled_bytes: u64,
     total_bytes: u64,
@@ -97,10 +106,12 @@ impl DeploymentJson {
         let lifecycle = &record.lifecycle;
         Self {
             id: record.id.to_string(),
-            image: record.image.clone(),
+            image: record.deployed_image().cloned(),
             node: record.node.clone(),
             owner: record.owner.clone(),
+            creator: lifecycle.creator().map(Into::into),
             state: lifecycle.state().into(),
+            policy: lifecycle.policy(),
             background_copy: lifecycle.orders().background_copy,
             boot_profile: lifecycle.boot_profile(),
             moderation: lifecycle.orders().moderation,
@@ -108,11 +119,13 @@ impl DeploymentJson {
             completed: lifecycle.completed(),
             disk: lifecycle.binding().map(|bound| DiskJson::new(&bound.disk)),
             error: lifecycle.error().map(Into::into),
+            error_kind: lifecycle.error_kind(),
+            check: lifecycle.findings().map(CheckJson::new),
             traffic: record.activity.traffic,
             hypervisor: record
                 .activity
                 .report
-                .map(|report| HypervisorJson::new(report, is_running(record))),
+                .map(|report| HypervisorJson::of(record, report)),
         }
     }
 }
@@ -121,6 +134,26 @@ impl DeploymentJson {
 pub fn stall(record: &Deployment) -> Option<&'static str> {
     let report = record.activity.report.filter(|_| is_running(record))?;
     HypervisorJson::new(report, true).stall
+}
+
+/// Whether its hypervisor is there, and answers.
+pub fn is_alive(
+    Deployment {
+        lifecycle,
+        activity,
+        ..
+    }: &Deployment,
+) -> bool {
+    let answers = |(status, heard): (Status, SystemTime)| {
+        let silence = heard.elapsed().unwrap_or_default();
+        match status.stage {
+            Stage::Preparing | Stage::Loader | Stage::Os => silence < LINK_SILENCE,
+            Stage::Resident => silence < RESIDENT_SILENCE,
+            Stage::Left | Stage::Stayed => false,
+        }
+    };
+    let is_wanted = lifecycle.state() != State::Revoked && lifecycle.error().is_none();
+    is_wanted && activity.report.is_some_and(answers)
 }
 
 fn is_running(Deployment { lifecycle, .. }: &Deployment) -> bool {
@@ -142,6 +175,16 @@ impl DiskJson {
 }
 
 impl HypervisorJson {
+    fn of(record: &Deployment, report: (Status, SystemTime)) -> Self {
+        let mut shown = Self::new(report, is_running(record));
+        shown.alive = is_alive(record);
+        // One that boots on a whole disk counts no bytes.
+        if record.lifecycle.completed() && shown.total_bytes == 0 {
+            shown.percent = 100.0;
+        }
+        shown
+    }
+
     fn new((status, heard): (Status, SystemTime), is_running: bool) -> Self {
         let silence = heard.elapsed().unwrap_or_default();
         // Rounded down, so that 100 means all.
@@ -154,7 +197,9 @@ impl HypervisorJson {
                 Stage::Os => "os",
                 Stage::Left => "left",
                 Stage::Stayed => "stayed",
+                Stage::Resident => "resident",
             },
+            alive: false,
             seconds_since_heard: silence.as_millis() as f64 / 1e3,
             filled_bytes: status.filled_bytes,
             total_bytes: status.total_bytes,

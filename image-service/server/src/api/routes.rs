@@ -15,7 +15,7 @@ use super::listener::Trust;
 use super::meter::Meter;
 use super::openapi::{self, Operation};
 use super::token::Role;
-use super::{Api, Settings, deployments, error, guard, health, images, views};
+use super::{Api, Settings, checks, deployments, error, guard, health, images, profiles, views};
 
 /// Nothing is served that the document does not name, and nothing is named that is not served.
 fn handler(operation: &Operation) -> MethodRouter<Api> {
@@ -32,7 +32,9 @@ fn handler(operation: &Operation) -> MethodRouter<Api> {
         "uploadImage" => on(method, images::upload),
         "changeImage" => on(method, images::change),
         "deleteImage" => on(method, images::remove),
-        "deleteProfile" => on(method, images::remove_profile),
+        "getProfile" => on(method, profiles::show),
+        "replaceProfile" => on(method, profiles::replace),
+        "deleteProfile" => on(method, profiles::remove),
         "listDeployments" => on(method, deployments::list),
         "createDeployment" => on(method, deployments::create),
         "getDeployment" => on(method, deployments::show),
@@ -40,6 +42,8 @@ fn handler(operation: &Operation) -> MethodRouter<Api> {
         "deleteDeployment" => on(method, deployments::delete),
         "releaseDeployment" => on(method, deployments::release),
         "revokeDeployment" => on(method, deployments::revoke),
+        "recallKey" => on(method, deployments::key),
+        "createCheck" => on(method, checks::create),
         "getLog" => on(method, deployments::log),
         "getView" => on(method, views::show),
         "readView" => on(method, views::read),

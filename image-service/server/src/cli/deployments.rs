@@ -52,8 +52,14 @@ pub fn list(store: &StoreOptions, output: Output) -> Result<(), Error> {
         let stall = report["stall"]
             .as_str()
             .map(|it| format!("waits for the {it}"));
-        let trouble = it["error"].as_str().map(String::from).or(stall);
-        let [id, state, image, node] = ["id", "state", "image", "node"].map(|key| text(&it[key]));
+        let [id, mut state, image, node] =
+            ["id", "state", "image", "node"].map(|key| text(&it[key]));
+        let is_resident = state == "complete" && it["policy"] == "resident";
+        if is_resident {
+            state = "resident".into();
+        }
+        let silence = (is_resident && report["alive"] != true).then(|| "does not answer".into());
+        let trouble = it["error"].as_str().map(String::from).or(stall).or(silence);
         [id, state, copied, image, node, trouble.unwrap_or_default()]
     }));
     let widths: [_; 6] = std::array::from_fn(|n| rows.iter().map(|row| row[n].len()).max());

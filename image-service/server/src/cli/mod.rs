@@ -82,7 +82,7 @@ enum Command {
     #[command(after_help = "Example:
   lostwax-images --store /var/lib/lostwax deployments")]
     Deployments,
-    /// Let the hypervisor of a complete deployment leave
+    /// Let the hypervisor of a complete deployment leave, be it resident or not
     #[command(after_help = "Example:
   lostwax-images --store /var/lib/lostwax release ID --wait")]
     Release(deployments::Release),

@@ -7,7 +7,7 @@ use std::time::Instant;
 use lostwax_store::{
     BindError, Binding, Deployment, Lifecycle, LineNumber, LogLine, OutOfOrder, Traffic, View,
 };
-use lostwax_wire::{Brief, DeploymentId, Key, Plan, State, Status};
+use lostwax_wire::{Brief, DeploymentId, Key, Misfit, Plan, State, Status};
 use parking_lot::Mutex;
 
 use super::known::Known;
@@ -131,7 +131,12 @@ impl Member {
             Err(BindError::Store(error)) if error.is_passing() => Err(error.into()),
             Err(refusal) => {
                 let cause = sanitize(&refusal.to_string());
-                self.step(|lifecycle| lifecycle.fail(&cause))?;
+                self.step(|lifecycle| match refusal {
+                    BindError::TooSmall { .. } | BindError::SectorSize { .. } => {
+                        lifecycle.decline(Misfit::Disk, &cause)
+                    }
+                    _ => lifecycle.fail(&cause),
+                })?;
                 match refusal {
                     BindError::Store(error) => Err(error.into()),
                     _ => Err(Error::Unfit(cause)),

@@ -10,6 +10,7 @@ mod known;
 mod member;
 mod profile;
 mod replica;
+mod residents;
 mod rounds;
 mod save;
 mod strangers;
@@ -27,6 +28,7 @@ pub use board::DOUBT;
 pub use member::Member;
 use replica::Replica;
 pub use replica::Role;
+pub use residents::Residents;
 pub use survey::{Census, Filter};
 
 type StoreError = lostwax_store::Error;
@@ -90,6 +92,17 @@ impl Fleet {
         Ok(self.enrol(self.member(record, began)))
     }
 
+    pub fn create_check(
+        &self,
+        node: String,
+        creator: Option<String>,
+    ) -> Result<Arc<Member>, Error> {
+        let began = Instant::now();
+        let record = self.replica.store.create_check(node, creator)?;
+        tracing::info!(deployment = %record.id, node = record.node, "created a check");
+        Ok(self.enrol(self.member(record, began)))
+    }
+
     pub fn delete(&self, member: &Member) -> Result<(), Error> {
         // The revocation is announced first, in case the rest fails.
         member.revoke()?;
@@ -124,6 +137,7 @@ impl Fleet {
             member.known.lock().changed = *last_news;
             member
         });
+        enrolled.ring_if_resident();
         enrolled.clone()
     }
 

@@ -29,6 +29,8 @@ pub struct Replica {
     pub role: Role,
     pub started: (Instant, SystemTime),
     pub bell: Bell,
+    /// Rings at the sight of a record whose hypervisor sleeps.
+    pub residence_bell: Bell,
     pub troubles: Troubles,
     pub posting: Mutex<Posting>,
     pub gathered: Mutex<Gathered>,
@@ -46,6 +48,7 @@ impl Replica {
             role,
             started: (Instant::now(), SystemTime::now()),
             bell: Bell::default(),
+            residence_bell: Bell::default(),
             troubles: Troubles::new(),
             posting: Mutex::default(),
             gathered: Mutex::default(),

@@ -13,7 +13,7 @@ use super::{Fleet, StoreError};
 pub const ROUND: Duration = Duration::from_secs(1);
 
 const ERRORS: &str = "lostwax_fleet_store_errors_total";
-const TASKS: [&str; 6] = ["follow", "post", "save", "lookup", "index", "node"];
+const TASKS: [&str; 7] = ["follow", "post", "save", "lookup", "index", "node", "wake"];
 
 /// A trouble is logged once in this time, and only so many are.
 const REPETITION: Duration = Duration::from_secs(60);
@@ -54,7 +54,7 @@ fn repeat(fleet: &Fleet, task: &'static str, round: Round) -> ! {
     }
 }
 
-/// Wakes the rounds.
+/// Wakes threads that have had nothing to do.
 #[derive(Default)]
 pub struct Bell {
     rings: Mutex<u64>,
@@ -67,7 +67,7 @@ impl Bell {
         self.rung.notify_all();
     }
 
-    fn wait_past(&self, answered: u64) -> u64 {
+    pub fn wait_past(&self, answered: u64) -> u64 {
         let mut rings = self.rings.lock();
         self.rung.wait_while(&mut rings, |rings| *rings == answered);
         *rings

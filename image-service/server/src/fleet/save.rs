@@ -98,6 +98,7 @@ impl Member {
 
     fn adopt(&self, stored: Deployment, read: Instant) {
         self.known.lock().adopt(stored, read);
+        self.ring_if_resident();
         if self.ensure_alive().is_err() {
             *self.view.lock() = None;
         }

@@ -58,7 +58,10 @@ impl Filter {
     fn includes(&self, record: &Deployment) -> bool {
         self.node.as_ref().is_none_or(|it| *it == record.node)
             && (self.owner.is_none() || self.owner == record.owner)
-            && self.image.as_ref().is_none_or(|it| *it == record.image)
+            && self
+                .image
+                .as_ref()
+                .is_none_or(|it| Some(it) == record.deployed_image())
             && self.state.is_none_or(|it| it == record.lifecycle.state())
     }
 }
@@ -107,6 +110,11 @@ impl Fleet {
             .filter(|_| has_more)
             .map(Deployment::place);
         Ok(Page { deployments, next })
+    }
+
+    /// Brings every deployment that is not revoked into memory, and up to date.
+    pub(super) fn load_live(&self) -> Result<(), StoreError> {
+        self.survey(&*self.replica.board()?, false).map(drop)
     }
 
     pub fn census(&self) -> Result<Census, StoreError> {

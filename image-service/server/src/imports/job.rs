@@ -93,7 +93,9 @@ impl Job {
     fn advance(&self, progress: Progress) {
         let mut record = self.record.lock();
         match progress.phase {
-            Phase::Reading => record.received_bytes = progress.done,
+            Phase::Reading => {
+                (record.received_bytes, record.source_bytes) = (progress.done, progress.total)
+            }
             Phase::Decoding => record.size = progress.total,
             Phase::Uploading => {}
         }

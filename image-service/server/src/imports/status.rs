@@ -32,6 +32,8 @@ pub struct ImageStatus {
     pub shared_bytes: Option<u64>,
     pub profile_bytes: Option<u64>,
     pub received_bytes: u64,
+    /// Of the whole file, if that is known.
+    pub source_bytes: Option<u64>,
     pub checksums: Vec<Checksum>,
 }
 
@@ -51,6 +53,7 @@ impl From<Image> for ImageStatus {
             new_bytes: image.cost.map(|cost| cost.new_bytes),
             shared_bytes: image.cost.map(|cost| cost.shared_bytes),
             received_bytes: image.received_bytes,
+            source_bytes: Some(image.received_bytes),
             checksums: image.checksums,
         }
     }
@@ -75,6 +78,7 @@ impl ImageStatus {
             shared_bytes: None,
             profile_bytes: None,
             received_bytes: record.received_bytes,
+            source_bytes: record.source_bytes,
             checksums: Vec::new(),
         }
     }

@@ -9,10 +9,11 @@
 //!  +<-> lobby, while a deployment's record is read
 //! ```
 //!
-//! Only readers, writers and the lobby wait for the store, and only senders for the link.
-//! Deployments share each [queue] fairly. All threads sleep when there is no work.
+//! Only readers, writers, the lobby and the [knocker] wait for the store, and only senders for the
+//! link. Deployments share each [queue] fairly. All threads sleep when there is no work.
 
 mod fetch;
+mod knocker;
 mod line;
 mod lobby;
 mod meters;
@@ -133,6 +134,7 @@ pub fn start(
     spawn(READERS, "read", read::serve_reads)?;
     spawn(WRITERS, "write", work::serve_writes)?;
     spawn(1, "lobby", lobby::serve_lobby)?;
+    spawn(1, "knock", knocker::wake_residents)?;
     spawn(1, "receive", receiver::serve_socket)?;
     Ok(server.socket.address())
 }

@@ -38,7 +38,7 @@ pub struct Peer {
     replies: Mutex<VecDeque<(Tag, Reply)>>,
     refuses_runs: AtomicBool,
     last_report: AtomicU64,
-    /// The latest request that set or cleared the deployment's error.
+    /// The latest request that a late repeat of an earlier one could undo.
     last_verdict: Mutex<Tag>,
 }
 
@@ -68,7 +68,7 @@ impl Peer {
         self.last_report.fetch_max(tag, Ordering::Relaxed) <= tag
     }
 
-    /// Runs a request that sets or clears the deployment's error, unless a later one has run: a
+    /// Runs a request that may undo another, such as an error, unless a later one has run: a
     /// repeat may arrive after its node has moved on.
     pub fn unless_overtaken<T>(&self, tag: Tag, run: impl FnOnce() -> T) -> Option<T> {
         let mut last = self.last_verdict.lock();

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use lostwax_store::Binding;
+use lostwax_store::{Binding, OutOfOrder};
 use lostwax_wire::{
     DeploymentId, Hello, MIN_DATAGRAM_BYTES, Message, Nonce, Packet, Rejection, Reply, Request,
-    Sealed, SessionId, Stage, Status,
+    Sealed, SessionId, Stage, State, Status,
 };
 
 use super::Server;
@@ -16,7 +16,7 @@ use super::peer::Peer;
 use super::sessions::Sessions;
 use super::socket::{Inbox, Route};
 use super::work::{Write, WriteJob};
-use crate::node_log::sanitize;
+use crate::node_log::{sanitize, sanitize_finding};
 
 /// Why a datagram was not served.
 pub enum Unserved {
@@ -129,10 +129,17 @@ impl Receiver<'_> {
         let member = &peer.member;
         let even_if_revoked = matches!(
             body,
-            Request::Describe | Request::Report(_) | Request::Farewell(_)
+            Request::Describe | Request::Report(_) | Request::Farewell(_) | Request::Checked
         );
         if !even_if_revoked && let Err(revoked) = member.ensure_alive() {
             return Some(Reply::Refused(revoked.to_string()));
+        }
+        let is_of_check = matches!(
+            body,
+            Request::Found { .. } | Request::Checked | Request::Log { .. } | Request::Fail { .. }
+        );
+        if !is_of_check && member.read(|record| record.lifecycle.is_check()) {
+            return Some(Reply::Refused(OutOfOrder::Check.to_string()));
         }
         let write = match body {
             Request::Describe => Write::Describe,
@@ -140,8 +147,15 @@ impl Receiver<'_> {
                 if peer.is_latest_report(tag) {
                     member.report(status);
                 }
-                let orders = member.read(|record| record.lifecycle.orders());
-                return Some(Reply::Orders(orders));
+                let (orders, residence) =
+                    member.read(|it| (it.lifecycle.orders(), it.lifecycle.residence()));
+                // The answer lets it sleep, so any replica must know by then where to wake it.
+                let is_resident =
+                    status.stage == Stage::Resident && orders.state == State::Complete;
+                if !is_resident || residence == Some(peer.route.node) {
+                    return Some(Reply::Orders(orders));
+                }
+                Write::Reside
             }
             Request::Offer(candidate) => {
                 let matches = member.read(|record| record.hints.matches(&candidate));
@@ -174,6 +188,9 @@ impl Receiver<'_> {
             Request::Bind { machine, disk } => Write::Bind(Binding { machine, disk }),
             Request::Record(milestone) => Write::Record(milestone),
             Request::Fail { cause } => Write::Fail(sanitize(&cause)),
+            Request::Decline { misfit, cause } => Write::Decline(misfit, sanitize(&cause)),
+            Request::Found { index, finding } => Write::Found(index, sanitize_finding(finding)),
+            Request::Checked => Write::Checked,
             Request::Farewell(status) => {
                 peer.is_latest_report(tag);
                 let stage = match status.stage {

@@ -37,6 +37,13 @@ pub struct Route {
     local: Option<IpAddr>,
 }
 
+impl Route {
+    /// From whichever address the kernel picks.
+    pub fn to(node: SocketAddr) -> Self {
+        Self { node, local: None }
+    }
+}
+
 pub struct Socket {
     socket: UdpSocket,
     state: UdpSocketState,

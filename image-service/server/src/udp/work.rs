@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use lostwax_store::Binding;
-use lostwax_wire::{DeploymentId, Milestone, Reply, Status, Tag};
+use lostwax_store::{Binding, Lifecycle, Policy};
+use lostwax_wire::{DeploymentId, Finding, Milestone, Misfit, Reply, Status, Tag};
 
 use super::Server;
 use super::peer::Peer;
@@ -23,6 +23,11 @@ pub enum Write {
     Locate,
     Record(Milestone),
     Fail(String),
+    Decline(Misfit, String),
+    /// The first report of a resident hypervisor from this address.
+    Reside,
+    Found(u8, Finding),
+    Checked,
     Farewell(Status),
     Trace {
         start: u32,
@@ -46,17 +51,33 @@ pub fn serve_writes(server: &Server) {
         let (WriteJob { peer, tag, write }, turn) = server.writes.pop();
         let member = &peer.member;
         let done = |()| Reply::Done;
+        let judge = |step: &dyn Fn(&mut Lifecycle) -> _| {
+            let outcome = peer.unless_overtaken(tag, || member.step(step));
+            outcome.unwrap_or(Ok(()))
+        };
         let outcome = match &write {
-            Write::Describe => member.brief().map(Reply::Brief),
+            Write::Describe => {
+                member
+                    .brief()
+                    .map(|brief| match member.read(|it| it.lifecycle.policy()) {
+                        Policy::Vanish => Reply::Brief(brief),
+                        Policy::Resident => Reply::ResidentBrief(brief),
+                    })
+            }
             Write::Bind(asked) => peer
                 .unless_overtaken(tag, || member.bind(asked).map(Reply::Plan))
                 .unwrap_or_else(|| Ok(Reply::Refused("a later request overtook it".into()))),
             Write::Locate => member.view().map(|view| Reply::Plan(view.plan().clone())),
             Write::Record(milestone) => member.step(|it| it.reach(*milestone)).map(done),
-            Write::Fail(cause) => peer
-                .unless_overtaken(tag, || member.step(|it| it.fail(cause)))
-                .unwrap_or(Ok(()))
-                .map(done),
+            Write::Fail(cause) => judge(&|it| it.fail(cause)).map(done),
+            Write::Decline(misfit, cause) => judge(&|it| it.decline(*misfit, cause)).map(done),
+            Write::Reside => judge(&|it| {
+                it.reside(peer.route.node);
+                Ok(())
+            })
+            .map(|()| Reply::Orders(member.read(|it| it.lifecycle.orders()))),
+            Write::Found(index, finding) => judge(&|it| it.find(*index, finding)).map(done),
+            Write::Checked => member.step(Lifecycle::end_check).map(done),
             Write::Farewell(status) => member.farewell(*status).map(done),
             Write::Trace {
                 start,

@@ -2,6 +2,7 @@
 
 mod api;
 mod caller;
+mod checks;
 mod cli;
 mod connections;
 mod decoders;
@@ -24,6 +25,7 @@ mod profiles;
 mod protocol;
 mod registry;
 mod replicas;
+mod residents;
 mod roster;
 mod slow_store;
 mod sources;

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use lostwax_wire::{
     Brief, CHUNK_BYTES, Client, Credentials, DiskIdentity, Event, Key, Link, MAX_DATAGRAM_BYTES,
     MIN_DATAGRAM_BYTES, MacAddress, Object, Orders, Plan, Rejection, Reply, Request, Slot, Status,
+    knock,
 };
 
 use crate::disks::MIB;
-use crate::harness::{DEADLINE, Service};
+use crate::harness::{DEADLINE, Service, wait_for};
 
 pub const DISK_BYTES: u64 = 16 * MIB + 512;
 
@@ -157,6 +158,15 @@ impl Node {
             Some(Event::Reply(tag, Reply::Orders(orders))) if tag == asked => Some(Some(orders)),
             _ => (start.elapsed() > patience).then_some(None),
         })
+    }
+
+    /// Waits as a resident hypervisor does, until the service wakes it.
+    pub fn sleep(&self) {
+        wait_for("a knock", || {
+            let mut incoming = [0; MAX_DATAGRAM_BYTES];
+            let length = self.socket.recv(&mut incoming).ok()?;
+            (incoming[..length] == knock()).then_some(())
+        });
     }
 
     pub fn rejection(&mut self) -> Rejection {

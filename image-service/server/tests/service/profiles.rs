@@ -113,3 +113,37 @@ fn a_recording_is_cut_at_its_limit() {
     trace(&mut node, MAX_PROFILE_CHUNKS as u32, &[8], true);
     assert_eq!(fetch(&mut node), [7]);
 }
+
+fn put(service: &Service, name: &str, chunks: &[u32]) -> u16 {
+    let body = json!({"chunks": chunks}).to_string();
+    let path = format!("/v1/images/{name}/profile");
+    service.send("PUT", &path, body.as_bytes()).status
+}
+
+#[test]
+fn a_profile_from_elsewhere_is_shown_and_served() {
+    let service = Service::with_image();
+    let shown = || service.get("/v1/images/disk/profile");
+    assert_eq!(shown(), json!({"chunks": []}));
+    assert_eq!(put(&service, "disk", &[17, 0, 17, u32::MAX]), 204);
+    assert_eq!(put(&service, "other", &[1]), 404);
+    assert_eq!(put(&service, "disk", &vec![1; MAX_PROFILE_CHUNKS + 1]), 400);
+    assert_eq!(shown(), json!({"chunks": [17, 0]}));
+    assert_eq!(fetch(&mut stream(&service, Profile::Fetch).1), [17, 0]);
+}
+
+#[test]
+fn an_import_inherits_the_profile_of_a_public_twin() {
+    let service = Service::with_image();
+    let import = |name: &str, query: &str| {
+        let path = format!("/v1/images/{name}");
+        let uploaded = service.send("PUT", &format!("{path}{query}"), &bootable());
+        uploaded.json(201);
+        service.get(&format!("{path}/profile"))["chunks"].take()
+    };
+    import("secret", "?owner=blue&private=true");
+    put(&service, "secret", &[16]);
+    assert_eq!(import("early", ""), json!([]));
+    put(&service, "disk", &[17]);
+    assert_eq!(import("late", ""), json!([17]));
+}

@@ -1,6 +1,7 @@
 //! Nodes that play by the rules.
 
 use std::fs;
+use std::time::{Duration, Instant};
 
 use lostwax_wire::{
     CHUNK_BYTES, ChunkIndex, Credentials, DeploymentId, DiskIdentity, Key, MAX_DATAGRAM_BYTES,
@@ -276,12 +277,15 @@ fn an_idle_server_sleeps() {
         let lines = states.lines().filter(|it| it.contains("ctxt_switches"));
         (lines.collect::<String>(), states.contains("R (running)"))
     };
-    // A thread that polled or spun would never keep still for a hundred looks.
-    let (mut last, mut still) = (wakeups(), 0);
+    // A thread that polled or spun would never keep still for so long. The upkeep's timers allow
+    // it, however slowly a busy machine takes these looks.
+    let (mut last, mut since) = (wakeups(), Instant::now());
     wait_for("every thread to sleep", || {
-        let now = wakeups();
-        still = if now == last && !now.1 { still + 1 } else { 0 };
-        last = now;
-        (still == 100).then_some(())
+        let (stillness, now) = (since.elapsed(), wakeups());
+        if now != last || now.1 {
+            (last, since) = (now, Instant::now());
+            return None;
+        }
+        (stillness >= Duration::from_millis(600)).then_some(())
     });
 }

@@ -40,7 +40,12 @@ fn a_new_version_costs_what_changed_and_gc_frees_what_only_the_old_one_had() {
             json!([planned["chunks"], planned["manifests"]]),
             json!([1, 1])
         );
-        assert_eq!(place.keys("").len(), before.len() - 2);
+        let after = place.keys("");
+        assert_eq!(
+            after.len(),
+            before.len() - 2,
+            "from {before:?} to {after:?}"
+        );
         assert_eq!(place.text("gc"), "There is nothing to delete.\n");
         place.assert_holds("new", &new);
     }

@@ -115,7 +115,8 @@ impl Store {
             .into_iter()
             .flatten()
         {
-            if record.lifecycle.state() != State::Revoked && !present.contains(&record.manifest) {
+            let is_missing = record.manifest.is_some_and(|it| !present.contains(&it));
+            if record.lifecycle.state() != State::Revoked && is_missing {
                 result.missing_images.insert(record.image);
             }
         }

@@ -172,6 +172,7 @@ impl Ingest {
         let chunks = Vec::from_iter(distinct);
         let data_bytes = manifest.filled().len() as u64 * CHUNK;
         let manifest = manifest.encode(size);
+        let digest = Digest::of(&manifest);
         let image = Image {
             name: from.name,
             size,
@@ -183,8 +184,8 @@ impl Ingest {
             access: from.access,
             exports: Exports::default(),
             sources: from.sources,
-            manifest: Digest::of(&manifest),
-            profile: None,
+            manifest: digest,
+            profile: self.store.profile_of_twin(digest),
         };
         let publication = Publication {
             store: &self.store,

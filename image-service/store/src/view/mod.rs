@@ -239,7 +239,7 @@ impl Store {
                 }),
             };
         };
-        let image = ImageReader::new(self, deployment.manifest)?;
+        let image = ImageReader::new(self, deployment.content()?)?;
         let config_drive = self.config_drive(deployment)?.unwrap_or_default();
         View::new(record, image, &config_drive).map(Some)
     }
@@ -256,7 +256,7 @@ impl Store {
                 view.binding.admit(asked)?;
                 return Ok(view);
             }
-            let image = ImageReader::new(self, deployment.manifest)?;
+            let image = ImageReader::new(self, deployment.content()?)?;
             let config_drive = self.config_drive(deployment)?;
             let layout = Layout::new(&deployment.image, &image, config_drive.as_deref())?;
             let record = layout.fit(deployment.id, asked.clone())?;

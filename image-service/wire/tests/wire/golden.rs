@@ -6,9 +6,10 @@ use std::fmt::Debug;
 
 use lostwax_wire::multicast::{Ask, Batch, BatchKey, Listing, Piece, Shape, Sharing};
 use lostwax_wire::{
-    Brief, Candidate, ChunkIndex, ChunkRange, DiskIdentity, Encoding, Exits, Fetch, MacAddress,
-    Milestone, Moderation, Object, Orders, Plan, Profile, Rejection, Reply, Request, Response,
-    Stage, Stall, State, Status, Tag, Transport, decode_profile, encode_profile,
+    Brief, Candidate, ChunkIndex, ChunkRange, DeploymentId, DiskIdentity, Encoding, Exits, Fetch,
+    Finding, MacAddress, Memo, Milestone, Misfit, Moderation, Object, Orders, Plan, Profile,
+    Rejection, Reply, Request, Response, Stage, Stall, State, Status, Tag, Transport,
+    decode_profile, encode_profile, knock,
 };
 use serde::{Deserialize, Serialize};
 
@@ -259,4 +260,42 @@ fn multicast() {
     assert!(!format!("{batch:?}").contains("51"));
     let golden = format!("03 07 {} 00 06", "33".repeat(32));
     pin(Sharing::Batch(batch), &golden);
+}
+
+#[test]
+fn residents_and_checks() {
+    let (misfit, cause) = (Misfit::Disk, "no".into());
+    pin(Request::Decline { misfit, cause }, "0c 01 026e6f");
+    let finding = Finding {
+        kind: "a".into(),
+        name: "b".into(),
+        problem: Some("c".into()),
+        needed: true,
+    };
+    pin(
+        Request::Found { index: 2, finding },
+        "0d 02 0161 0162 010163 01",
+    );
+    pin(Request::Checked, "0e");
+    pin(Stage::Resident, "05");
+    assert_bytes(&knock(), "4c57 01 06 00000000 0000000000000000");
+
+    let memo = Memo {
+        deployment: DeploymentId([0x11; 16]),
+        disk: DiskIdentity::default(),
+        plan: Some(Plan {
+            content: Vec::new(),
+            tables: vec![ChunkIndex(2)],
+            map: ChunkRange {
+                first: ChunkIndex(3),
+                count: 4,
+            },
+        }),
+    };
+    let (mut bytes, id) = (memo.to_bytes(), "11".repeat(16));
+    assert_bytes(&bytes, &format!("01 {id} 0000000000000000 01 00 0102 0304"));
+    assert_eq!(Memo::parse(&bytes), Some(memo));
+    assert_eq!(Memo::parse(&bytes[..20]), None);
+    bytes[0] = 2;
+    assert_eq!(Memo::parse(&bytes), None);
 }

@@ -11,6 +11,7 @@ use crate::number;
 const CTRL: usize = 0x0000;
 const STATUS: usize = 0x0008;
 const MDIC: usize = 0x0020;
+const ICR: usize = 0x00C0;
 const IMS: usize = 0x00D0;
 const IMC: usize = 0x00D8;
 const RCTL: usize = 0x0100;
@@ -33,6 +34,7 @@ const DCTL: usize = 0x28;
 /// No register: how many more readings of DCTL show its old ENABLE.
 const LAG: usize = 0x29;
 
+const ICR_RXT0: u32 = 1 << 7;
 const CTRL_SLU: u32 = 1 << 6;
 const CTRL_RST: u32 = 1 << 26;
 const CTRL_VME: u32 = 1 << 30;
@@ -193,6 +195,7 @@ impl Card for Intel {
                 true => self.deliver(piece, DD | EOP, damaged),
                 false => self.deliver(piece, DD, false),
             }
+            self.state.set(ICR, ICR_RXT0);
         }
         taken
     }
@@ -240,6 +243,7 @@ impl Registers for Intel {
         }
         let value = state.get(offset);
         match offset {
+            ICR if state.get(IMS) == 0 => state.set(ICR, 0),
             SWSM => state.set(SWSM, value | SWSM_SMBI),
             SW_FW_SYNC => state.set(SW_FW_SYNC, value & !FW_PHY_SM1),
             _ => {}

@@ -1,5 +1,6 @@
 //! Intel's gigabit cards, which differ in how their rings are turned on and little else.
 
+pub mod alarm;
 mod descriptors;
 pub mod e1000;
 pub mod igb;

@@ -10,6 +10,8 @@ use crate::register::Register;
 pub const CONTROL: Register<Control> = Register::at(0x0000);
 pub const STATUS: Register<DeviceStatus> = Register::at(0x0008);
 pub const PHY_ACCESS: Register<PhyAccess> = Register::at(0x0020);
+pub const INTERRUPT_CAUSES: Register<Interrupts> = Register::at(0x00C0);
+pub const INTERRUPT_MASK_SET: Register<Interrupts> = Register::at(0x00D0);
 pub const INTERRUPT_MASK_CLEAR: Register = Register::at(0x00D8);
 pub const RECEIVE_CONTROL: Register<ReceiveControl> = Register::at(0x0100);
 pub const TRANSMIT_CONTROL: Register<TransmitControl> = Register::at(0x0400);
@@ -66,6 +68,11 @@ bitflags! {
         const SET_LINK_UP = 1 << 6;
         const RESET = 1 << 26;
         const STRIP_VLAN_TAGS = 1 << 30;
+    }
+
+    pub struct Interrupts: u32 {
+        /// RXT0, which comes with no delay after a reset.
+        const RECEIVED = 1 << 7;
     }
 
     pub struct DeviceStatus: u32 {

@@ -6,12 +6,7 @@ components:
       required: [image, node]
       properties:
         image: {$ref: "#/components/schemas/ImageName"}
-        node:
-          description: Any label for the node, with no control characters.
-          type: string
-          minLength: 1
-          maxLength: 255
-          pattern: '^[^\x00-\x1f\x7f-\x9f]+$'
+        node: {$ref: "#/components/schemas/NodeLabel"}
         owner:
           $ref: "#/components/schemas/Owner"
           description: Whom it is for. A private image is refused to all but its own owner.
@@ -21,6 +16,8 @@ components:
           format: config-drive
           contentEncoding: base64
         root_device: {$ref: "#/components/schemas/RootDevice"}
+        creator: {$ref: "#/components/schemas/Creator"}
+        policy: {$ref: "#/components/schemas/PolicyChange"}
         background_copy: {$ref: "#/components/schemas/BackgroundCopy"}
         boot_profile: {$ref: "#/components/schemas/BootProfile"}
         moderation: {$ref: "#/components/schemas/ModerationChange"}
@@ -29,9 +26,29 @@ components:
       type: object
       additionalProperties: false
       properties:
+        creator: {$ref: "#/components/schemas/Creator"}
+        policy: {$ref: "#/components/schemas/PolicyChange"}
         background_copy: {$ref: "#/components/schemas/BackgroundCopy"}
         boot_profile: {$ref: "#/components/schemas/BootProfile"}
         moderation: {$ref: "#/components/schemas/ModerationChange"}
+
+    NodeLabel:
+      description: Any label, with no control characters.
+      type: string
+      minLength: 1
+      maxLength: 255
+      pattern: '^[^\x00-\x1f\x7f-\x9f]+$'
+
+    Creator:
+      description: A label for whoever looks after it, such as a conductor. Null changes nothing.
+      anyOf: [{$ref: "#/components/schemas/NodeLabel"}, {type: "null"}]
+
+    PolicyChange:
+      description: >-
+        What becomes of the hypervisor once the disk is whole. At first it is `vanish`, and leaves
+        when it is released. A `resident` one sleeps under the OS, on every boot.
+      type: [string, "null"]
+      enum: [vanish, resident, null]
 
     BackgroundCopy:
       description: On at first. If off, only the boot profile and what the guest reads are fetched.

@@ -17,13 +17,17 @@ components:
       required:
         [id, image, node, owner, state, background_copy, boot_profile, moderation, released,
          completed, disk, error, wrong_key_attempts, served_bytes, wire_bytes, multicast_bytes,
-         hypervisor]
+         hypervisor, policy, error_kind, check, creator]
       properties:
         id: {$ref: "#/components/schemas/DeploymentId"}
-        image: {$ref: "#/components/schemas/ImageName"}
+        image:
+          description: Null for a check.
+          anyOf: [{$ref: "#/components/schemas/ImageName"}, {type: "null"}]
         node: {type: string}
+        creator: {type: [string, "null"]}
         owner: {$ref: "#/components/schemas/Owner"}
         state: {$ref: "#/components/schemas/DeploymentState"}
+        policy: {type: string, enum: [vanish, resident]}
         background_copy: {type: boolean}
         boot_profile: {type: boolean}
         moderation: {$ref: "#/components/schemas/Moderation"}
@@ -35,6 +39,13 @@ components:
             Why the hypervisor stopped or was refused. A panic starts with `internal error`. A later
             boot that binds clears it, and so does `lostwax-images finish`.
           type: [string, "null"]
+        error_kind:
+          description: >-
+            `unsupported`: the hardware was refused and no disk was written, so another way of
+            deploying may work. `disk`: none suits the image and the hints. `fault`: all else.
+          type: [string, "null"]
+          enum: [unsupported, disk, fault, null]
+        check: {$ref: "#/components/schemas/Check"}
         wrong_key_attempts:
           $ref: "#/components/schemas/Count"
           description: Handshakes that named this deployment with another key.
@@ -88,14 +99,20 @@ components:
       required:
         [stage, seconds_since_heard, filled_bytes, total_bytes, percent, stall, fetched_bytes,
          guest_read_bytes, guest_written_bytes, guest_commands, guest_reads, guest_reads_waited,
-         cpus, reserved_bytes, exits, exits_by_reason]
+         cpus, reserved_bytes, exits, exits_by_reason, alive]
       properties:
         stage:
           description: >-
             It ends as `left`, or as `stayed`: the disk is whole but the guest gave no way out, so
-            the hypervisor idles until the next boot.
+            the hypervisor idles until the next boot. `resident` takes the place of `os` once a
+            resident deployment's disk is whole.
           type: string
-          enum: [preparing, loader, os, left, stayed]
+          enum: [preparing, loader, os, left, stayed, resident]
+        alive:
+          description: >-
+            Whether it is there and answers. The service wakes a resident one about every 5 s, and
+            gives it 15 s. Any other has 10 s.
+          type: boolean
         seconds_since_heard: {type: number, minimum: 0, description: The report's age.}
         filled_bytes: {$ref: "#/components/schemas/Count"}
         total_bytes: {$ref: "#/components/schemas/Count"}
@@ -157,7 +174,9 @@ components:
         image: debian
         node: rack1-07
         owner: null
+        creator: null
         state: new
+        policy: vanish
         background_copy: true
         boot_profile: true
         moderation: &defaults
@@ -167,6 +186,8 @@ components:
         completed: false
         disk: null
         error: null
+        error_kind: null
+        check: null
         wrong_key_attempts: 0
         served_bytes: 0
         wire_bytes: 0
@@ -178,7 +199,9 @@ components:
         image: debian
         node: rack1-07
         owner: physics
+        creator: conductor-1
         state: streaming
+        policy: vanish
         background_copy: true
         boot_profile: true
         moderation: *defaults
@@ -188,12 +211,15 @@ components:
           {serial: S1, model: QEMU NVMe Ctrl, wwn: null, bytes: 8589934592, sector_size: 512,
            namespace: 1, path: "pci-0000:01:00.0-nvme-1"}
         error: null
+        error_kind: null
+        check: null
         wrong_key_attempts: 0
         served_bytes: 268435456
         wire_bytes: 140509184
         multicast_bytes: 0
         hypervisor:
           stage: os
+          alive: true
           seconds_since_heard: 0.2
           filled_bytes: 268435456
           total_bytes: 1073741824

@@ -45,7 +45,9 @@ paths:
       operationId: createDeployment
       tags: [deployments]
       summary: Create a deployment
-      description: 400 also if the image cannot boot by UEFI. 409 if it is private to another.
+      description: >-
+        400 also if the image cannot boot by UEFI, with the `kind` `unbootable`. 409 if it is private
+        to another.
       requestBody:
         required: true
         content:
@@ -54,7 +56,7 @@ paths:
             example: {image: debian, node: rack1-07, root_device: {size: ">= 400", tran: nvme}}
       responses:
         "201":
-          description: The deployment and its key, which is shown this once.
+          description: The deployment and its key, which no listing shows.
           content:
             application/json:
               schema: {$ref: "#/components/schemas/CreatedDeployment"}
@@ -66,6 +68,7 @@ paths:
             view: {operationId: getView, parameters: {id: "$response.body#/id"}}
             read: {operationId: readView, parameters: {id: "$response.body#/id"}}
             release: {operationId: releaseDeployment, parameters: {id: "$response.body#/id"}}
+            key: {operationId: recallKey, parameters: {id: "$response.body#/id"}}
             revoke: {operationId: revokeDeployment, parameters: {id: "$response.body#/id"}}
             delete: {operationId: deleteDeployment, parameters: {id: "$response.body#/id"}}
         "400": {$ref: "#/components/responses/Refused"}
@@ -91,7 +94,9 @@ paths:
       summary: Steer a deployment
       description: >-
         What is not given stays. The hypervisor hears of `background_copy` and `moderation` at its
-        next report, and of `boot_profile` at its next boot. 409 once it is revoked.
+        next report, and of `boot_profile` at its next boot. 409 once it is revoked, and for a
+        change to `resident` once a disk is bound. One that is changed to `vanish` leaves when it
+        is released.
       requestBody:
         required: true
         content:
@@ -120,7 +125,7 @@ paths:
       operationId: releaseDeployment
       tags: [deployments]
       summary: Say that the disk is the boot device, so that the hypervisor may leave
-      description: 409 unless it is complete.
+      description: Its policy becomes `vanish`. 409 unless it is complete.
       responses:
         "200": {$ref: "#/components/responses/Deployment"}
         "404": {$ref: "#/components/responses/NotFound"}
@@ -137,6 +142,31 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Deployment"}
         "404": {$ref: "#/components/responses/NotFound"}
+
+  /v1/deployments/{id}/key:
+    parameters:
+      - {$ref: "#/components/parameters/id"}
+    post:
+      operationId: recallKey
+      tags: [deployments]
+      summary: Show the key again, to replace lost boot media
+      description: The key stays the same, and the call is logged. 409 once it is revoked.
+      responses:
+        "200":
+          description: The key.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [id, key]
+                properties:
+                  id: {$ref: "#/components/schemas/DeploymentId"}
+                  key: {type: string, pattern: "^[0-9a-f]{64}$"}
+              example:
+                id: 5f0c2a9e41d7483b9a6e0d1c7b3f8e24
+                key: 00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
 
   /v1/deployments/{id}/log:
     parameters:

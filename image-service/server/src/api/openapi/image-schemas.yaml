@@ -8,6 +8,17 @@ components:
 
     ImageState: {type: string, enum: [importing, ready, failed]}
 
+    Profile:
+      type: object
+      additionalProperties: false
+      required: [chunks]
+      properties:
+        chunks:
+          description: The numbers of the 64 KiB chunks that a boot reads, in the order of their first use.
+          type: array
+          maxItems: 16384
+          items: {type: integer, minimum: 0, maximum: 4294967295}
+
     Checksum:
       description: An md5, sha1 or sha2 digest in hexadecimal, alone or as in `sha256:DIGEST`.
       type: string
@@ -29,7 +40,7 @@ components:
       type: object
       required:
         [name, state, error, size, data_bytes, profile_bytes, received_bytes, checksums,
-         format, owner, private, exports, new_bytes, shared_bytes]
+         format, owner, private, exports, new_bytes, shared_bytes, source_bytes]
       properties:
         name: {$ref: "#/components/schemas/ImageName"}
         state: {$ref: "#/components/schemas/ImageState"}
@@ -52,6 +63,9 @@ components:
           description: What its boot profile fetches ahead, or null until one is recorded.
           type: [integer, "null"]
         received_bytes: {$ref: "#/components/schemas/Count", description: "Of the file, so far."}
+        source_bytes:
+          description: Of the whole file. Null during an import whose source does not tell.
+          type: [integer, "null"]
         checksums:
           description: Of the files that gave this content.
           type: array
@@ -133,6 +147,7 @@ components:
         shared_bytes: 503316480
         profile_bytes: 49283072
         received_bytes: 432013312
+        source_bytes: 432013312
         checksums: ["sha256:9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08"]
         format: qcow2
         owner: physics
@@ -149,6 +164,7 @@ components:
         shared_bytes: null
         profile_bytes: null
         received_bytes: 1048576
+        source_bytes: 432013312
         checksums: []
         format: null
         owner: physics

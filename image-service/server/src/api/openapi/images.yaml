@@ -137,6 +137,40 @@ paths:
   /v1/images/{name}/profile:
     parameters:
       - {$ref: "#/components/parameters/name"}
+    get:
+      operationId: getProfile
+      tags: [images]
+      summary: Show an image's boot profile
+      description: It is empty until one is recorded. 409 if the image is not ready.
+      security: [{adminToken: []}, {readToken: []}]
+      responses:
+        "200":
+          description: The profile.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Profile"}
+              example: {chunks: [0, 16, 17]}
+        "400": {$ref: "#/components/responses/Refused"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+    put:
+      operationId: replaceProfile
+      tags: [images]
+      summary: Give an image a boot profile that was recorded elsewhere
+      description: Chunks that repeat or lie beyond the image are dropped. 409 if it is not ready.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Profile"}
+            example: {chunks: [0, 16, 17]}
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        "400": {$ref: "#/components/responses/Refused"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "408": {$ref: "#/components/responses/TimedOut"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
     delete:
       operationId: deleteProfile
       tags: [images]

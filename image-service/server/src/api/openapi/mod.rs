@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use super::token::Role;
 
 /// They make one document, and refer to each other's components.
-const PARTS: [&str; 6] = [
+const PARTS: [&str; 7] = [
     include_str!("service.yaml"),
     include_str!("images.yaml"),
     include_str!("image-schemas.yaml"),
+    include_str!("checks.yaml"),
     include_str!("deployments.yaml"),
     include_str!("deployment-requests.yaml"),
     include_str!("deployment-schemas.yaml"),

@@ -94,6 +94,7 @@ components:
       required: [error]
       properties:
         error: {type: string, description: "The cause, and then the cure."}
+        kind: {type: string, enum: [unbootable], description: Only where a caller may act on it.}
     Count: {type: integer, minimum: 0}
     Owner:
       description: Any label, such as a project's id, with no control characters or outer spaces.

@@ -10,7 +10,7 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::{self, Path, PathBuf};
 
 use lostwax_store::{
-    DiskHints, ImageName, MAX_CONFIG_DRIVE_BYTES, NewDeployment, PolicyChange, Size,
+    DiskHints, ImageName, MAX_CONFIG_DRIVE_BYTES, NewDeployment, Policy, PolicyChange, Size,
 };
 use lostwax_wire::{BootConfig, Credentials, MacAddress};
 use serde_json::{Map, Value, json};
@@ -75,6 +75,9 @@ pub struct Options {
     /// A hint that picks the root disk, as `serial=S1` or `size=>= 400`. All must match
     #[arg(long, value_name = "NAME=VALUE")]
     root_device: Vec<String>,
+    /// Once the disk is whole, the hypervisor can `vanish`, or stay `resident` at every boot
+    #[arg(long, value_name = "NAME", default_value = "vanish", value_parser = policy)]
+    policy: Policy,
 }
 
 pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<(), Error> {
@@ -92,7 +95,10 @@ pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<()
             .map(read_drive)
             .transpose()?,
         hints: options.hints()?,
-        policy: PolicyChange::default(),
+        policy: PolicyChange {
+            policy: Some(options.policy),
+            ..PolicyChange::default()
+        },
     };
     let place = |path: &Option<PathBuf>| path.as_ref().and_then(|it| path::absolute(it).ok());
     if place(&options.iso) == place(&options.ipxe) {
@@ -129,9 +135,13 @@ pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<()
 
     let files = [&options.iso, &options.ipxe].map(|it| it.as_ref().map(|it| it.to_string_lossy()));
     let named: Vec<_> = files.iter().flatten().cloned().collect();
+    let until = match options.policy {
+        Policy::Vanish => "until the copy is complete, and",
+        Policy::Resident => "at every start. To end that,",
+    };
     let text = format!(
         "Created deployment {id}. Its key is in {}.\n\
-         Boot the node from that until the copy is complete, and have the hypervisor leave with:\n  \
+         Boot the node from that {until} have the hypervisor leave with:\n  \
          lostwax-images release {id} --wait",
         named.join(" and "),
     );
@@ -188,6 +198,10 @@ impl Options {
         let is_efi = bytes.starts_with(b"MZ");
         is_efi.then_some(bytes).ok_or(DeployError::NotEfi(path))
     }
+}
+
+fn policy(text: &str) -> Result<Policy, &'static str> {
+    serde_json::from_value(text.to_ascii_lowercase().into()).map_err(|_| "give vanish or resident")
 }
 
 /// So that it cannot add a line to the settings.

@@ -89,8 +89,7 @@ impl Bucket {
             Ok(result) => Ok(result?),
             Err(_) => {
                 task.abort();
-                let cause = format!("no answer within {} s", limit.as_secs());
-                Err(Failure::Fault(S3Fault::Failing(cause)))
+                Err(unanswered(limit))
             }
         }
     }
@@ -143,6 +142,11 @@ impl Bucket {
     }
 }
 
+fn unanswered(limit: Duration) -> Failure {
+    let cause = format!("no answer within {} s", limit.as_secs());
+    Failure::Fault(S3Fault::Failing(cause))
+}
+
 fn limit_for(bytes: u64) -> Duration {
     if bytes > 1 << 20 { LONG } else { BRIEF }
 }
@@ -171,14 +175,16 @@ impl Backend for Bucket {
     }
 
     fn discard(&self, keys: &[String]) -> Result<(), Error> {
+        let mut abandoned = None;
         let result = self.retries.run(|| {
             let paths: Vec<_> = keys.iter().map(|key| Ok(self.path(key))).collect();
-            let results: Vec<_> = self.send(LONG, |client| async move {
+            let answer = self.send(LONG, |client| async move {
                 Ok(client
                     .delete_stream(stream::iter(paths).boxed())
                     .collect()
                     .await)
-            })?;
+            });
+            let results: Vec<_> = answer.inspect_err(|_| abandoned = Some(unanswered(LONG)))?;
             let mut failures = results
                 .into_iter()
                 .filter_map(Result::err)
@@ -186,7 +192,8 @@ impl Backend for Bucket {
             let fault = failures.find(|it| matches!(it, Failure::Fault(_)));
             fault.map_or(Ok(()), Err)
         });
-        self.outcome(result).map(drop)
+        // An attempt that we stopped waiting for may yet take effect, whatever a later one says.
+        self.outcome(abandoned.map_or(result, Err)).map(drop)
     }
 
     fn walk(&self, prefix: &str, visit: Visitor<'_>) -> Result<(), Error> {

@@ -1,0 +1,28 @@
+//! NMIs, which only a resident hypervisor intercepts: its own must not reach the guest.
+//!
+//! One of the guest's is never taken and injected. It is left with the CPU, which delivers it as on
+//! the bare machine, and blocks further ones until the guest's handler returns.
+
+use core::sync::atomic::Ordering::SeqCst;
+
+use super::Context;
+use crate::machine::nmi;
+use crate::residence;
+use crate::vcpu::NmiWatch;
+
+impl Context {
+    pub(super) fn sort_nmi(&mut self) {
+        // If it has woken an offline CPU, we may need to see that park again.
+        self.wants_idle_time = true;
+        if self.cpu.kicked.swap(false, SeqCst) {
+            nmi::take();
+        } else if !residence::claim_nmi(self.cpu) {
+            self.nmi_watch = NmiWatch::Return;
+        }
+    }
+
+    pub(super) fn end_nmi(&mut self) {
+        self.nmi_watch = NmiWatch::Arrival;
+        residence::resume(self.cpu);
+    }
+}

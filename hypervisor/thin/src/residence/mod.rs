@@ -1,0 +1,162 @@
+//! Sleeping under the OS once its disk is whole, and answering for our status.
+//!
+//! Asleep, the hypervisor has no trap that a running OS meets often. The NIC's [`Alarm`] wakes one
+//! CPU when a frame arrives, and the image service sends one when it wants a report. Awake, it gets
+//! [`ticks`] from the guest's interrupts, as during the copy. It is awake until the service knows
+//! where to knock, under a flood of frames, while it leaves, and always if its NIC has no alarm.
+
+mod alarm;
+pub mod ticks;
+
+use core::time::Duration;
+
+use lostwax_hal::Clock;
+use lostwax_stream::Vigil;
+use lostwax_wire::Stage;
+use spin::mutex::SpinMutex;
+
+pub use alarm::Alarm;
+
+use crate::crash::{self, Lifeline};
+use crate::departure::{Departure, Order};
+use crate::exit::count;
+use crate::hypercall::News;
+use crate::machine::clock::Tsc;
+use crate::machine::console;
+use crate::platform::Platform;
+use crate::smp::Cpu;
+
+/// The least time between two turns that ticks give.
+const REST: Duration = Duration::from_millis(10);
+
+/// `None` during the copy, and after the farewell. Its lock comes after the runtime's.
+static RESIDENT: SpinMutex<Option<Resident>> = SpinMutex::new(None);
+
+struct Resident {
+    vigil: Vigil,
+    service: Lifeline,
+    alarm: Option<Alarm>,
+    last_turn: Duration,
+    /// The alarm's CPU rests by this alone. Else busier CPUs could keep it from ever arming.
+    last_alarm_turn: Duration,
+    departure: Departure,
+}
+
+// SAFETY: the drivers hold only heap memory and device registers, which any CPU may use.
+unsafe impl Send for Resident {}
+
+/// Nothing may need mediating any more. It begins awake.
+pub fn begin(vigil: Vigil, service: Lifeline, alarm: Option<Alarm>) {
+    let Platform {
+        controller, traps, ..
+    } = Platform::get();
+    controller.set_traps(traps, false);
+    Order::Reside.give();
+    *RESIDENT.lock() = Some(Resident {
+        vigil,
+        service,
+        alarm,
+        last_turn: Duration::ZERO,
+        last_alarm_turn: Duration::ZERO,
+        departure: Departure::default(),
+    });
+}
+
+/// Takes a turn on the guest's time, unless there has just been one.
+pub fn tick(cpu: &Cpu) {
+    if let Some(mut guard) = RESIDENT.try_lock()
+        && guard.as_ref().is_some_and(|it| it.has_rested(cpu))
+    {
+        turn(&mut guard, cpu);
+    }
+}
+
+/// For a CPU that holds an NMI. If the alarm has rung, this takes the NMI and does the work.
+///
+/// If not, the NMI is the guest's, and the alarm stays off until [`resume`]: an NMI of ours could
+/// otherwise merge with it.
+pub fn claim_nmi(cpu: &Cpu) -> bool {
+    let mut guard = crash::lock(&RESIDENT);
+    let Some(resident) = guard.as_mut() else {
+        return false;
+    };
+    let has_rung = resident.alarm.as_mut().is_some_and(|it| it.answer(cpu));
+    if has_rung {
+        resident.vigil.woken(Tsc.now());
+        turn(&mut guard, cpu);
+    }
+    has_rung
+}
+
+/// The guest has handled an NMI of its own.
+pub fn resume(cpu: &Cpu) {
+    let mut guard = crash::lock(&RESIDENT);
+    if guard.as_ref().is_some_and(|it| it.is_woken_on(cpu)) {
+        turn(&mut guard, cpu);
+    }
+}
+
+pub fn hear(news: News) {
+    if let Some(resident) = crash::lock(&RESIDENT).as_mut() {
+        news.apply(&mut resident.vigil.status().stage, &mut resident.service);
+    }
+}
+
+/// Keeps every other CPU from the connection for good.
+pub fn seize() {
+    crash::seize(&RESIDENT);
+}
+
+fn turn(slot: &mut Option<Resident>, cpu: &Cpu) {
+    let Some(resident) = slot else {
+        return;
+    };
+    resident.last_turn = Tsc.now();
+    if resident.is_woken_on(cpu) {
+        resident.last_alarm_turn = resident.last_turn;
+    }
+    let is_asleep = resident.alarm.as_ref().is_some_and(Alarm::is_armed) || resident.work(cpu);
+    ticks::want(!is_asleep);
+    if resident.vigil.is_released()
+        && let Some(verdict) = resident.departure.rehearse(&mut resident.service)
+    {
+        resident.vigil.bid_farewell(verdict);
+    }
+    if let Some(done) = slot.take_if(|it| it.vigil.is_dismissed()) {
+        drop(done.alarm);
+        done.departure.conclude(done.service);
+    }
+}
+
+impl Resident {
+    fn is_woken_on(&self, cpu: &Cpu) -> bool {
+        self.alarm.as_ref().is_some_and(|alarm| alarm.wakes(cpu))
+    }
+
+    fn has_rested(&self, cpu: &Cpu) -> bool {
+        let since = match self.is_woken_on(cpu) {
+            true => self.last_alarm_turn,
+            false => self.last_turn,
+        };
+        Tsc.now() >= since + REST
+    }
+
+    /// Says whether the alarm will bring the next turn.
+    fn work(&mut self, cpu: &Cpu) -> bool {
+        let mut alarm = self.alarm.as_mut().filter(|alarm| alarm.wakes(cpu));
+        if let Some(alarm) = &mut alarm {
+            alarm.reset();
+        }
+        let status = self.vigil.status();
+        count::report(status);
+        status.cpus = Platform::get().cpus.virtualized();
+        if status.stage == Stage::Os {
+            log::info!("staying resident");
+        }
+        console::drain(|line| self.service.log(line));
+        let now = Tsc.now();
+        self.vigil.poll(&mut self.service, now);
+        let alarm = alarm.filter(|_| self.vigil.may_sleep(&self.service, now));
+        alarm.map(Alarm::arm).is_some()
+    }
+}

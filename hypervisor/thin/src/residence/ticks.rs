@@ -1,0 +1,89 @@
+//! The traps on the APIC, which cost an exit for each of the guest's interrupts.
+//!
+//! They give us time while we are awake. They also catch the start-ups of CPUs, so they must be
+//! there whenever the guest may send one: while the OS boots, and after it has announced one. The
+//! MultiProcessor Specification (B.4) has it do that, by setting the shutdown code in the CMOS.
+
+use core::time::Duration;
+
+use lostwax_hal::{Clock, GuestPhys, HostPhys};
+use spin::mutex::SpinMutex;
+
+use crate::departure::Order;
+use crate::exit::msr;
+use crate::exit::ports::TICK_PORTS;
+use crate::machine::apic;
+use crate::machine::clock::Tsc;
+use crate::machine::msr::Msr;
+use crate::platform::Platform;
+use crate::vcpu::{Permit, Traps};
+
+pub const CMOS_INDEX: u16 = 0x70;
+const SHUTDOWN_CODE: u8 = 0x0F;
+/// In the index, and no part of it.
+const NMI_MASK: u8 = 1 << 7;
+
+/// The time that an OS gets to start its CPUs, if it never announces that.
+const BOOT: Duration = Duration::from_secs(120);
+
+/// The time in which a start-up follows its announcement.
+const NOTICE: Duration = Duration::from_secs(5);
+
+static STATE: SpinMutex<State> = SpinMutex::new(State {
+    trapped: true,
+    startups_until: Duration::MAX,
+});
+
+struct State {
+    trapped: bool,
+    startups_until: Duration,
+}
+
+impl State {
+    fn set(&mut self, trapped: bool) {
+        if core::mem::replace(&mut self.trapped, trapped) != trapped {
+            set_traps(trapped);
+        }
+    }
+}
+
+/// A CPU that runs its guest meets new traps only after its next exit.
+pub fn set_traps(on: bool) {
+    let Platform { traps, cpus, .. } = Platform::get();
+    msr::of_apic().for_each(|msr| traps.set_msr_writes(msr, on));
+    TICK_PORTS.iter().for_each(|&port| traps.set_port(port, on));
+    let page = apic::page_of(Msr::APIC_BASE.get());
+    let permit = if on {
+        Permit::Reading
+    } else {
+        Permit::Everything
+    };
+    traps.set_page(GuestPhys(page), HostPhys(page), permit);
+    cpus.spoil_tlbs();
+}
+
+/// Has the traps there if we want ticks, or if a CPU may be about to start.
+pub(super) fn want(ticks: bool) {
+    let mut state = STATE.lock();
+    let may_start = Platform::get().cpus.are_several() && Tsc.now() < state.startups_until;
+    state.set(ticks || may_start);
+}
+
+pub fn os_started() {
+    STATE.lock().startups_until = Tsc.now() + BOOT;
+}
+
+/// The guest has named a register of the CMOS.
+pub fn cmos_indexed(index: u8) {
+    if index & !NMI_MASK != SHUTDOWN_CODE {
+        return;
+    }
+    let mut state = STATE.lock();
+    // The firmware starts CPUs as it pleases.
+    if state.startups_until != Duration::MAX {
+        state.startups_until = Tsc.now() + NOTICE;
+    }
+    if Order::current() == Order::Reside {
+        state.set(true);
+    }
+}
