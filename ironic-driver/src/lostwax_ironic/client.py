@@ -2,21 +2,37 @@
 
 import base64
 import ssl
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from http import HTTPStatus
-from typing import Any, BinaryIO, Self, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import requests
 
-from lostwax_ironic import conf, replicas
+from lostwax_ironic import conf, replicas, uploads
 from lostwax_ironic.errors import (
     Conflict,
     NotFound,
+    ServiceFailed,
     ServiceRefused,
     ServiceUnreachable,
     ServiceUntrusted,
+    Unbootable,
 )
+from lostwax_ironic.resources import Check, Credentials, Deployment, Hypervisor, Image, Part, Terms
+
+__all__ = [
+    "Check",
+    "Client",
+    "Credentials",
+    "Deployment",
+    "Hypervisor",
+    "Image",
+    "Part",
+    "Terms",
+    "connect",
+]
 
 _T = TypeVar("_T")
 
@@ -33,88 +49,15 @@ _OUTAGES = (
     HTTPStatus.SERVICE_UNAVAILABLE,
     HTTPStatus.GATEWAY_TIMEOUT,
 )
-
-
-@dataclass(frozen=True)
-class Image:
-    """An image in the service. ``state`` is importing, ready or failed."""
-
-    name: str
-    state: str
-    error: str | None = None
-    sector_size: int | None = None
-
-    @classmethod
-    def from_json(cls, body: Any) -> Self:
-        """Read the API's form."""
-        return cls(
-            name=body["name"],
-            state=body["state"],
-            error=body.get("error"),
-            sector_size=body.get("sector_size"),
-        )
-
-
-@dataclass(frozen=True)
-class Terms:
-    """What goes with an image's URL. ``ca_bundle`` is PEM text."""
-
-    owner: str | None = None
-    private: bool = False
-    format: str | None = None
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    ca_bundle: str | None = field(default=None, repr=False)
-    plain_http: bool = False
-
-
-@dataclass(frozen=True)
-class Hypervisor:
-    """What a hypervisor last reported. ``stage`` is preparing, loader, os, left or stayed."""
-
-    stage: str
-    seconds_since_heard: float = 0
-    stall: str | None = None
-
-
-@dataclass(frozen=True)
-class Deployment:
-    """A deployment in the service. ``state`` is new, streaming, complete or revoked."""
-
-    id: str
-    state: str
-    completed: bool = False
-    error: str | None = None
-    wrong_key_attempts: int = 0
-    hypervisor: Hypervisor | None = None
-
-    @classmethod
-    def from_json(cls, body: Any) -> Self:
-        """Read the API's form."""
-        report = body["hypervisor"]
-        return cls(
-            id=body["id"],
-            state=body["state"],
-            completed=body["completed"],
-            error=body["error"],
-            wrong_key_attempts=body["wrong_key_attempts"],
-            hypervisor=report
-            and Hypervisor(report["stage"], report["seconds_since_heard"], report["stall"]),
-        )
-
-
-@dataclass(frozen=True)
-class Credentials:
-    """What lets a hypervisor run a deployment. The service shows the key only once."""
-
-    deployment: str
-    key: str = field(repr=False)
+_Watcher = Callable[[Image], None]
 
 
 class Client:
     """The calls that the driver makes. Each raises a ``ServiceError`` when it fails."""
 
-    def __init__(self, endpoint: conf.Endpoint) -> None:
+    def __init__(self, endpoint: conf.Endpoint, on_upload: _Watcher | None = None) -> None:
         self._endpoint = endpoint
+        self._on_upload = on_upload
 
     def image(self, name: str) -> Image | None:
         """Look up an image, which may not exist."""
@@ -131,16 +74,28 @@ class Client:
         body = {"name": name, "source": source, "checksum": checksum, **given}
         return self._call("import the image", "POST", "images", Image.from_json, json=body)
 
-    def upload_image(self, name: str, data: BinaryIO, checksum: str | None, timeout: int) -> Image:
+    def upload_image(
+        self,
+        name: str,
+        data: BinaryIO,
+        checksum: str | None,
+        timeout: int,
+        disk_format: str | None = None,
+    ) -> Image:
         """Send an image, and wait up to ``timeout`` seconds for the service to store it."""
+
+        def report(sent: int, size: int) -> None:
+            if self._on_upload:
+                self._on_upload(Image(name, "importing", received_bytes=sent, source_bytes=size))
+
         return self._call(
             "import the image",
             "PUT",
             f"images/{name}",
             Image.from_json,
             read_timeout=timeout,
-            data=data,
-            params={"checksum": checksum},
+            data=uploads.Watched(data, report),
+            params={"checksum": checksum, "format": disk_format},
         )
 
     def create_deployment(
@@ -150,10 +105,13 @@ class Client:
         node: str,
         config_drive: bytes | None,
         root_device: Mapping[str, str | bool],
-        policy: Mapping[str, int | None],
+        policy: Mapping[str, int | str | None],
         owner: str | None = None,
+        creator: str | None = None,
     ) -> Credentials:
         """Create a deployment with a fresh key. A private image needs its own ``owner``."""
+        # Left unsaid, the default suits a service that knows of no other policy too.
+        policy = {name: v for name, v in policy.items() if (name, v) != ("policy", "vanish")}
         body = {
             "image": image,
             "node": node,
@@ -162,22 +120,42 @@ class Client:
             **_policy_body(policy),
             **({"owner": owner} if owner else {}),
         }
-        return self._call(
-            "create the deployment",
-            "POST",
-            "deployments",
-            lambda answer: Credentials(answer["id"], answer["key"]),
-            json=body,
-        )
+
+        def create(**more: str) -> Credentials:
+            return self._call(
+                "create the deployment", "POST", "deployments", _credentials, json=body | more
+            )
+
+        if creator:
+            with _if_creators_are_known():
+                return create(creator=creator)
+        return create()
+
+    def create_check(self, node: str, creator: str | None = None) -> Credentials:
+        """Create a deployment with no image, whose key lets the node report its hardware."""
+        body = {"node": node, "creator": creator}
+        return self._call("create the check", "POST", "checks", _credentials, json=body)
 
     def deployment(self, deployment: str) -> Deployment:
         """Look up a deployment."""
         path = f"deployments/{deployment}"
         return self._call("show the deployment", "GET", path, Deployment.from_json)
 
+    def credentials(self, deployment: str) -> Credentials:
+        """Fetch a live deployment's key again, for new boot media."""
+        path = f"deployments/{deployment}/key"
+        return self._call("show the deployment's key", "POST", path, _credentials)
+
     def deployments_of(self, node: str) -> list[Deployment]:
         """List a node's deployments, revoked ones included."""
+        return self._deployments(node=node)
 
+    def live_deployments(self) -> list[Deployment]:
+        """List the deployments whose keys work, whoever made them."""
+        states = ("new", "streaming", "complete")
+        return [each for state in states for each in self._deployments(state=state)]
+
+    def _deployments(self, **filters: str) -> list[Deployment]:
         def read(answer: Any) -> tuple[list[Deployment], str | None]:
             page = [Deployment.from_json(each) for each in answer["deployments"]]
             return page, answer.get("next")
@@ -185,16 +163,22 @@ class Client:
         found: list[Deployment] = []
         marker = None
         while True:
-            query = {"node": node, "limit": _PAGE, "marker": marker}
+            query = {**filters, "limit": _PAGE, "marker": marker}
             page, marker = self._call("list deployments", "GET", "deployments", read, params=query)
             found += page
             if marker is None:
                 return found
 
-    def adjust(self, deployment: str, policy: Mapping[str, int | None]) -> None:
+    def adjust(self, deployment: str, policy: Mapping[str, int | str | None]) -> None:
         """Change some settings of a running deployment."""
         body = _policy_body(policy)
         self._send("change the deployment", "PATCH", f"deployments/{deployment}", json=body)
+
+    def claim(self, deployment: str, creator: str | None) -> None:
+        """Make an adopted deployment this Ironic's own."""
+        body = {"creator": creator}
+        with _if_creators_are_known():
+            self._send("claim the deployment", "PATCH", f"deployments/{deployment}", json=body)
 
     def release(self, deployment: str) -> None:
         """Let the hypervisor of a complete deployment leave."""
@@ -203,6 +187,10 @@ class Client:
     def revoke(self, deployment: str) -> None:
         """End a deployment: its key reads nothing more."""
         self._send("revoke the deployment", "POST", f"deployments/{deployment}/revoke")
+
+    def delete(self, deployment: str) -> None:
+        """Revoke a deployment, and have the service forget it."""
+        self._send("delete the deployment", "DELETE", f"deployments/{deployment}")
 
     def _call(
         self,
@@ -260,9 +248,10 @@ class Client:
             raise ServiceUnreachable(url=url, reason=reason) from error
         if response.status_code in _OUTAGES:
             raise ServiceUnreachable(url=url, reason=_complaint(response))
+        if response.status_code >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            raise ServiceFailed(action=action, url=url, reason=_complaint(response))
         if response.status_code >= HTTPStatus.MULTIPLE_CHOICES:
-            refusal = _REFUSALS.get(response.status_code, ServiceRefused)
-            raise refusal(action=action, reason=_complaint(response))
+            raise _refusal(response)(action=action, reason=_complaint(response))
         return response
 
     def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
@@ -271,15 +260,36 @@ class Client:
         return request
 
 
-def connect() -> Client:
-    """Return a client of the configured image service."""
-    return Client(conf.endpoint())
+def connect(on_upload: _Watcher | None = None) -> Client:
+    """Return a client of the configured image service. ``on_upload`` hears how an upload goes."""
+    return Client(conf.endpoint(), on_upload)
 
 
-def _policy_body(policy: Mapping[str, int | None]) -> dict[str, object]:
+def _credentials(answer: Any) -> Credentials:
+    return Credentials(answer["id"], answer["key"])
+
+
+@contextmanager
+def _if_creators_are_known() -> Iterator[None]:
+    """Pass over an older service's refusal. Only the search for orphans needs a creator."""
+    try:
+        yield
+    except ServiceRefused as error:
+        if "unknown field `creator`" not in str(error):
+            raise
+
+
+def _policy_body(policy: Mapping[str, int | str | None]) -> dict[str, object]:
     rest: dict[str, object] = dict(policy)
     moderation = {name: rest.pop(name) for name in conf.MODERATION_LIMITS if name in policy}
     return {**rest, "moderation": moderation}
+
+
+def _refusal(response: requests.Response) -> type[ServiceRefused]:
+    with suppress(ValueError, LookupError, TypeError):
+        if response.json()["kind"] == "unbootable":
+            return Unbootable
+    return _REFUSALS.get(response.status_code, ServiceRefused)
 
 
 def _complaint(response: requests.Response) -> str:

@@ -21,6 +21,10 @@ MODERATION_LIMITS = {
     "suspend_interval_ms": 600_000,
     "busy_share_percent": 100,
 }
+POLICIES = ("vanish", "resident")
+SETTINGS = ("policy", "background_copy", "boot_profile", *MODERATION_LIMITS)
+"""The options that a node, a flavor or an instance may override."""
+_OVERRIDABLE = "A node, a flavor or an instance may override this: see fixed_settings."
 
 
 def _moderation(name: str, meaning: str) -> cfg.Opt:
@@ -29,8 +33,7 @@ def _moderation(name: str, meaning: str) -> cfg.Opt:
         min=0,
         max=MODERATION_LIMITS[name],
         mutable=True,
-        help=f"{meaning} If unset, the image service's default holds. "
-        f"instance_info/lostwax_{name} overrides this.",
+        help=f"{meaning} If unset, the image service's default holds. {_OVERRIDABLE}",
     )
 
 
@@ -64,13 +67,22 @@ OPTIONS: list[cfg.Opt] = [
         default="/usr/share/lostwax/lostwax.efi",
         help="Path of lostwax.efi on the conductor.",
     ),
+    cfg.StrOpt(
+        "policy",
+        default="vanish",
+        choices=[
+            ("vanish", "It leaves, and the node boots from its disk."),
+            ("resident", "It sleeps, keeps the management NIC, and stays the boot device."),
+        ],
+        mutable=True,
+        help=f"What the hypervisor does once the disk is filled. {_OVERRIDABLE}",
+    ),
     cfg.BoolOpt(
         "background_copy",
         default=True,
         mutable=True,
         help="Whether to copy the blocks that neither the instance nor its boot profile has asked "
-        "for. Without it the hypervisor stays. "
-        "instance_info/lostwax_background_copy overrides this.",
+        f"for. Without it the hypervisor stays. {_OVERRIDABLE}",
     ),
     _moderation(
         "guest_io_threshold",
@@ -88,7 +100,33 @@ OPTIONS: list[cfg.Opt] = [
         default=True,
         mutable=True,
         help="Whether to fetch ahead what the image's first boot read, or else to record that. "
-        "instance_info/lostwax_boot_profile overrides this.",
+        + _OVERRIDABLE,
+    ),
+    cfg.ListOpt(
+        "fixed_settings",
+        item_type=types.String(choices=["all", *SETTINGS]),
+        default=[],
+        mutable=True,
+        help="Options that no node, flavor or instance may override: 'all', or some of "
+        f"{', '.join(SETTINGS)}. A node's driver_info/lostwax_fixed_settings closes more to "
+        "flavors and instances.",
+    ),
+    cfg.IntOpt(
+        "slow_copy_timeout",
+        default=0,
+        min=0,
+        mutable=True,
+        help="Seconds from the start of a deployment after which its flavor and instance have no "
+        "more say in background_copy and the copy's moderation, so that a tenant cannot hold the "
+        "copy back for ever. With 0 there is no limit.",
+    ),
+    cfg.IntOpt(
+        "status_interval",
+        default=10,
+        min=0,
+        mutable=True,
+        help="Least seconds between two updates of the figures in a node's "
+        "properties/lostwax_status, and between their notifications. A new state shows at once.",
     ),
     cfg.IntOpt(
         "import_timeout",
@@ -117,11 +155,47 @@ OPTIONS: list[cfg.Opt] = [
         help="Seconds that the image service's API may be unreachable before a node that is "
         "being deployed fails. Active nodes wait for as long as it takes.",
     ),
+    cfg.IntOpt(
+        "orphan_timeout",
+        default=3600,
+        min=0,
+        help="Seconds after which a deployment is revoked that this Ironic made, but no node has "
+        "on record, as when its node was deleted. Until then the node can be enrolled and adopted "
+        "again. With 0 such deployments stay.",
+    ),
     cfg.FloatOpt(
         "poll_interval",
         default=5.0,
         min=0.1,
         help="Seconds between two looks at each unfinished deployment.",
+    ),
+    cfg.FloatOpt(
+        "resident_poll_interval",
+        default=30.0,
+        min=0.1,
+        help="Seconds between two looks at each resident hypervisor.",
+    ),
+    cfg.IntOpt(
+        "power_off_timeout",
+        default=300,
+        min=1,
+        mutable=True,
+        help="Seconds that a node may take to power off, including the time in which its BMC "
+        "says PoweringOff.",
+    ),
+    cfg.IntOpt(
+        "boot_override_timeout",
+        default=30,
+        min=0,
+        mutable=True,
+        help="Seconds that a BMC may take to show a boot override that it has accepted.",
+    ),
+    cfg.IntOpt(
+        "media_check_interval",
+        default=60,
+        min=1,
+        help="Seconds between two checks of [deploy]http_root, which delete boot media that no "
+        "node owns, and make missing ones again.",
     ),
     # Ironic looks this one up in the group that is named after the node's hardware type.
     cfg.StrOpt(

@@ -27,6 +27,8 @@ def render(node: Node) -> bytes | None:
     if download.is_url(drive):
         # Leave room for base64.
         data = download.fetch(drive, what="config drive", limit_mib=LIMIT_MIB * 3 // 2)
+    elif "://" in drive:
+        raise BadConfigDrive(problem="is at a URL that is neither http nor https")
     else:
         data = drive.encode()
     if not (data.startswith(_GZIP_MAGIC) or _is_file_system(data)):

@@ -1,11 +1,8 @@
 """The ``lostwax`` deploy interface."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
-import tenacity
-from ironic.common import exception, states
+from ironic.common import states
 from ironic.conductor import periodics, task_manager
 from ironic.conductor import utils as manager_utils
 from ironic.conductor.task_manager import TaskManager
@@ -14,45 +11,41 @@ from ironic.drivers.modules import agent_base
 from oslo_log import log
 
 from lostwax_ironic import (
+    adoption,
     boot,
     client,
     conf,
     config_drive,
+    departure,
+    ending,
+    fallback,
+    file_urls,
     finishing,
-    handover,
+    formats,
+    guard,
     images,
     large_sectors,
+    network,
+    network_data,
+    orphans,
+    other_types,
     policy,
+    power,
+    progress,
     record,
     request,
+    resident,
     revocation,
     root_device,
+    steps,
+    stored,
+    upkeep,
     waiting,
 )
-from lostwax_ironic.conf import CONF
-from lostwax_ironic.errors import ServiceUnreachable
-from lostwax_ironic.record import Phase
+from lostwax_ironic.errors import Unbootable, Unsupported
+from lostwax_ironic.polling import contained, every_poll, through_outages
 
 LOG = log.getLogger(__name__)
-
-_T = TypeVar("_T")
-_Condition = Callable[[Mapping[str, Any]], bool]
-"""A test of a node's ``driver_internal_info``."""
-
-
-def _in(phase: Phase) -> _Condition:
-    return lambda info: record.phase(info) is phase
-
-
-def _every_poll(purpose: str, *, when: _Condition = lambda _: True, **filters: object) -> Any:
-    """Decorate a periodic task over the unlocked nodes that fit ``filters`` and ``when``."""
-    return periodics.node_periodic(
-        purpose=purpose,
-        spacing=lambda: CONF.lostwax.poll_interval,
-        filters={"reserved": False, **filters},
-        predicate_extra_fields=["driver_internal_info"],
-        predicate=lambda node: when(node.driver_internal_info),
-    )
 
 
 class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.DeployInterface):
@@ -61,32 +54,77 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
     The mixins bring the agent's cleaning: without them Ironic would hand on disks unerased.
     """
 
+    def __init__(self) -> None:
+        super().__init__()
+        file_urls.mend()
+        other_types.mend()
+        stored.register()
+
     def get_properties(self) -> dict[str, Any]:
-        """Describe the ``driver_info`` fields: all belong to the boot interface."""
-        return {}
+        """Describe the ``driver_info`` fields that are not the boot interface's."""
+        return dict(policy.PROPERTIES)
+
+    def supports_deploy(self, task: TaskManager) -> bool:
+        """Tell ``autodetect`` whether the node streams."""
+        return fallback.choose(task)
 
     def validate(self, task: TaskManager) -> None:
-        """Check all that can be checked without the network."""
+        """Check all that needs neither the BMC nor a download."""
         conf.endpoint()
-        request.validate(task)
-        task.driver.boot.validate(task)
+        if reason := fallback.pending(task):
+            fallback.validate(task, reason)
+        else:
+            request.validate(task)
+            task.driver.boot.validate_hypervisor(task)
+            images.check_stored(task.node, client.connect())
 
     @task_manager.require_exclusive_lock
     def prepare(self, task: TaskManager) -> None:
         """Stop what ran on the node before. Take-over and adoption leave it running."""
-        if task.node.provision_state == states.DEPLOYING:
+        node = task.node
+        if node.provision_state == states.ADOPTING:
+            adoption.prepare(task)
+        elif node.provision_state == states.DEPLOYING:
             task.driver.network.validate(task)
-            manager_utils.node_power_action(task, states.POWER_OFF)
+            if node.power_state != states.POWER_OFF:
+                ending.stop(task)
             # A rebuild comes here without a tear-down.
-            revocation.end_deployment(task.node)
-            record.forget(task.node)
+            revocation.end_deployment(node)
+            network.after_hypervisor(task)
+            record.forget(node)
+            progress.clear(node)
+            fallback.explain(node, None)
 
-    @base.deploy_step(priority=110)
+    def take_over(self, task: TaskManager) -> None:
+        """Serve the node's boot media from this conductor."""
+        if record.needs_media(task.node):
+            task.driver.boot.take_over_hypervisor(task)
+
+    def get_deploy_steps(self, task: TaskManager) -> list[dict[str, Any]]:
+        """List the two steps below."""
+        return steps.in_order(task, super().get_deploy_steps(task))
+
+    def execute_deploy_step(self, task: TaskManager, step: dict[str, Any]) -> Any:
+        """Run one. With ``autodetect``, what it cannot stream goes to the next interface."""
+        try:
+            return super().execute_deploy_step(task, step)
+        except (Unsupported, Unbootable) as obstacle:
+            if not fallback.is_possible(task.node):
+                raise
+            return fallback.defer(task, str(obstacle))
+
+    @base.deploy_step(priority=steps.IMPORT_PRIORITY)
     @task_manager.require_exclusive_lock
     def import_image(self, task: TaskManager) -> str | None:
         """Have the image service take in the image, and wait if that takes time."""
+        if reason := fallback.pending(task):
+            return fallback.defer(task, reason)
+        if obstacle := steps.obstacle(task):
+            raise obstacle
         source = images.source_of(task.node, task.context)
-        image = _through_outages(lambda: source.send(client.connect()))
+        service = client.connect(on_upload=lambda upload: progress.show(task, upload))
+        image = through_outages(lambda: source.send(service))
+        progress.show(task, image)
         record.set_image(task.node, image.name)
         if images.is_ready(image):
             return None
@@ -95,14 +133,17 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
             record.start_wait(task.node)
         return str(states.DEPLOYWAIT)
 
-    @base.deploy_step(priority=100)
+    @base.deploy_step(priority=steps.DEPLOY_PRIORITY)
     @task_manager.require_exclusive_lock
     def deploy(self, task: TaskManager) -> str:
         """Start the hypervisor, and wait until the operating system is booting."""
         node = task.node
         service = client.connect()
+        network_data.complete(task)
         drive = config_drive.render(node)
-        image = _through_outages(lambda: service.image(record.image(node)))
+        image = through_outages(lambda: service.image(record.image(node)))
+        owner = images.deployer(node, image)
+        formats.check(image.format if image else None)
         if drive and image and image.sector_size == large_sectors.SECTOR_BYTES:
             drive = large_sectors.convert(drive)
         settings = policy.of(node)
@@ -116,19 +157,23 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
                 config_drive=drive,
                 root_device=root_device.hints(node),
                 policy=settings,
-                owner=handover.owner_of(node),
+                owner=owner,
+                creator=orphans.creator(),
             )
 
         # An earlier step, or someone at the BMC during a long import, may have powered it on.
-        manager_utils.node_power_action(task, states.POWER_OFF)
+        power.switch_off(task)
+        if node.driver_internal_info.get("agent_start_attempted"):
+            task.driver.boot.clean_up_ramdisk(task)
         # First, so that a conductor that dies from here on leaves a sign to clean up.
-        record.set_phase(node, Phase.COPYING)
-        credentials = _through_outages(create)
+        record.begin(node)
+        credentials = through_outages(create)
         record.set_deployment(node, credentials.deployment)
         record.set_policy(node, settings)
+        guard.remember(node)
         LOG.info("Node %s runs deployment %s", node.uuid, credentials.deployment)
 
-        task.driver.network.configure_tenant_networks(task)
+        network.before_hypervisor(task)
         task.driver.boot.prepare_hypervisor(task, credentials)
         manager_utils.node_power_action(task, states.POWER_ON)
         record.start_wait(node)
@@ -136,15 +181,7 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
 
     def clean_up(self, task: TaskManager) -> None:
         """Revoke, power off and eject: after a failure or an abort, and before a tear-down."""
-        node = task.node
-        cause = node.last_error
-        revocation.end_deployment(node)
-        try:
-            super().clean_up(task)
-        finally:
-            # Every power action clears last_error, which says why the deployment failed.
-            node.last_error = cause
-            node.save()
+        ending.clean_up(task)
 
     @task_manager.require_exclusive_lock
     def tear_down(self, task: TaskManager) -> str:
@@ -169,59 +206,21 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
         else:
             super().heartbeat(task, *args, **kwargs)
 
-    @_every_poll("waiting for an import or boot", provision_state=states.DEPLOYWAIT)
+    _poll_departed = departure.Watch().poll
+    _poll_resident = resident.Watch().poll
+
+    @every_poll("waiting for an import or boot", provision_state=states.DEPLOYWAIT)
     def _poll_waiting(self, task: TaskManager, manager: Any, context: Any) -> None:
-        with _contained(task):
-            waiting.poll(task, manager._spawn_worker)
+        with contained(task):
+            waiting.poll(task, manager._spawn_worker, manager.conductor.id)
 
-    @_every_poll(
-        "finishing a copy",
-        when=_in(Phase.COPYING),
-        provision_state=states.ACTIVE,
-        maintenance=False,
-    )
-    def _poll_copying(self, task: TaskManager, manager: Any, context: Any) -> None:
-        with _contained(task):
-            finishing.poll(task)
+    _finishing = finishing.Watch()
+    _poll_copying, _poll_leaving = _finishing.copying, _finishing.leaving
 
-    @_every_poll("seeing a hypervisor off", when=record.is_leaving, provision_state=states.ACTIVE)
-    def _poll_leaving(self, task: TaskManager, manager: Any, context: Any) -> None:
-        with _contained(task):
-            finishing.see_off(task)
+    @periodics.periodic(spacing=guard.SPACING_SECONDS)
+    def _guard_interfaces(self, manager: Any, context: Any) -> None:
+        guard.sweep(manager, context)
 
-    @_every_poll("revoking a deployment", when=_in(Phase.REVOKING))
-    def _poll_revoking(self, task: TaskManager, manager: Any, context: Any) -> None:
-        with _contained(task):
-            revocation.catch_up(task)
-
-    @_every_poll("cleaning up", when=_in(Phase.COPYING), provision_state=states.DEPLOYFAIL)
-    def _poll_interrupted(self, task: TaskManager, manager: Any, context: Any) -> None:
-        """Clean up after a conductor that died in a step: Ironic only marks the node failed."""
-        with _contained(task):
-            task.upgrade_lock(retry=False)
-            if task.node.provision_state == states.DEPLOYFAIL and record.is_copying(task.node):
-                self.clean_up(task)
-
-
-def _through_outages(call: Callable[[], _T]) -> _T:
-    """Repeat ``call`` while the image service is unreachable, up to the configured time."""
-    retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(ServiceUnreachable),
-        stop=tenacity.stop_after_delay(CONF.lostwax.outage_timeout),
-        wait=tenacity.wait_fixed(CONF.lostwax.poll_interval),
-        reraise=True,
-    )
-    return retrying(call)
-
-
-@contextmanager
-def _contained(task: TaskManager) -> Iterator[None]:
-    """Keep one node's trouble from ending a periodic task's round over all nodes."""
-    try:
-        yield
-    except (exception.NodeLocked, exception.NodeNotFound):
-        raise
-    except exception.IronicException as error:
-        LOG.warning("Will look at node %s again. %s", task.node.uuid, error)
-    except Exception:
-        LOG.exception("Will look at node %s again after an unexpected error", task.node.uuid)
+    _watch = upkeep.Watch()
+    _poll_revoking, _poll_ended, _poll_abandoned = _watch.revoke, _watch.tidy, _watch.fail_abandoned
+    _poll_orphans = orphans.Sweep().poll

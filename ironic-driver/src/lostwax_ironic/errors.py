@@ -21,6 +21,21 @@ class Unsupported(exception.InvalidParameterValue):
     _msg_fmt = "Lostwax does not support %(what)s: %(cure)s"
 
 
+class CannotFallBack(exception.InvalidParameterValue):
+    """The node cannot stream, and ``autodetect``'s next interface refuses it too."""
+
+    _msg_fmt = "%(reason)s. The deploy interface %(name)s cannot take over: %(problem)s"
+
+
+class FormatNotPermitted(exception.InvalidParameterValue):
+    """The operator does not allow the image's format."""
+
+    _msg_fmt = (
+        "The image's format is %(format)s, but [conductor]permitted_image_formats has only "
+        "%(permitted)s: convert the image with qemu-img"
+    )
+
+
 class CopyInProgress(exception.InvalidParameterValue):
     """The operation would boot a half-filled disk's node from something else."""
 
@@ -66,6 +81,18 @@ class ServiceRefused(ServiceError):
     _msg_fmt = "The image service refused to %(action)s: %(reason)s"
 
 
+class ServiceFailed(ServiceRefused):
+    """The image service has trouble of its own. Another replica may not."""
+
+    def __init__(self, *, action: str, url: str, reason: str) -> None:
+        super().__init__(action=action, reason=reason)
+        self.url, self.reason = url, reason
+
+
+class Unbootable(ServiceRefused):
+    """The image is not one that UEFI boots from a disk view."""
+
+
 class NotFound(ServiceRefused):
     """The image service has no such image or deployment."""
 
@@ -101,6 +128,18 @@ class MediaFailed(exception.IronicException):
     _msg_fmt = "Cannot %(action)s the boot media: %(reason)s"
 
 
+class NeutronFailed(exception.NetworkError):
+    """A call to Neutron failed."""
+
+    _msg_fmt = "Neutron could not %(action)s: %(reason)s"
+
+
+class BadProvisioningNetwork(exception.NetworkError):
+    """A hypervisor could not reach the image service from the provisioning network."""
+
+    _msg_fmt = "The provisioning network %(problem)s: %(cure)s"
+
+
 class BootDeviceNotKept(exception.IronicException):
     """The BMC accepted a boot override but does not show it."""
 
@@ -108,3 +147,24 @@ class BootDeviceNotKept(exception.IronicException):
         "The BMC was told to boot from %(device)s at every start, but reports %(actual)s: "
         "Lostwax needs a BMC that keeps a continuous boot override"
     )
+
+
+class MediaInUse(exception.InvalidParameterValue):
+    """The operation would take the hypervisor out of the node's virtual CD drive."""
+
+    _msg_fmt = (
+        "The virtual CD holds the hypervisor, through which this instance boots: "
+        "use another kind of drive, or wait until the hypervisor has left"
+    )
+
+
+class PowerTimeout(exception.IronicException):
+    """The BMC accepted a power request, but the node has not followed."""
+
+    _msg_fmt = "The node is not %(wanted)s after %(seconds)s s: check its BMC, or raise %(limit)s"
+
+
+class HypervisorUntrusted(exception.IronicException):
+    """The node's firmware would not start the hypervisor."""
+
+    _msg_fmt = "Secure Boot would refuse the hypervisor, since %(path)s %(problem)s: %(cure)s"

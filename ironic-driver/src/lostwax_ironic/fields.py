@@ -2,6 +2,7 @@
 
 import re
 import reprlib
+from collections.abc import Sequence
 
 from oslo_utils import strutils
 
@@ -22,6 +23,20 @@ def whole_number(field: str, value: object, low: int, high: int) -> int:
     if not (re.fullmatch(r"[0-9]{1,20}", text) and low <= int(text) <= high):
         raise _bad(field, value, f"a whole number from {low} to {high}")
     return int(text)
+
+
+def choice(field: str, value: object, allowed: Sequence[str]) -> str:
+    """Return one of the lower-case words ``allowed``, given in any case."""
+    word = str(value).strip().lower()
+    if word not in allowed:
+        raise _bad(field, value, f"{', '.join(allowed[:-1])} or {allowed[-1]}")
+    return word
+
+
+def words(field: str, value: object, allowed: Sequence[str]) -> list[str]:
+    """Return some of ``allowed``, given as a list or with commas between."""
+    given = value if isinstance(value, list) else str(value).replace(",", " ").split()
+    return [choice(field, word, allowed) for word in given]
 
 
 def _bad(field: str, value: object, expected: str) -> BadField:

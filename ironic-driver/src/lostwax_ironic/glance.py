@@ -7,7 +7,7 @@ from ironic.common import image_service
 from ironic.common.context import RequestContext
 from ironic.conf import CONF
 
-from lostwax_ironic import checksum, handover
+from lostwax_ironic import checksum, formats, handover
 from lostwax_ironic.client import Client, Image, Terms
 
 
@@ -25,6 +25,7 @@ class GlanceImage:
         glance = image_service.GlanceImageService(context=self.context)
         # Also when the service has the image: Glance decides, each time, who may use it.
         info = glance.show(self.id)
+        formats.check(info.get("disk_format"))
         digest = checksum.of_glance_image(info)
         terms = Terms(
             owner=self.owner,

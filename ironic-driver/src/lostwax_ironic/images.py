@@ -1,5 +1,6 @@
 """Get a node's image into the image service."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -11,17 +12,19 @@ from ironic.drivers.modules import deploy_utils
 from ironic.objects.node import Node
 from requests.utils import requote_uri
 
-from lostwax_ironic import checksum, download, handover
+from lostwax_ironic import checksum, download, formats, handover, stored
 from lostwax_ironic.client import Client, Image, Terms
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import (
     BadField,
     Conflict,
     ImportFailed,
+    ServiceError,
     Unsupported,
 )
 from lostwax_ironic.glance import GlanceImage
 from lostwax_ironic.registry import RegistryImage
+from lostwax_ironic.stored import StoredImage
 
 _FIELD = "instance_info/image_source"
 
@@ -61,6 +64,7 @@ class LocalImage:
 
     path: Path
     expected: str | checksum.ChecksumFile | None
+    format: str | None = None
 
     def send(self, client: Client) -> Image:
         """Upload the file, unless the service has the image or is importing it."""
@@ -69,6 +73,7 @@ class LocalImage:
             stat = self.path.stat()
             # Without a checksum, hashing the file would cost every deployment a full read.
             version = digest or f"{CONF.host} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+            version = f"{version} {self.format}" if self.format else version
             name = handover.name_of(self.path.name, str(self.path), version)
             return handover.find(client, name) or self._upload(client, name, digest)
         except OSError as error:
@@ -80,7 +85,9 @@ class LocalImage:
     def _upload(self, client: Client, name: str, digest: str | None) -> Image:
         with self.path.open("rb") as data:
             try:
-                return client.upload_image(name, data, digest, CONF.lostwax.import_timeout)
+                return client.upload_image(
+                    name, data, digest, CONF.lostwax.import_timeout, self.format
+                )
             except Conflict:
                 # Another node's deployment began to upload the same file a moment ago.
                 if other := client.image(name):
@@ -90,11 +97,14 @@ class LocalImage:
 
 def source_of(
     node: Node, context: RequestContext | None = None
-) -> RemoteImage | LocalImage | GlanceImage | RegistryImage:
+) -> RemoteImage | LocalImage | GlanceImage | RegistryImage | StoredImage:
     """Check the node's image fields, without using the network. Glance is asked as ``context``."""
     source = node.instance_info.get("image_source")
     if not source or not isinstance(source, str):
         raise BadField(field=_FIELD, problem="must be set to the image's URL or Glance UUID")
+
+    if stored.is_wanted(node):
+        return StoredImage.of(node)
 
     if download.is_url(source):
         return _remote(node, source)
@@ -122,13 +132,40 @@ def source_of(
                 field=_FIELD,
                 problem=f"must name a file under [conductor]file_url_allowed_paths. {error}",
             ) from error
-        return LocalImage(Path(path), checksum.parse(node.instance_info))
+        unchecked = CONF.conductor.disable_file_checksum
+        expected = None if unchecked else checksum.parse(node.instance_info)
+        return LocalImage(Path(path), expected, formats.declared(node))
 
     scheme, is_url, _ = source.partition("://")
     raise Unsupported(
         what=f"{scheme}:// images" if is_url else f"the image source {source!r}",
-        cure=f"set {_FIELD} to a Glance UUID, or an http://, https://, oci:// or file:// URL",
+        cure=f"set {_FIELD} to a Glance UUID, or an http://, https://, oci://, file:// or "
+        "lostwax:// URL",
     )
+
+
+def check_stored(node: Node, client: Client) -> None:
+    """Refuse a wrong ``lostwax://`` name early: a rebuild ends the instance before its steps."""
+    if stored.is_wanted(node):
+        # The step looks again, and waits out an outage.
+        with suppress(ServiceError):
+            StoredImage.of(node).send(client)
+
+
+def deployer(node: Node, image: Image | None) -> str:
+    """Return the project in whose name the image is deployed."""
+    if stored.is_wanted(node):
+        image = StoredImage.of(node).admit(image)
+        if image.private and image.owner:
+            return image.owner
+    return handover.owner_of(node)
+
+
+def check_access(node: Node, context: RequestContext) -> None:
+    """Raise if Glance keeps the node's image from whoever asks."""
+    source = node.instance_info.get("image_source")
+    if isinstance(source, str) and service_utils.is_glance_image(source):
+        image_service.GlanceImageService(context=context).show(source)
 
 
 def is_ready(image: Image) -> bool:
@@ -147,9 +184,7 @@ def _remote(node: Node, source: str) -> RemoteImage:
             problem="(or image_os_hash_algo and image_os_hash_value) must be set for an "
             "http(s) image",
         )
-    declared = node.instance_info.get("image_disk_format")
-    disk_format = str(declared) if declared and declared != "unknown" else None
-    return RemoteImage(source, expected, disk_format, handover.owner_of(node))
+    return RemoteImage(source, expected, formats.declared(node), handover.owner_of(node))
 
 
 def _split(source: str) -> SplitResult:

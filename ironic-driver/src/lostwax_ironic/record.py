@@ -13,12 +13,19 @@ from ironic.objects.node import Node
 
 _PHASE = "lostwax_phase"
 _DEPLOYMENT = "lostwax_deployment"
+_DEPLOYED_AT = "lostwax_deployed_at"
+_INTERFACES = "lostwax_interfaces"
 _IMAGE = "lostwax_image"
 _WAIT = "lostwax_wait"
 _RETRY_AT = "lostwax_retry_at"
 _POLICY = "lostwax_policy"
+_LINK = "lostwax_link"
+_KEY_DEAD = "lostwax_key_dead"
+_FAILURE = "lostwax_failure"
+_IN_USE = "lostwax_in_use"
 _PROBLEM = "lostwax_problem"
 _LEAVING_UNTIL = "lostwax_leaving_until"
+_CHECK = "lostwax_check"
 
 
 class Phase(StrEnum):
@@ -28,6 +35,8 @@ class Phase(StrEnum):
     """The node depends on its boot media."""
     COMPLETE = "complete"
     """The node boots from its disk, and the hypervisor was told to leave."""
+    RESIDENT = "resident"
+    """The disk is whole, but the node goes on booting the hypervisor, which sleeps."""
     REVOKING = "revoking"
     """The deployment is over, but the image service has not heard of it yet."""
     REVOKED = "revoked"
@@ -40,6 +49,31 @@ class Wait:
 
     since: float
     outage_since: float | None = None
+    unfit: str | None = None
+    """Why the next deploy interface is to take over."""
+
+
+@dataclass(frozen=True)
+class Link:
+    """A management port that is kept from the tenant. It outlives its deployment if need be."""
+
+    plugged: bool
+    """Whether Neutron may have a port for it. ``vif`` is that port, once it is known."""
+    vif: str | None = None
+    address: str | None = None
+    gateway: str | None = None
+    mtu: int | None = None
+    kept_until: float = 0
+
+
+@dataclass(frozen=True)
+class Check:
+    """A run of the hypervisor's check mode, at inspection."""
+
+    deployment: str
+    since: float
+    is_due: bool = False
+    """Whether the inspection that now runs is the one that started it."""
 
 
 def phase(info: Mapping[str, Any]) -> Phase | None:
@@ -53,12 +87,61 @@ def is_copying(node: Node) -> bool:
     return phase(node.driver_internal_info) is Phase.COPYING
 
 
+def is_resident(node: Node) -> bool:
+    """Tell whether the node's disk is whole, and its hypervisor stays."""
+    return phase(node.driver_internal_info) is Phase.RESIDENT
+
+
+def needs_media(node: Node) -> bool:
+    """Tell whether a hypervisor needs the node's boot path and its management port."""
+    return phase(node.driver_internal_info) in (Phase.COPYING, Phase.RESIDENT)
+
+
+def is_live(node: Node) -> bool:
+    """Tell whether the node has a streamed instance, or is getting one."""
+    return needs_media(node) or phase(node.driver_internal_info) is Phase.COMPLETE
+
+
+def owes_clean_up(node: Node) -> bool:
+    """Tell whether the node may be on, or set to boot, for a deployment."""
+    return is_live(node) or _IN_USE in node.driver_internal_info
+
+
+def has_deployment(node: Node, deployment_id: str) -> bool:
+    """Tell whether this is the deployment of the node's instance."""
+    return is_live(node) and node.driver_internal_info.get(_DEPLOYMENT) == deployment_id
+
+
+def failure(node: Node) -> str | None:
+    """Return why the node's latest deployment failed."""
+    cause: str | None = node.driver_internal_info.get(_FAILURE)
+    return cause
+
+
 def is_leaving(info: Mapping[str, Any]) -> bool:
     """Tell from a ``driver_internal_info`` whether a released hypervisor may still be at work."""
     return phase(info) is Phase.COMPLETE and time.time() < float(info.get(_LEAVING_UNTIL, 0))
 
 
-def policy(node: Node) -> dict[str, bool | int | None]:
+def has_released_key(node: Node) -> bool:
+    """Tell whether the key of a hypervisor that was told to leave may still work."""
+    info = node.driver_internal_info
+    return phase(info) is Phase.COMPLETE and not info.get(_KEY_DEAD)
+
+
+def link(node: Node) -> Link | None:
+    """Return the state of the node's management port, on a network that Neutron manages."""
+    fields = node.driver_internal_info.get(_LINK)
+    return Link(**fields) if fields else None
+
+
+def check(node: Node) -> Check | None:
+    """Return the check that runs on the node, or has yet to be cleaned up."""
+    fields = node.driver_internal_info.get(_CHECK)
+    return Check(**fields) if fields else None
+
+
+def policy(node: Node) -> dict[str, bool | int | str | None]:
     """Return the settings that the image service was last sent."""
     return dict(node.driver_internal_info.get(_POLICY, {}))
 
@@ -72,6 +155,18 @@ def problem(node: Node) -> str | None:
 def deployment(node: Node) -> str:
     """Return the id of the node's latest deployment."""
     return str(node.driver_internal_info[_DEPLOYMENT])
+
+
+def deployed_at(node: Node) -> float | None:
+    """Return the Unix time at which the node's latest deployment was created."""
+    since: float | None = node.driver_internal_info.get(_DEPLOYED_AT)
+    return since
+
+
+def interfaces(info: Mapping[str, Any]) -> dict[str, str] | None:
+    """Return the instance's choice of interfaces at its start, while a hypervisor may run."""
+    is_live = phase(info) in (Phase.COPYING, Phase.RESIDENT) or is_leaving(info)
+    return info.get(_INTERFACES) if is_live else None
 
 
 def image(node: Node) -> str:
@@ -100,9 +195,33 @@ def set_phase(node: Node, value: Phase) -> None:
     _save(node, {_PHASE: value.value, _WAIT: None, _RETRY_AT: None})
 
 
+def begin(node: Node) -> None:
+    """Enter the first phase, from which on the node is owed a clean-up."""
+    node.set_driver_internal_info(_IN_USE, value=True)
+    set_phase(node, Phase.COPYING)
+
+
+def set_cleaned_up(node: Node) -> None:
+    """Remember that nothing of the deployment is left on the node."""
+    _save(node, {_IN_USE: None})
+
+
+def set_failure(node: Node, cause: str | None) -> None:
+    """Remember why the deployment failed."""
+    _save(node, {_FAILURE: cause})
+
+
+def set_property(node: Node, name: str, value: object) -> None:
+    """Set one of the node's ``properties``, which users see. None takes it away."""
+    if node.properties.get(name) != value:
+        others = {key: kept for key, kept in node.properties.items() if key != name}
+        node.properties = others if value is None else {**others, name: value}
+        node.save()
+
+
 def set_deployment(node: Node, value: str) -> None:
     """Remember the id of a new deployment."""
-    _save(node, {_DEPLOYMENT: value})
+    _save(node, {_DEPLOYMENT: value, _DEPLOYED_AT: time.time()})
 
 
 def set_complete(node: Node, leaving_seconds: float) -> None:
@@ -111,7 +230,22 @@ def set_complete(node: Node, leaving_seconds: float) -> None:
     set_phase(node, Phase.COMPLETE)
 
 
-def set_policy(node: Node, value: Mapping[str, int | None]) -> None:
+def set_key_dead(node: Node) -> None:
+    """Remember that the image service has revoked a complete deployment."""
+    _save(node, {_KEY_DEAD: True})
+
+
+def set_link(node: Node, value: Link | None) -> None:
+    """Replace the state of the management port."""
+    _save(node, {_LINK: value and asdict(value)})
+
+
+def set_check(node: Node, value: Check | None) -> None:
+    """Replace the node's check."""
+    _save(node, {_CHECK: value and asdict(value)})
+
+
+def set_policy(node: Node, value: Mapping[str, int | str | None]) -> None:
     """Remember the settings that the image service has taken."""
     _save(node, {_POLICY: dict(value)})
 
@@ -119,6 +253,11 @@ def set_policy(node: Node, value: Mapping[str, int | None]) -> None:
 def set_problem(node: Node, value: str | None) -> None:
     """Remember what the operator has been told."""
     _save(node, {_PROBLEM: value})
+
+
+def set_interfaces(node: Node, value: Mapping[str, str]) -> None:
+    """Remember which of the node's interfaces the instance has replaced."""
+    _save(node, {_INTERFACES: dict(value)})
 
 
 def set_image(node: Node, value: str) -> None:
@@ -131,14 +270,16 @@ def set_wait(node: Node, value: Wait) -> None:
     _save(node, {_WAIT: asdict(value)})
 
 
-def start_wait(node: Node) -> None:
+def start_wait(node: Node, unfit: str | None = None) -> None:
     """Start a wait now."""
-    set_wait(node, Wait(since=time.time()))
+    set_wait(node, Wait(since=time.time(), unfit=unfit))
 
 
 def forget(node: Node) -> None:
     """Drop everything but a revocation that is still owed."""
     changes = dict.fromkeys((_DEPLOYMENT, _IMAGE, _WAIT, _POLICY, _PROBLEM, _LEAVING_UNTIL))
+    changes[_DEPLOYED_AT] = changes[_INTERFACES] = changes[_KEY_DEAD] = None
+    changes[_FAILURE] = changes[_RETRY_AT] = None
     if phase(node.driver_internal_info) is not Phase.REVOKING:
         changes[_PHASE] = None
     _save(node, changes)

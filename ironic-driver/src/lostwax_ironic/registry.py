@@ -12,7 +12,7 @@ from ironic.conf import CONF
 
 from lostwax_ironic import handover
 from lostwax_ironic.client import Client, Image, Terms
-from lostwax_ironic.errors import ImportFailed
+from lostwax_ironic.errors import ImportFailed, Unsupported
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,9 @@ class RegistryImage:
         if not found:
             reason = "it holds no disk image for x86_64; push the disk's file with `oras push`"
             raise ImportFailed(image=self.reference, reason=reason)
+        if found.get("image_disk_format") == "bootc":
+            cure = "push a disk's file with `oras push`, or use the deploy interface bootc"
+            raise Unsupported(what="container images", cure=cure)
         return dict(found)
 
     def _headers(self, found: Mapping[str, Any]) -> dict[str, str]:

@@ -1,10 +1,11 @@
 """Make sure that no key outlives its instance."""
 
+from ironic.common import states
 from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 from oslo_log import log
 
-from lostwax_ironic import client, publisher, record
+from lostwax_ironic import client, progress, publisher, record
 from lostwax_ironic.errors import BadOption, ServiceError
 from lostwax_ironic.record import Phase
 
@@ -32,6 +33,19 @@ def end_deployment(node: Node) -> None:
         LOG.warning("Will revoke the deployments of node %s later. %s", node.uuid, error)
     else:
         record.set_phase(node, Phase.REVOKED)
+
+
+def make_way(node: Node, *, streams: bool) -> None:
+    """End a deployment that nobody else would, because the node has another deploy interface.
+
+    Cleaning finds one too, after an adoption that was given up.
+    """
+    is_replaced = not streams and node.provision_state in (states.DEPLOYING, states.DELETING)
+    if record.is_live(node) and (is_replaced or node.provision_state == states.CLEANING):
+        end_deployment(node)
+        record.set_cleaned_up(node)
+        record.forget(node)
+        progress.clear(node)
 
 
 def catch_up(task: TaskManager) -> None:

@@ -35,6 +35,13 @@ class Failed:
     reason: str
 
 
+@dataclass(frozen=True)
+class Unfit(Failed):
+    """No disk was touched, and an agent may do better. ``lasting`` blames the hardware."""
+
+    lasting: bool = False
+
+
 Verdict = Pending | Done | Repeat | Failed
 
 
@@ -58,16 +65,23 @@ def of_boot(deployment: Deployment, elapsed: float) -> Verdict:
     """Judge a node that was powered on ``elapsed`` seconds ago."""
     report = deployment.hypervisor
     if problem := _problem(deployment):
-        return Failed(problem)
-    if report and report.stage in ("os", "left", "stayed"):
+        is_refused = deployment.error_kind == "unsupported" and deployment.state == "new"
+        return Unfit(problem, lasting=True) if is_refused else Failed(problem)
+    if report and report.stage in ("os", "left", "stayed", "resident"):
         return Done()
-    # A restarted service has no report until the next one comes, but remembers the state.
-    heard = report is not None or deployment.state != "new"
-    if not heard and elapsed > CONF.lostwax.contact_timeout:
-        return Failed(_never_heard(deployment))
+    heard = is_heard(deployment)
+    if not heard and elapsed > min(CONF.lostwax.contact_timeout, CONF.lostwax.boot_timeout):
+        # A NIC that neither we nor the firmware can drive shows only in this way.
+        return Unfit(_never_heard(deployment))
     if elapsed > CONF.lostwax.boot_timeout:
-        return Failed(_never_booted(deployment) if heard else _never_heard(deployment))
+        return Failed(_never_booted(deployment))
     return Pending()
+
+
+def is_heard(deployment: Deployment) -> bool:
+    """Tell whether the node has started its hypervisor."""
+    # A restarted service has no report until the next one comes, but remembers the state.
+    return deployment.hypervisor is not None or deployment.state != "new"
 
 
 def of_copy(deployment: Deployment) -> Verdict:
@@ -107,9 +121,9 @@ def _never_heard(deployment: Deployment) -> str:
             "damaged or not this deployment's. Check the BMC's virtual media, and deploy again."
         )
     return (
-        f"{summary} The node's console says why. Check that the node boots its virtual CD by "
-        "UEFI with Secure Boot off, and that its management NIC is supported and reaches "
-        f"{CONF.lostwax.wire_address} by UDP."
+        f"{summary} The node's console says why. Check that the node boots its media by UEFI, "
+        "that Secure Boot is off or trusts lostwax.efi, and that its management NIC is supported "
+        f"and reaches {CONF.lostwax.wire_address} by UDP."
     )
 
 

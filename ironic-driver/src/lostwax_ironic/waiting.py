@@ -11,19 +11,28 @@ from ironic.conductor import utils as manager_utils
 from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 
-from lostwax_ironic import client, record, verdict
+from lostwax_ironic import client, fallback, progress, record, refusal, verdict
 from lostwax_ironic.conf import CONF
-from lostwax_ironic.errors import BadOption, ServiceError, ServiceUnreachable
+from lostwax_ironic.errors import BadOption, ServiceError, ServiceFailed, ServiceUnreachable
 
-_Look = Callable[[Node, float], verdict.Verdict]
-
-
-def _look_at_import(node: Node, elapsed: float) -> verdict.Verdict:
-    return verdict.of_import(client.connect().image(record.image(node)), elapsed)
+_Look = Callable[[TaskManager, float, bool], verdict.Verdict]
+"""Takes the seconds waited, and whether another conductor began the wait."""
 
 
-def _look_at_boot(node: Node, elapsed: float) -> verdict.Verdict:
-    return verdict.of_boot(client.connect().deployment(record.deployment(node)), elapsed)
+def _look_at_import(task: TaskManager, elapsed: float, _inherited: bool) -> verdict.Verdict:
+    image = client.connect().image(record.image(task.node))
+    if image:
+        progress.show(task, image)
+    return verdict.of_import(image, elapsed)
+
+
+def _look_at_boot(task: TaskManager, elapsed: float, inherited: bool) -> verdict.Verdict:
+    deployment = client.connect().deployment(record.deployment(task.node))
+    progress.show(task, deployment)
+    if inherited and not (verdict.is_heard(deployment) or deployment.error):
+        # The media may have gone with that conductor, and the firmware does not try twice.
+        return verdict.Repeat()
+    return verdict.of_boot(deployment, elapsed)
 
 
 _LOOKS: dict[str, _Look] = {"import_image": _look_at_import, "deploy": _look_at_boot}
@@ -39,7 +48,9 @@ def is_waiting(node: Node) -> bool:
     )
 
 
-def poll(task: TaskManager, spawn_worker: Callable[..., Any]) -> None:
+def poll(
+    task: TaskManager, spawn_worker: Callable[..., Any], conductor_id: int | None = None
+) -> None:
     """Look once at a waiting node. Takes a task with a shared lock."""
     wait = record.wait(task.node)
     if wait is None or not is_waiting(task.node):
@@ -47,37 +58,59 @@ def poll(task: TaskManager, spawn_worker: Callable[..., Any]) -> None:
     # Our own time limits name the cause, which [conductor]deploy_callback_timeout cannot.
     task.node.touch_provisioning()
 
-    outcome, outage_since = _look(task.node, wait)
+    inherited = conductor_id not in (None, task.node.conductor_affinity)
+    outcome, outage_since = _look(task, wait, inherited)
     if outcome == verdict.Pending() and outage_since == wait.outage_since:
         return
     task.upgrade_lock(retry=False)
-    if record.wait(task.node) != wait or not is_waiting(task.node):
+    node = task.node
+    if record.wait(node) != wait or not is_waiting(node):
         return
+    is_booted = outcome == verdict.Done() and record.is_copying(node)
+    if inherited and not is_booted and outcome != verdict.Pending():
+        # This conductor makes the media. Those of a running instance wait for Ironic's take-over.
+        node.conductor_affinity = conductor_id
+    if isinstance(outcome, verdict.Unfit) and outcome.lasting:
+        refusal.remember(node, outcome.reason)
+    elif is_booted:
+        refusal.forget(node)
 
     match outcome:
         case verdict.Pending():
-            record.set_wait(task.node, replace(wait, outage_since=outage_since))
+            record.set_wait(node, replace(wait, outage_since=outage_since))
+        case verdict.Unfit(reason) if fallback.is_possible(node):
+            _resume(task, spawn_worker, fallback.hand_over, reason)
         case verdict.Failed(reason):
-            message = f"Deployment of node {task.node.uuid} failed. {reason}"
+            message = f"Deployment of node {node.uuid} failed. {reason}"
             manager_utils.deploying_error_handler(task, message, reason)
         case verdict.Done() | verdict.Repeat():
-            async_steps.set_node_flags(task.node, skip_current_step=outcome == verdict.Done())
-            # notify_conductor_resume_deploy drops the lock before the node leaves its wait
-            # state. The next poll could then resume it twice, and so skip the following wait.
-            task.process_event(
-                "resume",
-                callback=spawn_worker,
-                call_args=(deployments.continue_node_deploy, task),
-                err_handler=manager_utils.provisioning_error_handler,
-            )
+            async_steps.set_node_flags(node, skip_current_step=outcome == verdict.Done())
+            _resume(task, spawn_worker, deployments.continue_node_deploy)
 
 
-def _look(node: Node, wait: record.Wait) -> tuple[verdict.Verdict, float | None]:
-    """Return the verdict, and since when the service has been unreachable if it is."""
+def _resume(
+    task: TaskManager, spawn_worker: Callable[..., Any], work: Callable[..., Any], *more: object
+) -> None:
+    # notify_conductor_resume_deploy drops the lock before the node leaves its wait state. The next
+    # poll could then resume it twice, and so skip the following wait.
+    task.process_event(
+        "resume",
+        callback=spawn_worker,
+        call_args=(work, task, *more),
+        err_handler=manager_utils.provisioning_error_handler,
+    )
+
+
+def _look(
+    task: TaskManager, wait: record.Wait, inherited: bool
+) -> tuple[verdict.Verdict, float | None]:
+    """Return the verdict, and since when the service has been out of order if it is."""
+    if wait.unfit:
+        return verdict.Unfit(wait.unfit), None
     now = time.time()
     try:
-        return _LOOKS[node.deploy_step["step"]](node, now - wait.since), None
-    except ServiceUnreachable as error:
+        return _LOOKS[task.node.deploy_step["step"]](task, now - wait.since, inherited), None
+    except (ServiceUnreachable, ServiceFailed) as error:
         since = wait.outage_since or now
         limit = CONF.lostwax.outage_timeout
         if now - since < limit:

@@ -36,28 +36,34 @@ KEY = "5ec2e7" * 10 + "abcd"
 
 
 @pytest.fixture(scope="session")
-def _ironic(tmp_path_factory):
+def _ironic():
     log.register_options(CONF)
     CONF([], project="ironic", default_config_files=[], default_config_dirs=[])
-    database = tmp_path_factory.mktemp("ironic") / "ironic.db"
-    CONF.set_default("connection", f"sqlite:///{database}", group="database")
-    CONF.set_default("sqlite_synchronous", default=False, group="database")
+    # In memory: a file would be opened anew for each of Ironic's many transactions.
+    CONF.set_default("connection", "sqlite://", group="database")
+    # It lives as long as its connection, however far a test moves the clock.
+    CONF.set_default("connection_recycle_time", -1, group="database")
     CONF.set_default("dhcp_provider", "none", group="dhcp")
     CONF.set_default("rpc_transport", "none")
-    CONF.set_default("enabled_hardware_types", ["lostwax"])
+    CONF.set_default("enabled_hardware_types", ["lostwax", "redfish"])
     for kind, name in {
-        "bios": "no-bios",
-        "boot": "lostwax",
-        "deploy": "lostwax",
-        "inspect": "no-inspect",
-        "management": "redfish",
-        "network": "noop",
-        "power": "redfish",
+        "bios": "no-bios redfish",
+        "boot": "lostwax lostwax-https lostwax-ipxe redfish-virtual-media",
+        "deploy": "lostwax direct autodetect",
+        "inspect": "no-inspect lostwax lostwax-agent",
+        "management": "lostwax redfish noop",
+        "network": "noop lostwax-flat lostwax-neutron flat neutron",
+        "power": "lostwax redfish",
         "raid": "no-raid",
         "rescue": "agent",
+        "storage": "noop external",
         "vendor": "no-vendor",
     }.items():
-        CONF.set_default(f"enabled_{kind}_interfaces", [name])
+        CONF.set_default(f"enabled_{kind}_interfaces", name.split())
+    CONF.set_default("default_network_interface", "noop")
+    CONF.set_default("autodetect_deploy_interfaces", ["lostwax", "direct"])
+    CONF.set_default("default_bios_interface", "no-bios")
+    CONF.set_default("default_inspect_interface", "no-inspect")
     rpc.init(CONF)
     objects.register_all()
     models.Base.metadata.create_all(enginefacade.writer.get_engine())
@@ -82,6 +88,7 @@ def configure(_ironic, tmp_path):
         wire_address="192.0.2.1:7470",
         hypervisor_path=str(tmp_path / "lostwax.efi"),
         poll_interval=0.1,
+        boot_override_timeout=0,
     )
     override("deploy", http_url="http://conductor.test", http_root=str(tmp_path / "www"))
     override("conductor", automated_clean=False, file_url_allowed_paths=[str(tmp_path / "images")])
@@ -149,8 +156,19 @@ def later():
         yield offsets.append
 
 
+@pytest.fixture(scope="session")
+def api_app(_ironic):
+    """Ironic's API. Callers say who they are in the headers that Keystone's middleware sets."""
+    from ironic.api import app
+
+    with mock.patch.object(app.auth_token, "AuthProtocol", side_effect=lambda inner, _: inner):
+        return app.setup_app(app.get_pecan_config())
+
+
 class Bmc:
     """A Redfish system with a virtual CD, which remembers what it is told."""
+
+    http_boot_uri = None
 
     def __init__(self):
         self.cd = mock.create_autospec(virtual_media.VirtualMedia, instance=True)
@@ -168,6 +186,7 @@ class Bmc:
         self.system.secure_boot.enabled = False
         self.system.power_state = sushy.PowerState.OFF
         self.system.boot = {"mode": sushy.BootSourceOverrideMode.UEFI}
+        type(self.system).json = property(lambda _: self._json())
         self.system.reset_system.side_effect = self._reset
         self.system.set_system_boot_options.side_effect = self.set_boot_options
 
@@ -183,9 +202,15 @@ class Bmc:
     def override(self):
         return self.system.boot["target"].value, self.system.boot["enabled"].value
 
-    def set_boot_options(self, target=None, enabled=None, mode=None, **_):
+    def set_boot_options(self, target=None, enabled=None, mode=None, http_boot_uri=None):
         given = {"target": target, "enabled": enabled, "mode": mode}
         self.system.boot.update({name: value for name, value in given.items() if value})
+        if target:
+            self.http_boot_uri = http_boot_uri
+
+    def _json(self):
+        boot = {f"BootSourceOverride{k.title()}": v.value for k, v in self.system.boot.items()}
+        return {"Boot": {**boot, "HttpBootUri": self.http_boot_uri}}
 
     def _insert(self, image=None, **_):
         self.cd.image, self.cd.inserted = image, image is not None
@@ -200,7 +225,7 @@ def bmc():
     bmc = Bmc()
     root = mock.create_autospec(sushy.Sushy, instance=True)
     root.json, root.vendor = {}, "Test"
-    root.get_system.return_value = bmc.system
+    root.get_system.return_value, bmc.system.root = bmc.system, root
 
     def call(_node, function, *args):
         return function(root, *args)
@@ -227,7 +252,11 @@ class Service:
         api = self.api
         api.import_image.side_effect = lambda name, *_: client.Image(name, "ready")
         api.image.side_effect = None
-        api.create_deployment.side_effect = self._create
+        api.image.return_value = client.Image("disk", "ready")
+        api.create_deployment.side_effect = self.create
+        api.create_check.side_effect = lambda *_: self.create()
+        api.delete.side_effect = self.deployments.pop
+        api.credentials.side_effect = lambda id_: client.Credentials(id_, KEY)
         api.deployment.side_effect = self.deployments.__getitem__
         api.deployments_of.side_effect = lambda _: list(self.deployments.values())
         api.revoke.side_effect = lambda id_: self.change(id_, state="revoked")
@@ -252,9 +281,9 @@ class Service:
     def complete(self):
         self.change(state="complete", completed=True)
 
-    def _create(self, **_):
-        id_ = next(self._ids)
-        self.deployments[id_] = client.Deployment(id_, "new")
+    def create(self, policy=None, **_):
+        id_, fate = next(self._ids), (policy or {}).get("policy", "vanish")
+        self.deployments[id_] = client.Deployment(id_, "new", policy=fate)
         return client.Credentials(id_, KEY)
 
 

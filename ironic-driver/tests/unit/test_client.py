@@ -86,6 +86,17 @@ def test_creates_a_deployment_and_hides_its_key(api, web):
     assert "k3y" not in repr(credentials)
 
 
+def test_an_older_service_is_asked_again_without_a_creator(api, web):
+    web.serve("/v1/deployments", encoded({"error": "unknown field `creator`, expected ..."}), 400)
+    web.answers["/v1/deployments/d1"] = web.answers["/v1/deployments"]
+    fields = {"image": "i", "node": "n", "config_drive": None, "root_device": {}, "policy": {}}
+
+    with pytest.raises(ServiceRefused):
+        api.create_deployment(creator="c", **fields)
+    api.claim("d1", "c")
+    assert [json.loads(each.body).get("creator") for each in web.requests] == ["c", None, "c"]
+
+
 def test_changes_a_deployment(api, web):
     web.serve("/v1/deployments/d1", encoded(DEPLOYMENT))
     api.adjust("d1", {"busy_share_percent": None})

@@ -1,7 +1,9 @@
+import re
 from importlib.metadata import entry_points
 
 import pytest
 from ironic.drivers.modules.redfish import utils as redfish_utils
+from oslo_config import cfg, generator
 
 from lostwax_ironic import conf
 from lostwax_ironic.errors import BadOption
@@ -10,8 +12,21 @@ from lostwax_ironic.errors import BadOption
 def test_the_generator_finds_documented_options_and_a_secret_token():
     ((group, options),) = entry_points(group="oslo.config.opts")["lostwax"].load()()
     assert group.name == "lostwax"
-    assert all(option.help for option in options)
+    assert {option.dest for option in options} == set(conf.CONF.lostwax)
+    assert [option.name for option in options if not (option.help or "").endswith(".")] == []
     assert [option.name for option in options if option.secret] == ["api_token"]
+
+
+def test_the_sample_has_every_option(tmp_path):
+    settings = cfg.ConfigOpts()
+    generator.register_cli_opts(settings)
+    settings(
+        ["--namespace", "lostwax", "--output-file", str(tmp_path / "sample")],
+        default_config_files=[],
+    )
+    generator.generate(settings)
+    listed = re.findall(r"^#(\w+) =", (tmp_path / "sample").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(conf.CONF.lostwax)
 
 
 @pytest.mark.parametrize("token", [None, "", "two words", "line\nbreak", "naïve"])

@@ -60,6 +60,22 @@ def test_json(render, node):
         assert json.loads(meta_data.read()) == {"hostname": "one", "uuid": node.uuid}
 
 
+@pytest.mark.parametrize(
+    ("key", "value", "file"),
+    [
+        ("user_data", {"ignition": {"version": "3.4.0"}}, "user_data"),
+        ("user_data", ["na\u00efve"], "user_data"),
+        ("network_data", {"links": []}, "network_data.json"),
+        ("vendor_data", {"rack": 7}, "vendor_data2.json"),
+    ],
+)
+def test_json_in_json(render, key, value, file):
+    disc = pycdlib.PyCdlib()
+    disc.open_fp(io.BytesIO(render({key: value})))
+    with disc.open_file_from_iso(rr_path=f"/openstack/latest/{file}") as written:
+        assert json.loads(written.read()) == value
+
+
 def test_json_without_a_program_to_build_it(render, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(BadConfigDrive, match="xorrisofs"):
@@ -70,10 +86,11 @@ def test_json_without_a_program_to_build_it(render, monkeypatch, tmp_path):
     ("value", "text"),
     [
         ("#cloud-config", "not valid base64"),
+        ("ftp://files.test/drive", "neither http nor https"),
         (base64.b64encode(gzip.compress(ISO)[:-20]), "cut off"),
         (packed(b"#cloud-config"), "no ISO 9660 or FAT"),
     ],
-    ids=["text", "cut", "packed text"],
+    ids=["text", "ftp", "cut", "packed text"],
 )
 def test_what_is_no_config_drive(render, value, text):
     with pytest.raises(BadConfigDrive, match=text):

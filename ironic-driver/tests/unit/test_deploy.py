@@ -36,10 +36,16 @@ def test_the_deployment_gets_what_the_node_asks_for(conductor, node, service):
     service.api.create_deployment.assert_called_once_with(
         image=service.api.import_image.call_args.args[0],
         owner="ironic",
+        creator=mock.ANY,
         node=node.uuid,
         config_drive=drive,
         root_device={"serial": "s== s1"},
-        policy={**dict.fromkeys(MODERATION_LIMITS), "background_copy": False, "boot_profile": True},
+        policy={
+            **dict.fromkeys(MODERATION_LIMITS),
+            "background_copy": False,
+            "boot_profile": True,
+            "policy": "vanish",
+        },
     )
 
 

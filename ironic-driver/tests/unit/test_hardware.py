@@ -1,5 +1,6 @@
-from ironic.common import driver_factory
-from ironic.drivers.modules.network import flat
+import pytest
+from ironic.common import driver_factory, states
+from ironic.drivers import base, redfish
 
 from lostwax_ironic.hardware import LostwaxHardware
 
@@ -13,5 +14,27 @@ def test_the_driver_lists_our_fields_beside_redfishs():
     assert {"lostwax_address", "redfish_address", "deploy_iso"} <= properties.keys()
 
 
-def test_no_network_interface_can_give_the_management_port_away():
-    assert flat.FlatNetwork not in LostwaxHardware().supported_network_interfaces
+@pytest.mark.parametrize("kind", sorted(base.ALL_INTERFACES))
+def test_a_redfish_node_can_keep_each_of_its_interfaces(kind):
+    name = f"supported_{kind}_interfaces"
+    assert set(getattr(redfish.RedfishHardware(), name)) <= set(getattr(LostwaxHardware(), name))
+
+
+@pytest.mark.parametrize("reset_interfaces", [False, True])
+def test_an_active_redfish_node_changes_its_driver_undisturbed(
+    conductor, node, bmc, reset_interfaces
+):
+    node.driver, node.provision_state, node.maintenance = "redfish", states.ACTIVE, True
+    node.boot_interface, node.deploy_interface = "redfish-virtual-media", "direct"
+    node.power_interface = node.management_interface = "redfish"
+    node.save()
+
+    node.driver = "lostwax"
+    conductor.manager.update_node(node._context, node, reset_interfaces)
+    node.maintenance = False
+    conductor.poll()
+    assert node.provision_state == states.ACTIVE
+    bmc.system.reset_system.assert_not_called()
+
+    conductor.undeploy()
+    assert (node.provision_state, node.last_error) == (states.AVAILABLE, None)

@@ -91,7 +91,7 @@ def test_a_checksum_file_is_read_at_each_deployment(send, service, web):
 
 
 def test_a_file_is_uploaded_with_its_checksum(send, service, local_image):
-    service.api.upload_image.side_effect = lambda _, data, digest, __: (data.read(), digest)
+    service.api.upload_image.side_effect = lambda _, data, digest, *__: (data.read(), digest)
     assert send(image_checksum="ab" * 32) == (local_image.read_bytes(), "sha256:" + "ab" * 32)
 
 

@@ -1,3 +1,4 @@
+import logging
 import re
 
 import pytest
@@ -45,3 +46,19 @@ def test_a_missing_web_root_is_named(node, configure, tmp_path):
     configure("deploy", http_root=str(tmp_path / "missing"))
     with pytest.raises(MediaFailed, match=r"No such file.*http_root"):
         publisher.publish(node, b"")
+
+
+def test_a_key_always_gives_the_same_url_and_replaces_other_keys(node, published):
+    publisher.publish(node, b"old", key="one")
+    url = publisher.publish(node, b"new", key="two")
+    script = publisher.publish(node, b"script", key="two", suffix=".ipxe")
+
+    assert publisher.publish(node, b"newer", key="two") == url == script.replace(".ipxe", ".iso")
+    assert [path.read_bytes() for path in published()] == [b"new"]
+
+
+def test_no_logger_shows_a_url(node, caplog):
+    publisher.mask_logs()
+    url = publisher.publish(node, b"", suffix=".ipxe")
+    logging.getLogger("any.library").warning("Sending %(body)s", {"body": {"value": url}})
+    assert caplog.messages == [f"Sending {{'value': '{url[:-37]}***.ipxe'}}"]

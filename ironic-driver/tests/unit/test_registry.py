@@ -7,7 +7,7 @@ import requests
 from ironic.common import oci_registry
 
 from lostwax_ironic.client import Terms
-from lostwax_ironic.errors import ImportFailed
+from lostwax_ironic.errors import ImportFailed, Unsupported
 
 REPOSITORY = "oci://registry.test/os/debian"
 LAYER = "ee" * 32
@@ -73,6 +73,13 @@ def test_the_conductors_token_and_transport_go_along(registry, send, service, co
     assert service.api.import_image.call_args.args[3] == Terms(
         owner="one", private=True, headers={"Authorization": "Bearer t0ken"}, plain_http=True
     )
+
+
+def test_a_bootable_container_is_for_another_interface(registry, send, service):
+    registry.get_artifact_index.return_value = {"manifests": [entry("aa", disktype=None)]}
+    with pytest.raises(Unsupported, match="container images"):
+        send()
+    service.api.import_image.assert_not_called()
 
 
 def test_an_index_with_nothing_for_the_node_is_named(registry, send):

@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from lostwax_ironic import client, replicas
-from lostwax_ironic.errors import NotFound, ServiceUnreachable, ServiceUntrusted
+from lostwax_ironic.errors import NotFound, ServiceFailed, ServiceUnreachable, ServiceUntrusted
 
 IMAGE = b'{"name": "disk", "state": "ready"}'
 
@@ -37,6 +37,19 @@ def test_a_refusal_is_not_taken_to_another_replica(configure, web):
     with pytest.raises(NotFound):
         client.connect().release("d1")
     assert paths(web) == ["/a/v1/deployments/d1/release"]
+
+
+def test_a_replica_that_answers_500_is_left(configure, web):
+    configure("lostwax", api_url=f"{web.url}/sick,{web.url}/sound")
+    web.serve("/sick/v1/images/disk", b'{"error": "no room"}', 500)
+    web.serve("/sound/v1/images/disk", IMAGE)
+    for _ in range(2):
+        assert client.connect().image("disk").state == "ready"
+    assert [path.split("/")[1] for path in paths(web)] == ["sick", "sound", "sound"]
+
+    web.serve("/sound/v1/images/disk", b'{"error": "no room"}', 500)
+    with pytest.raises(ServiceFailed, match="no room"):
+        client.connect().image("disk")
 
 
 def test_an_outage_of_all_names_each(configure, web, closed):

@@ -11,7 +11,6 @@ from lostwax_ironic import request
     [
         ("properties", {"capabilities": "boot_mode:bios"}, "BIOS boot mode"),
         ("instance_info", {"capabilities": {"boot_mode": "bios"}}, "BIOS boot mode"),
-        ("instance_info", {"capabilities": {"secure_boot": "true"}}, "Secure Boot"),
         ("properties", {"cpu_arch": "aarch64"}, "aarch64"),
         ("instance_info", {"image_type": "partition"}, "partition images"),
         ("instance_info", {"image_type": None, "kernel": "http://a.test/k"}, "partition images"),

@@ -1,0 +1,111 @@
+"""Read nodes from Ironic's API."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote
+
+from keystoneauth1.exceptions import ClientException
+from openstack.exceptions import SDKException
+from osc_lib.exceptions import CommandError
+
+from lostwax_client.report import FIELDS, Report, printable
+
+# The first with lessees.
+_MICROVERSION = "1.65"
+_TIMEOUT_SECONDS = 60
+# They come at doubling intervals, and so bridge a minute's restart of the API.
+_RETRIES = 7
+_OUTAGES = [HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.GATEWAY_TIMEOUT]
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_NAME = re.compile(r"(?!\.+$)[\w.~-]+", re.ASCII)
+_CHECK = "check your OS_* variables or clouds.yaml, and that the cloud has a baremetal service"
+
+
+class NoSuchNode(CommandError):
+    """Ironic has no such node, or hides it from this user."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"No node or instance '{printable(name)}' is visible to you: "
+            "`openstack lostwax status` lists the nodes that are."
+        )
+
+
+class Ironic:
+    """The calls that the commands make. Each raises a ``CommandError`` when it fails."""
+
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection
+        self._has_answered = False
+
+    def reports(self, names: Sequence[str] = ()) -> list[Report]:
+        """Return the named nodes, or else all that use Lostwax."""
+        try:
+            return [self._named(name) for name in dict.fromkeys(names)] or self._listed()
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise CommandError(f"The answer is not that of Ironic: {_CHECK}.") from error
+
+    def _named(self, name: str) -> Report:
+        if _NAME.fullmatch(name):
+            node, now = self._get(f"/nodes/{quote(name)}")
+            if node and "uuid" in node:
+                return Report.from_json(node, now)
+        if _UUID.fullmatch(name):
+            page, now = self._get("/nodes", instance_uuid=name)
+            if page["nodes"]:
+                return Report.from_json(page["nodes"][0], now)
+        raise NoSuchNode(name)
+
+    def _listed(self) -> list[Report]:
+        found: list[Report] = []
+        marker = None
+        while True:
+            page, now = self._get("/nodes", marker=marker)
+            found += [
+                Report.from_json(node, now)
+                for node in page["nodes"]
+                if node["driver"].startswith("lostwax")
+            ]
+            if not page.get("next"):
+                return sorted(found, key=lambda report: report.name)
+            marker = page["nodes"][-1]["uuid"]
+
+    def _get(self, path: str, **query: str | None) -> tuple[Any, datetime]:
+        """Return the body, or ``None`` if there is no such thing, and the server's time."""
+        retries = _RETRIES if self._has_answered else 0
+        try:
+            response = self._connection.baremetal.get(
+                path,
+                params={"fields": ",".join(FIELDS), **query},
+                microversion=_MICROVERSION,
+                timeout=_TIMEOUT_SECONDS,
+                connect_retries=retries,
+                status_code_retries=retries,
+                retriable_status_codes=_OUTAGES,
+            )
+        except (ClientException, SDKException) as error:
+            raise CommandError(f"Cannot reach Ironic ({printable(error)}): {_CHECK}.") from error
+        self._has_answered = True
+        date = response.headers.get("Date")
+        now = parsedate_to_datetime(date) if date else datetime.now(UTC)
+        # A name that is also a route, such as "detail", makes a bad request.
+        is_route = response.status_code == HTTPStatus.BAD_REQUEST and path != "/nodes"
+        if is_route or response.status_code == HTTPStatus.NOT_FOUND:
+            return None, now
+        if not response.ok:
+            raise CommandError(f"Ironic refused to show nodes: {printable(_complaint(response))}")
+        return response.json(), now
+
+
+def _complaint(response: Any) -> str:
+    if response.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        return "you need the reader role, in the system or in a project that owns or leases them."
+    try:
+        return str(json.loads(response.json()["error_message"])["faultstring"])
+    except (LookupError, TypeError, ValueError):
+        return f"HTTP {response.status_code} {response.reason}"

@@ -1,0 +1,86 @@
+"""A report's columns. Tables show them with units, and the other formats as plain values."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from cliff.columns import FormattableColumn
+
+from lostwax_client.report import Report
+
+_UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
+
+
+def size(count: float) -> str:
+    """Return a number of bytes in a fitting unit."""
+    power = min(max(int(count).bit_length() - 1, 0) // 10, len(_UNITS) - 1)
+    return f"{count / 1024**power:.{1 if power else 0}f} {_UNITS[power]}"
+
+
+def rate(bytes_per_second: float) -> str:
+    """Return a rate in a fitting unit."""
+    return f"{size(bytes_per_second)}/s"
+
+
+def duration(seconds: float) -> str:
+    """Return hours, minutes and seconds."""
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
+def state(report: Report) -> str:
+    """Return the state, with a warning if it is no longer known to hold."""
+    return f"{report.state} (stale)" if report.stale else report.state or ""
+
+
+class _Cell(FormattableColumn[Any]):
+    def __init__(self, value: Any, show: Callable[[Any], str] = str) -> None:
+        super().__init__(value)
+        self._show = show
+
+    def human_readable(self) -> str:
+        return "" if self._value is None else self._show(self._value)
+
+    def __lt__(self, other: Any) -> bool:
+        return (self._value is None, self._value) < (other._value is None, other._value)
+
+
+def _settings(settings: dict[str, dict[str, Any]]) -> str:
+    return "\n".join(
+        f"{name}={'default' if each['value'] is None else str(each['value']).lower()} "
+        f"({each['source']}{', fixed' if each['fixed'] else ''})"
+        for name, each in settings.items()
+    )
+
+
+def _policy_source(report: Report) -> _Cell:
+    setting = report.settings.get("policy")
+    mark = ", fixed" if setting and setting.fixed else ""
+    return _Cell(setting and setting.source, lambda source: f"{source}{mark}")
+
+
+_Columns = dict[str, Callable[[Report], _Cell]]
+
+SHORT: _Columns = {
+    "Node": lambda report: _Cell(report.name),
+    "Provision State": lambda report: _Cell(report.provision_state),
+    "State": lambda report: _Cell(report.state, lambda _: state(report)),
+    "Percent": lambda report: _Cell(report.percent, "{:.1f}%".format),
+    "Rate": lambda report: _Cell(report.bytes_per_second, rate),
+    "ETA": lambda report: _Cell(report.eta_seconds, duration),
+    "Stall": lambda report: _Cell(report.stall),
+    "Hypervisor": lambda report: _Cell(report.hypervisor),
+    "Policy": lambda report: _Cell(report.policy),
+    "Policy Source": _policy_source,
+}
+LONG: _Columns = {
+    **SHORT,
+    "Done": lambda report: _Cell(report.done_bytes, size),
+    "Total": lambda report: _Cell(report.total_bytes, size),
+    "Settings": lambda report: _Cell(asdict(report)["settings"], _settings),
+    "Updated At": lambda report: _Cell(report.updated_at),
+    "Stale": lambda report: _Cell(report.stale),
+    "UUID": lambda report: _Cell(report.uuid),
+    "Instance UUID": lambda report: _Cell(report.instance_uuid),
+    "Last Error": lambda report: _Cell(report.last_error),
+}

@@ -1,0 +1,130 @@
+"""Follow nodes until there is nothing more to wait for."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TextIO
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from lostwax_client import columns
+from lostwax_client.report import UNREADABLE, Report
+
+_DEPLOYING = ("deploying", "wait call-back")
+_BAR_WIDTH = 24
+
+
+class Exit(IntEnum):
+    """The command's exit code. Of several nodes' codes, the lowest above 0 counts."""
+
+    DONE = 0
+    FAILED = 1
+    HELD = 3
+    TIMED_OUT = 4
+
+
+@dataclass(frozen=True)
+class Ending:
+    """Why a node is not waited for any longer."""
+
+    code: Exit
+    reason: str = ""
+
+
+def ending(report: Report) -> Ending | None:
+    """Judge a node, or return ``None`` while it is getting on by itself."""
+    if report.stale:
+        return Ending(
+            Exit.HELD,
+            f"its status has not been renewed since {report.updated_at}: the conductor or the "
+            "image service is down, or the node is in maintenance",
+        )
+    # This comes before the state, which at first is still that of the deployment before.
+    if report.provision_state in _DEPLOYING:
+        return None
+    if report.state == "failed" or report.provision_state in ("deploy failed", "error"):
+        return Ending(Exit.FAILED, report.last_error or "it failed: the operator can see why")
+    if report.state in ("done", "resident"):
+        return Ending(Exit.DONE)
+    if report.state is None:
+        if report.provision_state == "active":
+            return Ending(Exit.DONE)
+        return Ending(Exit.HELD, f"it is {report.provision_state}, and nothing is being deployed")
+    if report.state == UNREADABLE:
+        return Ending(Exit.HELD, "its status is unreadable: try a later lostwax-client")
+    if report.state == "paused":
+        return Ending(Exit.HELD, "its background copy is off: see --long for who has set that")
+    if report.is_off and report.state != "leaving":
+        return Ending(Exit.HELD, "it is powered off: the copy goes on when it is powered on")
+    return None
+
+
+def follow(
+    look: Callable[[], list[Report]],
+    stream: TextIO,
+    *,
+    named: bool,
+    interval: float,
+    timeout: float | None,
+) -> tuple[list[Report], Exit]:
+    """Show progress on ``stream``, and return the last reports and the exit code.
+
+    Of nodes that were not ``named``, those that are idle throughout do not count.
+    """
+    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    console = Console(file=stream, markup=False, highlight=False, emoji=False)
+    counted: set[str] = set()
+    shown: set[str] = set()
+    with Live(console=console, auto_refresh=False, transient=True) as live:
+        while True:
+            reports = look()
+            counted |= {each.uuid for each in reports if named or not _is_idle(each)}
+            watched = [(each, ending(each)) for each in reports if each.uuid in counted]
+            if stream.isatty():
+                live.update(_bars(each for each, _ in watched), refresh=True)
+            else:
+                lines = [f"{each.name}: {_summary(each)}\n" for each, _ in watched]
+                stream.writelines(line for line in lines if line not in shown)
+                stream.flush()
+                shown = set(lines)
+            left = deadline - time.monotonic()
+            if left <= 0 or all(end for _, end in watched):
+                break
+            time.sleep(min(interval, left))
+
+    late = Ending(Exit.TIMED_OUT, "it had not finished when --timeout ran out")
+    troubled = [(each, end or late) for each, end in watched if not end or end.code]
+    stream.writelines(f"{each.name}: {end.reason.rstrip('.')}.\n" for each, end in troubled)
+    return reports, min((end.code for _, end in troubled), default=Exit.DONE)
+
+
+def _is_idle(report: Report) -> bool:
+    return report.state is None and report.provision_state not in _DEPLOYING
+
+
+def _summary(report: Report) -> str:
+    parts = [columns.state(report) or report.provision_state]
+    if report.percent is not None:
+        parts.append(f"{report.percent:.1f}%")
+    elif report.done_bytes:
+        parts.append(columns.size(report.done_bytes))
+    if report.bytes_per_second:
+        parts.append(columns.rate(report.bytes_per_second))
+    if report.eta_seconds is not None:
+        parts.append(f"ETA {columns.duration(report.eta_seconds)}")
+    if report.stall:
+        parts.append(f"waiting for the {report.stall}")
+    return ", ".join(parts)
+
+
+def _bars(reports: Iterable[Report]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    for report in reports:
+        bar = ProgressBar(completed=report.percent or 0, width=_BAR_WIDTH)
+        table.add_row(Text(report.name), bar, Text(_summary(report)))
+    return table

@@ -1,0 +1,1 @@
+"""The file that an operator copies into ``openstack_dashboard/local/enabled``."""

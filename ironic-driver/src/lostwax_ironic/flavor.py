@@ -1,0 +1,49 @@
+"""Read the settings in a flavor's extra specs. Nova passes on only traits and capabilities."""
+
+import re
+from dataclasses import dataclass
+
+from ironic.common import utils
+from ironic.objects.node import Node
+
+from lostwax_ironic.conf import SETTINGS
+
+# Nova's ComputeCapabilitiesFilter compares by these, and Nova leaves them in the value.
+_OPERATOR = re.compile(r"^\s*(?:s?==|<in>|[<>]?=)\s+")
+
+
+@dataclass(frozen=True)
+class Wish:
+    """A value, not yet checked, for the setting ``name``. ``field`` is for messages."""
+
+    name: str
+    field: str
+    value: object
+
+
+def wishes(node: Node) -> list[Wish]:
+    """Return what the instance's traits and capabilities ask for."""
+    return [*_of_traits(node), *_of_capabilities(node)]
+
+
+def _of_traits(node: Node) -> list[Wish]:
+    asked = node.instance_info.get("traits")
+    if not isinstance(asked, list):
+        return []
+    # Ironic checks that the node has them before a deployment, but not after.
+    granted = sorted(trait for trait in node.traits.get_trait_names() if trait in asked)
+    return [
+        Wish(name, f"the trait {trait}", trait.removeprefix(prefix))
+        for name in SETTINGS
+        for trait in granted
+        if trait.startswith(prefix := f"CUSTOM_LOSTWAX_{name.upper()}_")
+    ]
+
+
+def _of_capabilities(node: Node) -> list[Wish]:
+    capabilities = utils.parse_instance_info_capabilities(node)
+    return [
+        Wish(name, f"instance_info/capabilities/lostwax_{name}", _OPERATOR.sub("", str(value)))
+        for name in SETTINGS
+        if (value := capabilities.get(f"lostwax_{name}")) is not None
+    ]

@@ -1,0 +1,67 @@
+"""Revoke the deployments that no node has on record, such as those of a deleted node.
+
+Several Ironics may share an image service, so each deployment names a conductor as its creator,
+and an Ironic touches only those of its own. Revoking twice does no harm: every conductor sweeps.
+"""
+
+from typing import Any
+
+from ironic.common import exception
+from ironic.conductor import periodics
+from ironic.db import api as db_api
+from ironic.objects.node import Node
+from oslo_log import log
+
+from lostwax_ironic import client, polling, record
+from lostwax_ironic.conf import CONF
+from lostwax_ironic.errors import BadOption, ServiceError
+
+LOG = log.getLogger(__name__)
+
+_LOOKS_PER_TIMEOUT = 4
+
+
+def creator() -> str | None:
+    """Return a name that only this Ironic knows as its own."""
+    names = _conductors()
+    return names[0] if names else None
+
+
+def _conductors() -> list[str]:
+    """Name the database's conductors, the liveliest first. A host's name alone is not unique."""
+    rows = db_api.get_instance().get_conductor_list(sort_key="updated_at", sort_dir="desc")
+    return [f"{row.hostname[:200]} since {row.created_at.isoformat()}" for row in rows]
+
+
+class Sweep:
+    """Holds the periodic task, and what it has seen."""
+
+    def __init__(self) -> None:
+        self._sightings = polling.Sightings[str]()
+
+    @periodics.periodic(spacing=lambda: CONF.lostwax.orphan_timeout / _LOOKS_PER_TIMEOUT)
+    def poll(self, manager: Any, context: Any) -> None:
+        """Look once. The time limit leaves room to enroll and adopt a deleted node again."""
+        ours = _conductors()
+        try:
+            service = client.connect()
+            unknown = [
+                deployment.id
+                for deployment in service.live_deployments()
+                if deployment.creator in ours and not _is_on_record(context, deployment)
+            ]
+            for orphan in self._sightings.lasting(unknown, CONF.lostwax.orphan_timeout):
+                service.revoke(orphan)
+                LOG.warning("Revoked deployment %s, which no node has on record", orphan)
+        except (ServiceError, BadOption) as error:
+            LOG.warning("Will look for orphaned deployments again. %s", error)
+
+
+def _is_on_record(context: Any, deployment: client.Deployment) -> bool:
+    try:
+        node = Node.get_by_uuid(context, deployment.node)
+    except exception.NodeNotFound:
+        return False
+    check = record.check(node)
+    is_its_check = check is not None and check.deployment == deployment.id
+    return is_its_check or record.has_deployment(node, deployment.id)

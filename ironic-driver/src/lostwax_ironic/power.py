@@ -1,0 +1,103 @@
+"""The ``lostwax`` power interface, and a power-off that works with the stock one too.
+
+Ironic takes Redfish's ``PoweringOff`` for off. A node that is switched on in that state may
+refuse, or end up off, and a rebuild would start while the old instance still writes.
+"""
+
+import sushy
+from ironic.common import states
+from ironic.conductor import task_manager
+from ironic.conductor import utils as manager_utils
+from ironic.conductor.task_manager import TaskManager
+from ironic.drivers.modules.redfish import management as redfish_management
+from ironic.drivers.modules.redfish import power as redfish_power
+from ironic.objects.node import Node
+
+from lostwax_ironic import bmc
+from lostwax_ironic.conf import CONF
+from lostwax_ironic.errors import PowerTimeout
+
+_ON = (sushy.PowerState.ON, sushy.PowerState.POWERING_ON)
+
+
+class LostwaxPower(redfish_power.RedfishPower):
+    """Redfish power that waits out a slow power-off, and spends no time before a request."""
+
+    def get_power_state(self, task: TaskManager) -> str | None:
+        """Ask the BMC."""
+        state: str | None = redfish_power.GET_POWER_STATE_MAP.get(bmc.system(task.node).power_state)
+        return state
+
+    @task_manager.require_exclusive_lock
+    def set_power_state(
+        self, task: TaskManager, power_state: str, timeout: int | None = None
+    ) -> None:
+        """Change the power state, and wait until it is reached."""
+        node = task.node
+        if power_state == states.POWER_ON:
+            system = _wait_while(node, sushy.PowerState.POWERING_OFF)
+            if isinstance(task.driver.management, redfish_management.RedfishManagement):
+                task.driver.management.restore_boot_device(task, system)
+            self._request(task, system, power_state, timeout)
+            _wait_until_on(node, timeout)
+            return
+
+        if power_state == states.POWER_OFF:
+            self._request(task, bmc.system(node), power_state, _off_seconds(timeout))
+        else:
+            super().set_power_state(task, power_state, timeout=timeout)
+        if power_state in (states.POWER_OFF, states.SOFT_POWER_OFF):
+            _wait_while(node, *_ON, sushy.PowerState.POWERING_OFF, timeout=timeout)
+
+    @task_manager.require_exclusive_lock
+    def reboot(self, task: TaskManager, timeout: int | None = None) -> None:
+        """Power off, and on again."""
+        if task.node.disable_power_off:
+            super().reboot(task, timeout=timeout)
+            return
+        if self.get_power_state(task) == states.POWER_ON:
+            self.set_power_state(task, states.POWER_OFF, timeout)
+        self.set_power_state(task, states.POWER_ON, timeout)
+
+    def _request(
+        self, task: TaskManager, system: bmc.System, power_state: str, timeout: int | None
+    ) -> None:
+        try:
+            system.reset_system(redfish_power.SET_POWER_STATE_MAP[power_state])
+        except sushy.exceptions.SushyError:
+            # The stock interface knows which vendors' refusals pass, and which mean "done".
+            super().set_power_state(task, power_state, timeout=timeout)
+
+
+def switch_off(task: TaskManager) -> None:
+    """Power the node off if it is not, and return when it really is."""
+    node = task.node
+    is_off = bmc.system(node).power_state is sushy.PowerState.OFF
+    if is_off and node.power_state == states.POWER_OFF:
+        # All that Ironic would do, after a slow look of its own.
+        manager_utils.wipe_internal_info_on_power_off(node)
+        node.save()
+        return
+    manager_utils.node_power_action(task, states.POWER_OFF, timeout=_off_seconds(None))
+    _wait_while(node, sushy.PowerState.POWERING_OFF)
+
+
+def _off_seconds(timeout: int | None) -> int:
+    return timeout or CONF.lostwax.power_off_timeout
+
+
+def _wait_while(node: Node, *not_off: sushy.PowerState, timeout: int | None = None) -> bmc.System:
+    seconds = _off_seconds(timeout)
+    system = bmc.wait(node, lambda now: now.power_state not in not_off, seconds)
+    if system.power_state in not_off:
+        is_default = seconds == CONF.lostwax.power_off_timeout
+        limit = "[lostwax]power_off_timeout" if is_default else "the request's timeout"
+        raise PowerTimeout(wanted="off", seconds=seconds, limit=limit)
+    return system
+
+
+def _wait_until_on(node: Node, timeout: int | None) -> None:
+    seconds = timeout or CONF.conductor.power_state_change_timeout
+    if bmc.wait(node, lambda now: now.power_state in _ON, seconds).power_state not in _ON:
+        limit = "the request's timeout" if timeout else "[conductor]power_state_change_timeout"
+        raise PowerTimeout(wanted="on", seconds=seconds, limit=limit)

@@ -1,0 +1,145 @@
+"""What the image service's API takes and gives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Image:
+    """An image in the service. ``state`` is importing, ready or failed."""
+
+    name: str
+    state: str
+    error: str | None = None
+    sector_size: int | None = None
+    received_bytes: int | None = None
+    source_bytes: int | None = None
+    format: str | None = None
+    owner: str | None = None
+    private: bool = False
+
+    @classmethod
+    def from_json(cls, body: Any) -> Self:
+        """Read the API's form."""
+        return cls(
+            name=body["name"],
+            state=body["state"],
+            error=body.get("error"),
+            sector_size=body.get("sector_size"),
+            received_bytes=body.get("received_bytes"),
+            source_bytes=body.get("source_bytes"),
+            format=body.get("format"),
+            owner=body.get("owner"),
+            private=body.get("private", False),
+        )
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What goes with an image's URL. ``ca_bundle`` is PEM text."""
+
+    owner: str | None = None
+    private: bool = False
+    format: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    ca_bundle: str | None = field(default=None, repr=False)
+    plain_http: bool = False
+
+
+@dataclass(frozen=True)
+class Hypervisor:
+    """What a hypervisor last reported.
+
+    ``stage`` is preparing, loader, os, and then left, stayed or resident.
+    """
+
+    stage: str
+    seconds_since_heard: float = 0
+    stall: str | None = None
+    filled_bytes: int = 0
+    total_bytes: int = 0
+    alive: bool = True
+
+    @classmethod
+    def from_json(cls, body: Any) -> Self:
+        """Read the API's form."""
+        return cls(
+            stage=body["stage"],
+            seconds_since_heard=body["seconds_since_heard"],
+            stall=body["stall"],
+            filled_bytes=body.get("filled_bytes", 0),
+            total_bytes=body.get("total_bytes", 0),
+            alive=body.get("alive", True),
+        )
+
+
+@dataclass(frozen=True)
+class Part:
+    """A piece of a checked machine. ``reason`` says why Lostwax cannot use it."""
+
+    kind: str
+    name: str
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    """What the hypervisor's check mode has reported."""
+
+    supported: bool
+    reasons: tuple[str, ...]
+    parts: tuple[Part, ...]
+
+    @classmethod
+    def from_json(cls, body: Any) -> Self:
+        """Read the API's form."""
+        parts = (Part(each["kind"], each["name"], each["reason"]) for each in body["parts"])
+        return cls(body["supported"], tuple(body["reasons"]), tuple(parts))
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """A deployment in the service. ``state`` is new, streaming, complete or revoked."""
+
+    id: str
+    state: str
+    completed: bool = False
+    error: str | None = None
+    wrong_key_attempts: int = 0
+    hypervisor: Hypervisor | None = None
+    released: bool = False
+    background_copy: bool = True
+    node: str = ""
+    creator: str | None = None
+    error_kind: str | None = None
+    policy: str = "vanish"
+    check: Check | None = None
+
+    @classmethod
+    def from_json(cls, body: Any) -> Self:
+        """Read the API's form."""
+        report, check = body["hypervisor"], body.get("check")
+        return cls(
+            id=body["id"],
+            state=body["state"],
+            completed=body["completed"],
+            error=body["error"],
+            wrong_key_attempts=body["wrong_key_attempts"],
+            hypervisor=report and Hypervisor.from_json(report),
+            released=body.get("released", False),
+            background_copy=body.get("background_copy", True),
+            node=body.get("node", ""),
+            creator=body.get("creator"),
+            error_kind=body.get("error_kind"),
+            policy=body.get("policy", "vanish"),
+            check=check and Check.from_json(check),
+        )
+
+
+@dataclass(frozen=True)
+class Credentials:
+    """What lets a hypervisor run a deployment."""
+
+    deployment: str
+    key: str = field(repr=False)

@@ -1,0 +1,1 @@
+"""What goes onto the hosts of Nova's compute service. It imports nothing of Ironic."""
