@@ -1,0 +1,1 @@
+terraform import lostwax_image.base base
