@@ -1,0 +1,1 @@
+../common/steps.pkr.hcl
