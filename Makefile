@@ -1,14 +1,17 @@
 CARGO := scripts/cargo
+GO := scripts/go
 VENV := build/venv/bin
 HOST := --locked --workspace --exclude lostwax-thin
 UEFI := --locked --package lostwax-thin --target x86_64-unknown-uefi --profile hypervisor
+PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64 windows_amd64
+export CHECKPOINT_DISABLE := 1
 # Every file whose first line names a shell, the guests' boot scripts included.
-SHELL_SCRIPTS = $(shell find .ci scripts lab/src -type f -exec \
+SHELL_SCRIPTS = $(shell find .ci scripts lab/src packer-templates -type f -exec \
 	awk '/^\043(!.*[\/ ](ba)?sh$$| shellcheck shell=)/ { print FILENAME } { nextfile }' {} +)
 
 # Cargo locks its output folder, and the end-to-end tests want the machine to themselves.
 .NOTPARALLEL:
-.PHONY: help demo test test-full test-unit build guests fuzz lint format setup lock clean
+.PHONY: help demo test test-full test-unit build provider packer dist docs guests fuzz lint format setup lock clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -16,16 +19,20 @@ help: ## List these targets
 demo: build ## Deploy Debian to an emulated node through Ironic, and watch the hypervisor leave
 	@build/bin/lostwax-lab demo
 
-test: lint test-unit build ## Lint, types, unit tests and the core end-to-end tests
+test: lint test-unit build provider ## Lint, types, unit tests and the core end-to-end tests
 	$(VENV)/pytest lab/tests/api
 	$(VENV)/pytest lab/tests/e2e -m "not full"
 
-test-full: lint test-unit build guests ## The same with the slow end-to-end tests
+test-full: lint test-unit build provider guests ## The same with the slow end-to-end tests, OpenStack's and Packer's
+	@scripts/setup-tools --full
 	$(VENV)/pytest lab/tests/api
 	$(VENV)/pytest lab/tests/e2e
+	$(VENV)/pytest lab/tests/openstack
+	$(VENV)/pytest lab/tests/templates
 
-test-unit: setup ## Rust and Python unit tests alone
+test-unit: setup ## Rust, Go and Python unit tests alone
 	$(CARGO) test $(HOST)
+	$(GO) test ./...
 	$(VENV)/pytest scripts/tests ironic-driver/tests/unit lab/tests/unit
 
 build: setup ## Make build/lostwax.efi and the commands in build/bin
@@ -36,23 +43,47 @@ build: setup ## Make build/lostwax.efi and the commands in build/bin
 	@install -C -D target/release/lostwax-load build/bin/lostwax-load
 	@ln -sf ../venv/bin/lostwax-lab build/bin/lostwax-lab
 
+provider: ## Make the Terraform provider for the lab, and install Terraform
+	@scripts/setup-tools
+	@scripts/mirror build/terraform-mirror linux_amd64
+
+packer: ## Install Packer and its qemu plug-in
+	@scripts/packer version
+
+dist: ## Write the Terraform provider for every platform to dist/terraform-mirror
+	@rm -rf dist/terraform-mirror
+	@scripts/mirror dist/terraform-mirror $(PLATFORMS)
+
+docs: ## Generate the provider's reference from its schema and examples
+	@scripts/setup-tools
+	PATH=$(CURDIR)/build/terraform/bin:$$PATH $(GO) generate
+
 guests: setup ## Make the lab's guest images now, not at their first use
 	$(VENV)/python -m lostwax_lab.guests
 
 fuzz: setup ## Run each fuzz target for a while
 	@scripts/fuzz
 
-lint: setup ## rustfmt, clippy, ruff, mypy and shellcheck
+lint: setup ## The formatters and linters of every language, and mypy
+	@scripts/setup-tools
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy $(HOST) --all-targets -- -D warnings
 	$(CARGO) clippy $(UEFI) -- -D warnings
+	! $(GO) gofmt -l . | grep .
+	$(GO) vet ./...
+	build/terraform/bin/terraform fmt -check -recursive terraform-provider/examples packer-templates/terraform
+	scripts/packer fmt -check -diff -recursive packer-templates
+	scripts/packer validate packer-templates/debian
+	scripts/packer validate -var image=any.qcow2 -var image_checksum=none packer-templates/customize
+	build/actionlint/bin/actionlint packer-templates/ci/github-actions.yml
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
 	$(VENV)/mypy
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 
-format: setup ## Reformat all Rust and Python
+format: setup ## Reformat all Rust, Go and Python
 	$(CARGO) fmt --all
+	$(GO) gofmt -w .
 	$(VENV)/ruff check --select I --fix
 	$(VENV)/ruff format
 
@@ -64,4 +95,4 @@ lock: ## Update requirements.lock after a change to a pyproject.toml
 
 clean: ## Stop the lab and delete everything built
 	@if [ -x $(VENV)/lostwax-lab ]; then $(VENV)/lostwax-lab down; fi
-	rm -rf build target
+	rm -rf build dist target

@@ -9,7 +9,12 @@ import rattler
 
 async def install(specification: str, prefix: Path, cache: Path) -> None:
     gateway = rattler.Gateway(cache_dir=cache / "index")
-    records = await rattler.solve(["conda-forge"], [specification], gateway=gateway)
+    records = await rattler.solve(
+        ["conda-forge"],
+        [specification],
+        gateway=gateway,
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
     await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=False)
 
 

@@ -3,7 +3,7 @@
 
 VENV=build/venv
 PYTHON_MINIMUM=3.11
-PYTHON_PROJECTS=(ironic-driver lab)
+PYTHON_PROJECTS=(ironic-driver ironic-driver/client lab)
 
 # Prints an interpreter that is new enough: $PYTHON, or else the first of the usual ones.
 find_python() {
