@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from lostwax_lab.commands import access, bench, check, demo, lifecycle, trial
+from lostwax_lab.commands import access, bench, check, demo, firmware, images, lifecycle, trial
 from lostwax_lab.errors import LabError
 
 
@@ -19,6 +19,9 @@ from lostwax_lab.errors import LabError
         access.console,
         trial.try_,
         check.check,
+        images.check_image,
+        images.pipeline,
+        firmware.firmware,
         bench.bench,
         demo.demo,
     ],

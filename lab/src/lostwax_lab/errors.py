@@ -29,5 +29,9 @@ class GuestError(LabError):
     """A command in a guest failed."""
 
 
+class TerraformError(LabError):
+    """Terraform or OpenTofu failed."""
+
+
 class WaitError(LabError):
     """An event did not happen in time."""

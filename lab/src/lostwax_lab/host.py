@@ -10,6 +10,8 @@ from lostwax_lab.errors import HostError
 
 FIRMWARE_CODE = Path("/usr/share/OVMF/OVMF_CODE_4M.fd")
 FIRMWARE_VARS = Path("/usr/share/OVMF/OVMF_VARS_4M.fd")
+SECURE_FIRMWARE_CODE = Path("/usr/share/OVMF/OVMF_CODE_4M.secboot.fd")
+SECURE_FIRMWARE_VARS = Path("/usr/share/OVMF/OVMF_VARS_4M.ms.fd")
 
 _PACKAGES = {
     "cp": "coreutils",
@@ -29,11 +31,11 @@ _PACKAGES = {
 }
 
 
-def program(name: str) -> str:
+def program(name: str, package: str | None = None) -> str:
     """The path of a program. Debian keeps sbin off a user's PATH, so look there too."""
     found = shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin")
     if not found:
-        package = _PACKAGES.get(name, name)
+        package = package or _PACKAGES.get(name, name)
         raise HostError(f"{name} is not installed. Run: sudo apt-get install {package}")
     return found
 

@@ -10,7 +10,7 @@ from lostwax_lab import guests, host
 from lostwax_lab.errors import HostError, LabError
 from lostwax_lab.machine.spec import GIB
 
-_GUEST_USERS = {"debian": "debian"}
+_GUEST_USERS = dict.fromkeys(("debian", "debian-bonding", "debian-signed"), "debian")
 
 
 @dataclass(frozen=True)

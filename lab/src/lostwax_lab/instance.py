@@ -10,6 +10,7 @@ from lostwax_lab.errors import DeployError, GuestError, WaitError
 from lostwax_lab.image import Image
 from lostwax_lab.machine.console import HYPERVISOR_ERROR, LOGIN_PROMPT, Console
 from lostwax_lab.node import Node
+from lostwax_lab.openstack.compute import Server, server_on
 from lostwax_lab.rack.network import TENANT
 
 BOOT_TIMEOUT = 600
@@ -51,6 +52,7 @@ class Instance:
         self.console = console or node.console
         self._images = node.lab.images
         self._id: str | None = None
+        self._earlier_id: str | None = None
 
     @classmethod
     def deploy(
@@ -59,9 +61,15 @@ class Instance:
         image: Image,
         hostname: str | None = None,
         background_copy: bool = True,
+        verb: str = "active",
+        network_data: Json | None = None,
+        drive: str | None = None,
         **more_info: object,
     ) -> Self:
-        """Ask Ironic for the deployment, and return at once. `more_info` joins instance_info."""
+        """Ask Ironic for the deployment, and return at once.
+
+        `drive` replaces the lab's config drive, and `more_info` joins instance_info.
+        """
         ironic, uuid = node.lab.ironic, node.spec.uuid
         instance_info = {
             "image_source": node.lab.publish(image.path, f"{image.sha256}.img"),
@@ -73,14 +81,22 @@ class Instance:
         ironic.set_field(uuid, "instance_info", instance_info)
         ironic.set_field(uuid, "extra/ssh_user", image.user)
         instance = cls(node, node.console.from_now())
-        ironic.provision(uuid, "active", configdrive=config_drive(node, hostname or node.name))
+        instance._earlier_id = instance._recorded_id()
+        usual = config_drive(node, hostname or node.name)
+        if network_data is not None:
+            usual["network_data"] = network_data
+        ironic.provision(uuid, verb, configdrive=drive or usual)
         return instance
 
     def find_id(self) -> str | None:
         """The deployment's id, once the driver has made one."""
-        if not self._id:
-            self._id = self.node.record()["driver_internal_info"].get("lostwax_deployment")
+        if not self._id and (recorded := self._recorded_id()) != self._earlier_id:
+            self._id = recorded
         return self._id
+
+    def _recorded_id(self) -> str | None:
+        recorded: str | None = self.node.record()["driver_internal_info"].get("lostwax_deployment")
+        return recorded
 
     @property
     def id(self) -> str:
@@ -149,7 +165,10 @@ class Instance:
 
     def ssh_command(self) -> list[str]:
         """Host keys go unchecked: each deployment makes new ones, and the network is ours."""
-        user = self.node.record()["extra"].get("ssh_user", "root")
+        record = self.node.record()
+        server = server_on(self.node.lab.cloud, record) or Server(
+            str(self.node.tenant_address), record["extra"].get("ssh_user", "root")
+        )
         options = (
             "BatchMode=yes",
             "ConnectTimeout=60",
@@ -161,7 +180,7 @@ class Instance:
         return [
             *(host.program("ssh"), "-F", "/dev/null", "-i", str(self.node.lab.state.ssh_key)),
             *(f"-o{option}" for option in options),
-            f"{user}@{self.node.tenant_address}",
+            f"{server.user}@{server.address}",
         ]
 
     def attempt(self, script: str, timeout: float = 300) -> subprocess.CompletedProcess[str]:
@@ -190,7 +209,7 @@ class Instance:
             )
         return done.stdout.strip()
 
-    def wait_for_ssh(self) -> None:
+    def wait_for_ssh(self, timeout: float = BOOT_TIMEOUT) -> None:
         """The login prompt may show before cloud-init has installed the key."""
 
         def lets_in() -> bool:
@@ -200,4 +219,4 @@ class Instance:
                 return False
             return True
 
-        wait.until(lets_in, f"ssh on {self.node.name}", BOOT_TIMEOUT, interval=1)
+        wait.until(lets_in, f"ssh on {self.node.name}", timeout, interval=1)

@@ -2,13 +2,15 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Self, cast
 from xmlrpc.client import ServerProxy
 
 from lostwax_lab import host, paths, wait
+from lostwax_lab.bmc import quirks
 from lostwax_lab.clients.http import Client
 from lostwax_lab.clients.images import Images
 from lostwax_lab.clients.ironic import Ironic
@@ -17,8 +19,10 @@ from lostwax_lab.machine import qemu
 from lostwax_lab.machine.console import plain
 from lostwax_lab.machine.spec import Hardware, NodeSpec
 from lostwax_lab.node import Node
+from lostwax_lab.openstack import Cloud
+from lostwax_lab.openstack.startup import Startup
 from lostwax_lab.paths import StateDir
-from lostwax_lab.rack import namespace, network, services
+from lostwax_lab.rack import ironic, namespace, network, services
 from lostwax_lab.rack.replica import SecondReplica
 
 _START_TIMEOUT = 300
@@ -42,16 +46,28 @@ class Lab:
         wait.until(ready, "the lab to start", _START_TIMEOUT)
         namespace.join(state)
         self.state = state
-        self.ironic = Ironic()
+        self.cloud = Cloud.load(state)
+        self.ironic = Ironic(partial(self.cloud.token, "system") if self.cloud else None)
         self.images = Images(state.token.read_text())
         self._supervisor = ServerProxy(network.url(network.SUPERVISOR_PORT))
         self._owner: object = None
 
     @classmethod
-    def start(cls, state: StateDir, tethered: bool = False) -> Self:
-        """Start a lab with an empty rack. A tethered one ends with this process."""
+    def start(
+        cls,
+        state: StateDir,
+        tethered: bool = False,
+        settings: ironic.Settings | None = None,
+        openstack: Collection[str] = (),
+        horizon_port: int | None = 0,
+    ) -> Self:
+        """Start a lab with an empty rack, and `settings` over its own for Ironic.
+
+        A tethered one ends with this process. `openstack` names the services to run around Ironic.
+        """
         host.check()
         state.claim()
+        stack = Startup(state, openstack, horizon_port) if openstack else None
         lock = namespace.try_lock(state)
         if not lock:
             raise LabError(f"A lab is already running in {state.root}.")
@@ -60,13 +76,17 @@ class Lab:
                 if folder.exists():
                     shutil.rmtree(folder)
                 folder.mkdir(mode=0o700)
-            supervisor = namespace.start(state, lock, tethered)
+            for_stack = stack.configure() if stack else {}
+            ironic.set_changes(state, ironic.merged(for_stack, settings or {}))
+            supervisor = namespace.start(state, lock, tethered, stack.descriptors if stack else ())
         try:
             try:
                 lab = cls(state)
             except NotRunningError:
                 raise _start_failure(state, "supervisor") from None
             lab._owner = supervisor  # Dropping it would cut the tether.
+            if stack:
+                stack.run(lab)
             lab._wait_for_services()
             # The store has outlived the nodes that these deployments were for.
             for deployment in lab.images.deployments():
@@ -78,9 +98,7 @@ class Lab:
 
     def _wait_for_services(self) -> None:
         def answering() -> bool:
-            for name, running in self.services().items():
-                if not running:
-                    raise _start_failure(self.state, name)
+            self.check_services()
             with suppress(NotRunningError, ApiError):
                 self.images.request("GET", "/healthz")
                 Client("The BMC", network.BMC_PORT).get("/redfish/v1/Systems")
@@ -94,13 +112,54 @@ class Lab:
         """Each service's name, and whether it runs."""
         return cast("dict[str, bool]", self._supervisor.running())
 
+    def check_services(self) -> None:
+        """Raise, with the end of its log, if a service has stopped."""
+        for name, running in self.services().items():
+            if not running:
+                raise _start_failure(self.state, name)
+
+    def add_service(
+        self,
+        name: str,
+        command: Sequence[object],
+        environment: Mapping[str, str] | None = None,
+        inherited: Sequence[int] = (),
+    ) -> None:
+        """Start a program in the run folder. It has a log by that name, and ends with the lab.
+
+        It inherits those of the supervisor's descriptors that are named.
+        """
+        self._supervisor.add(name, list(map(str, command)), dict(environment or {}), [*inherited])
+
+    def remove_service(self, name: str) -> None:
+        """Kill a service, as a power cut would."""
+        self._supervisor.remove(name)
+
+    def configure_ironic(self, changes: ironic.Settings) -> None:
+        """Restart Ironic with these settings over the lab's own, in place of earlier changes."""
+        with self.service_stopped("ironic"):
+            ironic.set_changes(self.state, changes)
+            ironic.configure(self.state)
+
     @contextmanager
-    def service_stopped(self, name: str) -> Iterator[None]:
-        self._supervisor.stop(name)
+    def ironic_settings(self, settings: ironic.Settings) -> Iterator[None]:
+        """Restart Ironic with these settings on top, and without them afterwards."""
+        before = ironic.changes(self.state)
+        try:
+            self.configure_ironic(ironic.merged(before, settings))
+            yield
+        finally:
+            self.configure_ironic(before)
+
+    @contextmanager
+    def service_stopped(self, name: str, *others: str) -> Iterator[None]:
+        for each in (name, *others):
+            self._supervisor.stop(each)
         try:
             yield
         finally:
-            self._supervisor.start(name)
+            for each in (name, *others):
+                self._supervisor.start(each)
             self._wait_for_services()
 
     @contextmanager
@@ -108,21 +167,18 @@ class Lab:
         """Run another image service on the store. Ironic is restarted to know both, and after."""
         replica = SecondReplica(self._supervisor, self.state)
         try:
-            with self.service_stopped("ironic"):
-                replica.start()
-                services.configure_ironic(self.state, replicas=2)
-            yield replica
+            replica.start()
+            with self.ironic_settings(services.replica_settings(2)):
+                yield replica
         finally:
             replica.kill()
-            with self.service_stopped("ironic"):
-                services.configure_ironic(self.state, replicas=1)
 
     def publish(self, path: Path, name: str) -> str:
         """Put a file on the rack's web server, and return its URL."""
         link = self.state.http_root / name
         if not link.is_symlink():
             link.symlink_to(path)
-        return f"{network.url(network.FILES_PORT)}/{name}"
+        return f"{network.rack_url(network.FILES_PORT)}/{name}"
 
     def nodes(self) -> dict[str, Node]:
         return {spec.name: Node(self, spec) for spec in NodeSpec.load_all(self.state)}
@@ -133,18 +189,31 @@ class Lab:
             raise LabError(f"The lab has no node {name!r}. It has: {', '.join(nodes) or 'none'}.")
         return nodes[name]
 
-    def add_node(self, name: str, hardware: Hardware) -> Node:
-        """Rack a node with an empty disk, and make it `available` in Ironic."""
+    def add_node(self, name: str, hardware: Hardware, **ironic_fields: object) -> Node:
+        """Rack a node with an empty disk, and make it `available` in Ironic.
+
+        The fields replace the lab's, except that a dictionary is added to.
+        """
+        node = self._new_node(name, hardware)
+        node.install(**(self.cloud.node_fields() if self.cloud else {}) | ironic_fields)
+        return node
+
+    def add_machine(self, name: str, hardware: Hardware) -> Node:
+        """Rack a node with an empty disk, for somebody else to enrol under that name."""
+        node = self._new_node(name, hardware)
+        node.rack()
+        return node
+
+    def _new_node(self, name: str, hardware: Hardware) -> Node:
         qemu.check(hardware)
+        quirks.parse(hardware.bmc_quirks)
         nodes = self.nodes()
         if name in nodes:
             raise LabError(f"The lab already has a node {name!r}.")
         free = set(range(network.MAX_NODES)) - {node.spec.slot for node in nodes.values()}
         if not free:
             raise LabError(f"The rack is full: it holds {network.MAX_NODES} nodes.")
-        node = Node(self, NodeSpec(self.state.nodes / name, min(free), hardware))
-        node.install()
-        return node
+        return Node(self, NodeSpec(self.state.nodes / name, min(free), hardware))
 
 
 def private_state(purpose: str) -> StateDir:

@@ -1,19 +1,22 @@
 """A node of a running lab."""
 
 import re
-import shutil
+from functools import cached_property
+from http import HTTPStatus
 from ipaddress import IPv4Address
 from typing import TYPE_CHECKING, Any
 
-from lostwax_lab import host, wait
+from lostwax_lab import guests, wait
 from lostwax_lab.clients.http import Json
 from lostwax_lab.clients.redfish import Redfish
-from lostwax_lab.errors import LabError
-from lostwax_lab.machine import qemu
+from lostwax_lab.errors import ApiError, LabError
+from lostwax_lab.guests.ironic_agent import BOOT_FIELDS, MEMORY_MIB
+from lostwax_lab.machine import firmware, qemu
 from lostwax_lab.machine.console import Console
 from lostwax_lab.machine.qmp import Monitor
 from lostwax_lab.machine.spec import GIB, ROOT, NodeSpec
-from lostwax_lab.rack import network
+from lostwax_lab.rack import network, pxe
+from lostwax_lab.switch.enrolment import enrol_ports
 
 if TYPE_CHECKING:
     from lostwax_lab.lab import Lab
@@ -32,31 +35,45 @@ class Node:
         self.lab = lab
         self.spec = spec
         self.name = spec.name
-        self.bmc = Redfish(spec.uuid)
         self.console = Console(spec.console_log)
+
+    @cached_property
+    def bmc(self) -> Redfish:
+        return Redfish(self.spec.uuid, self.spec.bmc_login)
 
     @property
     def tenant_address(self) -> IPv4Address:
         return network.TENANT.address(self.spec.slot)
 
     def record(self) -> Json:
-        """What Ironic knows of the node."""
-        return self.lab.ironic.node(self.spec.uuid)
+        """What Ironic knows of the node. Whoever else enrols it gives it another UUID."""
+        try:
+            return self.lab.ironic.node(self.spec.uuid)
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+        return self.lab.ironic.node(self.name)
 
-    def install(self) -> None:
+    def install(self, **ironic_fields: object) -> None:
+        self.rack()
+        self._enroll(ironic_fields)
+
+    def rack(self) -> None:
+        """Put the machine in, with empty disks. Ironic is not told."""
         spec = self.spec
+        if spec.hardware.network_boot:
+            pxe.serve_ipxe(self.lab.state)
         spec.folder.mkdir(exist_ok=True)
         spec.console_log.write_bytes(b"")
         self.blank()
-        for switch in network.SWITCHES:
-            switch.add_port(spec.slot)
+        for nic in spec.nics:
+            nic.switch.add_port(nic.slot, nic.second)
         spec.save()
-        self._enroll()
 
-    def _enroll(self) -> None:
+    def _enroll(self, fields: Json) -> None:
         ironic, spec, management = self.lab.ironic, self.spec, network.MANAGEMENT
         address = f"{management.address(spec.slot)}/{management.subnet.prefixlen}"
-        node = {
+        node: Json = {
             "uuid": spec.uuid,
             "name": spec.name,
             "driver": "lostwax",
@@ -74,13 +91,27 @@ class Node:
                 "local_gb": spec.hardware.disk_bytes // GIB,
             },
         }
+        if fields.get("network_interface", "noop") != "noop":
+            del node["driver_info"]["lostwax_address"]  # Neutron gives it.
+        if login := spec.bmc_login:
+            node["driver_info"] |= {"redfish_username": login[0], "redfish_password": login[1]}
+        for name, value in fields.items():
+            node[name] = node.get(name, {}) | value if isinstance(value, dict) else value
         ironic.request("POST", "/v1/nodes", node)
-        for switch in network.SWITCHES:
-            port = {"address": switch.mac(spec.slot), "pxe_enabled": switch is management}
-            ironic.request("POST", "/v1/ports", {"node_uuid": spec.uuid, **port})
+        enrol_ports(ironic, spec)
         for verb, state in (("manage", "manageable"), ("provide", "available")):
             ironic.provision(spec.uuid, verb)
             ironic.wait_for_state(spec.uuid, state)
+
+    def use_agent(self, iso: bool = False) -> None:
+        """Let Ironic boot its agent here: from an ISO that it makes each time, or a ready one."""
+        if self.spec.hardware.memory_mib < MEMORY_MIB:
+            raise LabError(f"The agent needs a node with {MEMORY_MIB} MiB of memory.")
+        fields = guests.agent().driver_info(self.lab.publish, iso)
+        old = self.record()["driver_info"].keys() & BOOT_FIELDS
+        patch = [{"op": "remove", "path": f"/driver_info/{name}"} for name in old]
+        patch += [{"op": "add", "path": f"/driver_info/{k}", "value": v} for k, v in fields.items()]
+        self.lab.ironic.change("PATCH", self.spec.uuid, body=patch)
 
     def undeploy(self) -> None:
         """Have Ironic tear down whatever the node runs."""
@@ -90,6 +121,7 @@ class Node:
 
     def remove(self) -> None:
         """Take the node out of Ironic and out of the rack. Its logs stay."""
+        self.bmc.set_quirks()
         try:
             wait.until(
                 lambda: self.record()["provision_state"] != "deploying",
@@ -100,13 +132,18 @@ class Node:
         finally:
             self.bmc.reset("ForceOff")
         self.lab.ironic.change("DELETE", self.spec.uuid)
+        self.unrack()
+
+    def unrack(self) -> None:
+        """Take the machine out, which must be off."""
         self.spec.retire()
-        for switch in network.SWITCHES:
-            switch.remove_port(self.spec.slot)
+        for nic in self.spec.nics:
+            nic.switch.remove_port(nic.slot, nic.second)
 
     def blank(self) -> None:
         """Give the node, which must be off, empty disks and factory firmware settings."""
-        shutil.copyfile(host.FIRMWARE_VARS, self.spec.firmware_vars)
+        self.spec.forget_setup()
+        firmware.reset_variables(self.spec)
         for drive in self.spec.drives:
             with drive.file.open("wb") as file:
                 file.truncate(drive.disk.size)

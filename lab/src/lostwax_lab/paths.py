@@ -7,12 +7,17 @@ from pathlib import Path
 from lostwax_lab.errors import LabError
 
 
+def checkout() -> Path:
+    """The project's sources: those that this file is part of, or else the current folder."""
+    top = Path(__file__).resolve().parents[3]
+    return top if (top / "lab" / "pyproject.toml").exists() else Path.cwd()
+
+
 def build_dir() -> Path:
-    """The folder that `make build` fills: the checkout's, or else the current folder's."""
+    """The folder that `make build` fills."""
     if chosen := os.environ.get("LOSTWAX_BUILD_DIR"):
         return Path(chosen).resolve()
-    checkout = Path(__file__).resolve().parents[3]
-    return (checkout if (checkout / "lab" / "pyproject.toml").exists() else Path.cwd()) / "build"
+    return checkout() / "build"
 
 
 def hypervisor() -> Path:

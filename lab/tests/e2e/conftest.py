@@ -6,11 +6,13 @@ import pytest
 
 from lostwax_lab import guests
 from lostwax_lab.guests import bootstrap
+from lostwax_lab.guests.ipxe import WITH_DRIVERS
+from lostwax_lab.guests.ipxe import ensure as ensure_ipxe
 from lostwax_lab.guests.small import PAYLOAD
 from lostwax_lab.image import Image
 from lostwax_lab.lab import Lab, discard, private_state
 
-from . import disks, tenant
+from . import disks, registry, tenant
 
 KEPT = pytest.StashKey()
 
@@ -34,12 +36,9 @@ def built_guests(wanted):
 
 
 @pytest.fixture(scope="session")
-def fetched_ipxe(wanted, tmp_path_factory):
-    """So does this. Installing the package would add an entry to the host's boot menu."""
-    tree = tmp_path_factory.mktemp("ipxe") / "tree"
-    if "ipxe" in wanted:
-        bootstrap.extract(["ipxe"], tree)
-    return tree / "boot/ipxe.efi"
+def fetched_ipxe(wanted):
+    """So does this. A test that racks a node with network boot asks for `ipxe`."""
+    return ensure_ipxe(WITH_DRIVERS) if "ipxe" in wanted else None
 
 
 @pytest.fixture(scope="session")
@@ -48,7 +47,32 @@ def ipxe(fetched_ipxe):
 
 
 @pytest.fixture(scope="session")
-def lab(request, built_guests, fetched_ipxe):
+def fetched_registry(wanted, tmp_path_factory):
+    """Only unpacked: installing the package would start a service on the host."""
+    tree = tmp_path_factory.mktemp("registry") / "tree"
+    if "registry_program" in wanted:
+        bootstrap.extract([registry.PROGRAM], tree)
+    return tree / "usr/bin" / registry.PROGRAM
+
+
+@pytest.fixture(scope="session")
+def registry_program(fetched_registry):
+    return fetched_registry
+
+
+@pytest.fixture(scope="session")
+def built_agent(wanted):
+    return guests.agent() if "agent" in wanted else None
+
+
+@pytest.fixture(scope="session")
+def agent(built_agent):
+    """A test that calls `use_agent` asks for this, so that it is built in time."""
+    return built_agent
+
+
+@pytest.fixture(scope="session")
+def lab(request, built_guests, built_agent, fetched_ipxe, fetched_registry):
     state = private_state("e2e")
     request.config.stash[KEPT] = state.root
     try:
@@ -105,8 +129,8 @@ def rack(lab):
     """Racks nodes whose disks hold garbage, and removes them after the class or lone test."""
     nodes = []
 
-    def add(name, hardware):
-        node = lab.add_node(name, hardware)
+    def add(name, hardware, **ironic_fields):
+        node = lab.add_node(name, hardware, **ironic_fields)
         nodes.append(node)
         for drive in node.spec.drives:
             disks.fill_with_garbage(drive.file)

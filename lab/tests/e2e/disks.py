@@ -71,11 +71,15 @@ def read_file(disk, path):
 
 def with_kernel_options(small, copy, options):
     """Copy the small guest, and add to its kernel's command line."""
+    with_line(small, copy, "loader/entries/small.conf", f"options {options}")
+
+
+def with_line(small, copy, path, line):
+    """Copy the small guest, and add a line to a file of its EFI system partition."""
     tool("cp", "--sparse=always", small, copy)
     esp = f"{copy}@@{partitions(copy)[1]['start'] * SECTOR}"
-    entry = "::loader/entries/small.conf"
-    text = tool("mtype", "-i", esp, entry) + f"options {options}\n".encode()
-    tool("mcopy", "-o", "-i", esp, "-", entry, stdin=text)
+    text = tool("mtype", "-i", esp, f"::{path}") + f"{line}\n".encode()
+    tool("mcopy", "-o", "-i", esp, "-", f"::{path}", stdin=text)
 
 
 def sectors_unlike_view(instance):

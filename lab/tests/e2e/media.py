@@ -6,9 +6,23 @@ from lostwax_lab.clients.http import Client
 from lostwax_lab.rack import network
 
 
-def read(node):
-    path = node.bmc.media()["Image"].removeprefix(network.url(network.FILES_PORT))
+def fetch(path):
     return Client("The file server", network.FILES_PORT).request("GET", path).content
+
+
+def read(node):
+    return fetch(node.bmc.media()["Image"].removeprefix(network.rack_url(network.FILES_PORT)))
+
+
+def published(node):
+    """The files that the driver has put on the web server for the node."""
+    return list(node.lab.state.http_root.glob(f"lostwax/{node.spec.uuid}-*"))
+
+
+def key(instance):
+    """From an ISO or an iPXE script."""
+    content = b"".join(path.read_bytes() for path in published(instance.node))
+    return re.search(rb"deployment ?= ?%b\skey ?= ?(\S+)" % instance.id.encode(), content)[1]
 
 
 def config(node):

@@ -5,6 +5,8 @@ import json
 import pytest
 
 from lostwax_lab.bench import images
+from lostwax_lab.bench.deploy import stopwatch
+from lostwax_lab.bench.deploy.stopwatch import AGENT, LOGIN, POWER_ON, REBOOT, WRITTEN
 from lostwax_lab.bench.interference_report import AT_LEAST, AT_MOST
 
 from .command import lostwax_lab
@@ -34,3 +36,23 @@ def test_the_images_benchmark_ends_with_one_json_object():
     result = json.loads(lostwax_lab("bench", "images", "--quick", "--json").stdout.splitlines()[-1])
     assert result.pop("client_failures") == 0
     assert all(result[key] > 0 for key in {*images.AT_LEAST, *images.AT_MOST} - {"client_failures"})
+
+
+@pytest.mark.usefixtures("agent", "small")
+def test_the_deploy_benchmark_ends_with_one_json_object():
+    result = json.loads(lostwax_lab("bench", "deploy", "--quick", "--json").stdout.splitlines()[-1])
+    for key in ("speedup_small", "speedup_small_fast_track", "request_to_power_on_vs_stock"):
+        assert result[key] > 0
+    image = result["images"]["small"]
+    assert len(image["peer_write_seconds"]) == 2
+    firmware = [stopwatch.HYPERVISOR, stopwatch.LOADER, stopwatch.KERNEL]
+    assert list(image["ours"]["phases"]) == [POWER_ON, *firmware, LOGIN]
+    assert list(image["peer"]["phases"]) == [POWER_ON, AGENT, WRITTEN, REBOOT, LOGIN]
+    assert list(image["peer_fast_track"]["phases"]) == [AGENT, WRITTEN, REBOOT, LOGIN]
+
+
+def test_the_terraform_benchmark_ends_with_one_json_object():
+    shown = lostwax_lab("bench", "terraform", "--count=4", "--json").stdout
+    result = json.loads(shown.splitlines()[-1])
+    assert (result["count"], result["failures"], result["leaked"]) == (4, 0, 0)
+    assert result["requests_per_instance"] >= 1

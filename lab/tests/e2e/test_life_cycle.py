@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 
 import pytest
 
+from lostwax_lab import wait
 from lostwax_lab.guests.small import PAYLOAD
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
 from lostwax_lab.machine.console import LOGIN_PROMPT
 from lostwax_lab.machine.spec import MIB, Hardware
 
-from . import disks, guest
+from . import disks, guest, osc
 from .disks import BLOCK, SECTOR
 
 HOSTNAME = "tenant-one"
@@ -170,6 +171,15 @@ def test_the_log_reaches_the_image_service(mid_copy):
     assert on_console[0].partition("lostwax: ")[2] in at_service
 
 
+def test_the_status_says_how_far_the_copy_is_and_who_holds_it_back(mid_copy):
+    row, said = osc.status(mid_copy.node, "--watch", exits=3)
+    assert "its background copy is off" in said
+    assert (row["State"], row["Hypervisor"], row["Stale"]) == ("paused", "os", False)
+    assert 0 < row["Percent"] <= mid_copy.status()["hypervisor"]["percent"] < 100
+    assert (row["Policy"], row["Policy Source"]) == ("vanish", "config")
+    assert row["Settings"]["background_copy"]["source"] == "instance"
+
+
 @pytest.fixture(scope="module")
 def grown(booted, written):
     booted.run("grow-root")
@@ -205,7 +215,11 @@ def left(rebooted, written):
         "sync; usleep 200000; done | sha256sum > /tmp/sum"
     )
     rebooted.run(f"sh -c {shlex.quote(writer)} > /dev/null 2>&1 &")
+    node = rebooted.node
+    wait.until(lambda: osc.shown_state(node) == "paused", "the status of this boot", BOOT_TIMEOUT)
     rebooted.set_background_copy(True)
+    wait.until(lambda: osc.shown_state(node) != "paused", "the status to follow", BOOT_TIMEOUT)
+    osc.status(node, "--watch", "--timeout", str(BOOT_TIMEOUT))
     rebooted.wait_until_left(BOOT_TIMEOUT)
     written.files["/root/journal"] = rebooted.run(
         "touch /tmp/stop; until test -s /tmp/sum; do usleep 100000; done; cat /tmp/sum"
@@ -217,6 +231,15 @@ def left(rebooted, written):
 def test_no_cpu_is_under_the_hypervisor_afterwards(left):
     guest.assert_every_cpu(left, virtualized=False)
     assert left.console.lines_with("lostwax: leaving")
+
+
+def test_progress_was_announced_to_the_end(left):
+    wait.until(lambda: osc.notified(left.node)[-1]["state"] == "done", "the last notification", 60)
+    *earlier, last = osc.notified(left.node)
+    assert (last["percent"], last["hypervisor"], last["stale_at"]) == (100, "left", None)
+    assert last == left.node.record()["properties"]["lostwax_status"]
+    assert {"starting", "paused"} <= {status["state"] for status in earlier}
+    assert any(status["bytes_per_second"] for status in earlier)
 
 
 def test_files_written_mid_copy_survive_the_copy(left, written):

@@ -7,6 +7,8 @@ import sys
 import pytest
 
 from lostwax_lab.cli import cli
+from lostwax_lab.machine import firmware
+from lostwax_lab.machine.hardware import Hardware
 
 
 @pytest.fixture
@@ -48,6 +50,11 @@ def test_help_has_an_example(command):
         (["try", "disk.raw", "--keep-disk", "no/such.raw"], "cannot write in no"),
         (["try", "disk.raw", "--keep-disk", "/dev/null"], "plain files"),
         (["bench", "boot", "--runs", "2"], "not in the range"),
+        (["up", "--bmc-quirk", "sulks"], "no quirk 'sulks'. There are: require-etag,"),
+        (["up", "--bmc-quirk", "node-7=extra-reset"], "names 'node-7'. The nodes are: node-0"),
+        (["firmware", "2 0", "bios.fd"], "'2 0' is not a version"),
+        (["firmware", "2.0", "bios.fd", "--code", "disk.raw"], "not UEFI firmware"),
+        (["firmware", "2.0", "disk.raw"], "File exists"),
         (["exec", "--", "true"], "lostwax-lab up"),
         (["ssh", "node-0"], "lostwax-lab up"),
         (["console", "node-0"], "has no node 'node-0'"),
@@ -62,6 +69,12 @@ def test_the_cause_is_named(run, arguments, phrase):
 def test_an_empty_image_is_refused(run, tmp_path):
     (tmp_path / "empty.raw").touch()
     assert "is empty" in run("try", "empty.raw").stderr
+
+
+def test_a_firmware_image_is_one_that_the_bmc_takes(run, tmp_path):
+    assert run("firmware", "2.0.0", "bios.fd", "--secure-boot").returncode == 0
+    image = (tmp_path / "bios.fd").read_bytes()
+    assert firmware.verify(image, Hardware(secure_boot=True)) == "2.0.0"
 
 
 def test_status_and_down_without_a_lab(run):

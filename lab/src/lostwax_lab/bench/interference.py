@@ -94,8 +94,8 @@ def _round(
     node: Node, twin: Instance, image: Image, plan: Plan, say: Callable[[str], None]
 ) -> Round:
     node.blank()
-    settings = {f"lostwax_{name}": value for name, value in plan.moderation.items()}
-    instance = Instance.deploy(node, image, None, True, **settings)
+    settings: Json = {f"lostwax_{name}": value for name, value in plan.moderation.items()}
+    instance = Instance.deploy(node, image, **settings)
     instance.wait_for_login()
     at_login = instance.fresh_status()
     loads.prepare(instance)

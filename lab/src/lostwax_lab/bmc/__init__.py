@@ -1,1 +1,1 @@
-"""The nodes' BMC: the Redfish service of sushy-tools, driving QEMU."""
+"""The nodes' BMC: a Redfish service that drives QEMU."""

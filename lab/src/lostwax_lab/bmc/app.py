@@ -1,59 +1,52 @@
-"""The Flask application of sushy-tools, fitted with our driver and a faithful boot override."""
-
-import copy
-from collections import UserDict
-from collections.abc import Callable
+"""The Redfish service: its resources, and what holds for every request."""
 
 import flask
-from sushy_tools import error
-from sushy_tools.emulator import main as emulator
-from sushy_tools.emulator import memoize
+from werkzeug.exceptions import BadRequest, HTTPException
 
 from lostwax_lab.bmc.driver import QemuDriver
+from lostwax_lab.bmc.redfish import (
+    bios,
+    common,
+    inventory,
+    media,
+    root,
+    secure_boot,
+    sessions,
+    storage,
+    systems,
+    tasks,
+    updates,
+)
+from lostwax_lab.errors import LabError
 from lostwax_lab.paths import StateDir
 
-View = Callable[[str], flask.Response]
+_MAX_REQUEST_BYTES = 1 << 16
+_RESOURCES = (root, sessions, systems, inventory, media, secure_boot, bios, storage, updates, tasks)
 
 
-class _MemoryTable(UserDict[object, object]):
-    """Replaces the SQLite tables of sushy-tools, which cost each request a disk sync.
+def _refuse(error: HTTPException) -> flask.Response:
+    message = common.message(error.description or error.name, "Critical")
+    body = {"code": message["MessageId"], "message": message["Message"]}
+    response = flask.jsonify(error=body | {"@Message.ExtendedInfo": [message]})
+    response.status_code = error.code or response.status_code
+    response.headers.extend(pair for pair in error.get_headers() if pair[0] != "Content-Type")
+    return response
 
-    Like them it stores copies: sushy-tools starts every node's CD drive from one dictionary.
-    """
 
-    def __setitem__(self, key: object, value: object) -> None:
-        super().__setitem__(key, copy.deepcopy(value))
-
-
-def _with_override(stock: View, driver: QemuDriver) -> View:
-    """The stock resource ignores BootSourceOverrideEnabled, and calls every override continuous."""
-
-    def system_resource(identity: str) -> flask.Response:
-        controller = driver.controller(identity)
-        if flask.request.method != "PATCH":
-            system = stock(identity).get_json()
-            return flask.jsonify(system | {"Boot": controller.override.as_redfish()})
-        patch = flask.request.get_json()
-        if not isinstance(patch, dict) or not isinstance(patch.get("Boot"), dict):
-            raise error.BadRequest("Only the Boot object can be changed")
-        try:
-            controller.set_override(controller.override.patched(patch["Boot"]))
-        except ValueError as cause:
-            raise error.BadRequest(str(cause)) from cause
-        return flask.Response(status=204)
-
-    return system_resource
+def _find_node(_: str | None, arguments: dict[str, object] | None) -> None:
+    """A view with `<node>` in its path gets that node's controller, if the client may have it."""
+    if arguments and "node" in arguments:
+        arguments["node"] = sessions.admitted(common.rack().controller(str(arguments["node"])))
 
 
 def create(state: StateDir) -> flask.Flask:
-    """Call it once in a process: the application of sushy-tools is a global."""
-    driver = QemuDriver(state)
-    # sushy-tools picks from a fixed list of drivers, and has no entry point for another.
-    emulator.Application.systems = driver
-    memoize.PersistentDict = _MemoryTable
-    app: flask.Flask = emulator.app
-    app.config.update(
-        SUSHY_EMULATOR_VMEDIA_DEVICES={"Cd": {"Name": "Virtual CD", "MediaTypes": ["CD", "DVD"]}},
-    )
-    app.view_functions["system_resource"] = _with_override(emulator.system_resource, driver)
+    app = flask.Flask(__name__, static_folder=None)
+    app.url_map.strict_slashes = False
+    app.config["MAX_CONTENT_LENGTH"] = _MAX_REQUEST_BYTES
+    app.extensions.update(rack=QemuDriver(state), sessions={})
+    app.url_value_preprocessor(_find_node)
+    app.register_error_handler(HTTPException, _refuse)
+    app.register_error_handler(LabError, lambda error: _refuse(BadRequest(str(error))))
+    for module in _RESOURCES:
+        app.register_blueprint(module.routes)
     return app

@@ -1,44 +1,62 @@
-"""The systems driver that puts the lab's nodes behind sushy-tools."""
+"""The rack's nodes, by the ids that Redfish knows them by."""
 
 import threading
+from collections.abc import Callable
+from contextlib import suppress
 
-from sushy_tools import error
-from sushy_tools.emulator.resources.systems.base import AbstractSystemsDriver
+from werkzeug.exceptions import BadRequest, Conflict, InternalServerError, NotFound
 
 from lostwax_lab.bmc.boot import Enabled, Override, Target
 from lostwax_lab.bmc.controller import Controller
 from lostwax_lab.errors import LabError, NotRunningError
 from lostwax_lab.machine.spec import NodeSpec
 from lostwax_lab.paths import StateDir
-from lostwax_lab.rack.network import SWITCHES
+
+RESETS: dict[str, Callable[[Controller], None]] = {
+    "On": Controller.power_on,
+    "ForceOn": Controller.power_on,
+    "ForceOff": Controller.force_off,
+    "ForceRestart": Controller.restart,
+    "GracefulShutdown": lambda node: node.send("system_powerdown"),
+    "GracefulRestart": lambda node: node.press_keys("ctrl", "alt", "delete"),
+    "Nmi": lambda node: node.send("inject-nmi"),
+}
 
 
-class QemuDriver(AbstractSystemsDriver):  # type: ignore[misc]
+class QemuDriver:
     """Serves whichever nodes the state folder holds at the time of a request."""
 
     driver = "<lostwax-lab>"
 
     def __init__(self, state: StateDir) -> None:
         self._state = state
-        self._controllers: dict[NodeSpec, Controller] = {}
+        self._controllers: dict[tuple[NodeSpec, int], Controller] = {}
         self._lock = threading.Lock()
 
     @classmethod
     def initialize(cls, *_: object) -> type["QemuDriver"]:
         return cls
 
+    def controllers(self) -> list[Controller]:
+        """A node that is racked again, though just like the last, gets a new one."""
+        with self._lock:
+            racked = {}
+            for spec in NodeSpec.load_all(self._state):
+                with suppress(FileNotFoundError):
+                    key = (spec, spec.description.stat().st_mtime_ns)
+                    racked[key] = self._controllers.get(key) or Controller(spec)
+            self._controllers = racked
+            return list(racked.values())
+
     def controller(self, identity: str) -> Controller:
-        for spec in NodeSpec.load_all(self._state):
-            if identity == spec.uuid:
-                with self._lock:
-                    return self._controllers.setdefault(spec, Controller(spec))
-            if identity == spec.name:
-                raise error.AliasAccessError(spec.uuid)
-        raise error.NotFound(f"The rack has no node {identity}")
+        for controller in self.controllers():
+            if identity in (controller.spec.uuid, controller.spec.name):
+                return controller
+        raise NotFound(f"The rack has no node {identity}")
 
     @property
     def systems(self) -> list[str]:
-        return [spec.uuid for spec in NodeSpec.load_all(self._state)]
+        return [controller.spec.uuid for controller in self.controllers()]
 
     def uuid(self, identity: str) -> str:
         return self.controller(identity).spec.uuid
@@ -51,26 +69,14 @@ class QemuDriver(AbstractSystemsDriver):  # type: ignore[misc]
 
     def set_power_state(self, identity: str, state: str) -> None:
         controller = self.controller(identity)
+        if state not in RESETS:
+            raise BadRequest(f"Reset type {state} is not supported. Use: {', '.join(RESETS)}")
         try:
-            match state:
-                case "On" | "ForceOn":
-                    controller.power_on()
-                case "ForceOff":
-                    controller.power_off()
-                case "ForceRestart":
-                    controller.restart()
-                case "GracefulShutdown":
-                    controller.send("system_powerdown")
-                case "GracefulRestart":
-                    controller.press_keys("ctrl", "alt", "delete")
-                case "Nmi":
-                    controller.send("inject-nmi")
-                case _:
-                    raise error.BadRequest(f"Reset type {state} is not supported")
+            RESETS[state](controller)
         except NotRunningError as cause:
-            raise error.Conflict(str(cause)) from cause
+            raise Conflict(str(cause)) from cause
         except LabError as cause:
-            raise error.FishyError(str(cause)) from cause
+            raise InternalServerError(str(cause)) from cause
 
     def get_boot_device(self, identity: str) -> str:
         return self.controller(identity).override.target
@@ -82,7 +88,8 @@ class QemuDriver(AbstractSystemsDriver):  # type: ignore[misc]
         return "UEFI"
 
     def get_secure_boot(self, identity: str) -> bool:
-        return False
+        controller = self.controller(identity)
+        return controller.powered and controller.booted_securely
 
     def get_total_cpus(self, identity: str) -> int:
         return self.controller(identity).spec.hardware.cpus
@@ -91,8 +98,7 @@ class QemuDriver(AbstractSystemsDriver):  # type: ignore[misc]
         return self.controller(identity).spec.hardware.memory_mib / 1024
 
     def get_nics(self, identity: str) -> list[dict[str, str]]:
-        slot = self.controller(identity).spec.slot
-        return [{"id": switch.mac(slot), "mac": switch.mac(slot)} for switch in SWITCHES]
+        return [{"id": nic.mac, "mac": nic.mac} for nic in self.controller(identity).spec.nics]
 
     def get_boot_image(self, identity: str, device: str) -> tuple[str | None, bool, bool]:
         media = self.controller(identity).media

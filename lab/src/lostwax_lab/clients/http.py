@@ -1,5 +1,7 @@
 """What the clients share."""
 
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import requests
@@ -13,18 +15,35 @@ _TIMEOUT = 120
 
 
 class Client:
-    def __init__(self, service: str, at: int | str, headers: dict[str, str] | None = None) -> None:
-        """`at` is a URL, or a port of the rack's own address."""
+    def __init__(
+        self,
+        service: str,
+        at: int | str,
+        headers: dict[str, str] | None = None,
+        token: Callable[[], str] | None = None,
+    ) -> None:
+        """`at` is a URL, or a port of the rack's own address. `token` gives one of Keystone's."""
         self._service = service
         self._url = network.url(at) if isinstance(at, int) else at
-        self._headers = headers
+        self._headers = headers or {}
+        self._token = token
 
     def request(self, method: str, path: str, body: object = None) -> requests.Response:
+        return self._send(method, path, {}, json=body)
+
+    def upload(self, path: str, file: Path) -> None:
+        with file.open("rb") as data:
+            self._send("PUT", path, {"Content-Type": "application/octet-stream"}, data=data)
+
+    def _send(
+        self, method: str, path: str, headers: dict[str, str], **body: Any
+    ) -> requests.Response:
+        headers = self._headers | headers | ({"X-Auth-Token": self._token()} if self._token else {})
         try:
             with requests.Session() as session:
                 session.trust_env = False  # No proxy can be reached from the lab.
                 response = session.request(
-                    method, self._url + path, json=body, headers=self._headers, timeout=_TIMEOUT
+                    method, self._url + path, headers=headers, timeout=_TIMEOUT, **body
                 )
         except requests.RequestException as error:
             raise NotRunningError(

@@ -1,5 +1,6 @@
 """Ironic's API."""
 
+from collections.abc import Callable
 from http import HTTPStatus
 
 from lostwax_lab import wait
@@ -7,14 +8,14 @@ from lostwax_lab.clients.http import Client, Json
 from lostwax_lab.errors import ApiError, DeployError
 from lostwax_lab.rack import network
 
-_VERSION = "1.87"
+_VERSION = "1.110"
+"""The first that can abort a deployment."""
 
 
 class Ironic(Client):
-    def __init__(self) -> None:
-        super().__init__(
-            "Ironic", network.IRONIC_PORT, {"X-OpenStack-Ironic-API-Version": _VERSION}
-        )
+    def __init__(self, token: Callable[[], str] | None = None) -> None:
+        headers = {"X-OpenStack-Ironic-API-Version": _VERSION}
+        super().__init__("Ironic", network.IRONIC_PORT, headers, token)
 
     def has_conductor(self) -> bool:
         return bool(self.get("/v1/drivers")["drivers"])

@@ -1,14 +1,20 @@
 """One node's Redfish API, as an operator at the BMC would use it."""
 
+import base64
+
 from lostwax_lab.clients.http import Client, Json
 from lostwax_lab.rack import network
 
 
 class Redfish(Client):
-    def __init__(self, uuid: str) -> None:
-        super().__init__("The BMC", network.BMC_PORT)
+    def __init__(self, uuid: str, login: tuple[str, str] | None = None) -> None:
+        headers = {"If-Match": "*"}
+        if login:
+            basic = base64.b64encode(":".join(login).encode()).decode()
+            headers["Authorization"] = f"Basic {basic}"
+        super().__init__("The BMC", network.BMC_PORT, headers)
         self.path = f"/redfish/v1/Systems/{uuid}"
-        self._cd = f"{self.path}/VirtualMedia/Cd"
+        self._manager = f"/redfish/v1/Managers/{uuid}"
 
     def powered(self) -> bool:
         return bool(self.get(self.path)["PowerState"] == "On")
@@ -20,15 +26,44 @@ class Redfish(Client):
         boot = self.get(self.path)["Boot"]
         return boot["BootSourceOverrideTarget"], boot["BootSourceOverrideEnabled"]
 
-    def set_override(self, target: str, enabled: str) -> None:
+    def set_override(self, target: str, enabled: str, http_uri: str | None = None) -> None:
         boot = {"BootSourceOverrideTarget": target, "BootSourceOverrideEnabled": enabled}
-        self.request("PATCH", self.path, {"Boot": boot})
+        self.request("PATCH", self.path, {"Boot": boot | {"HttpBootUri": http_uri}})
 
     def media(self) -> Json:
-        return self.get(self._cd)
+        drives = self.get(self.path).get("VirtualMedia") or self.get(self._manager)["VirtualMedia"]
+        return self.get(self.get(drives["@odata.id"])["Members"][0]["@odata.id"])
+
+    def _move_media(self, action: str, body: Json) -> None:
+        self.request("POST", self.media()["Actions"][f"#VirtualMedia.{action}"]["target"], body)
 
     def insert(self, url: str) -> None:
-        self.request("POST", f"{self._cd}/Actions/VirtualMedia.InsertMedia", {"Image": url})
+        self._move_media("InsertMedia", {"Image": url})
 
     def eject(self) -> None:
-        self.request("POST", f"{self._cd}/Actions/VirtualMedia.EjectMedia", {})
+        self._move_media("EjectMedia", {})
+
+    def set_quirks(self, *quirks: str) -> None:
+        """Turn these on, and all others off."""
+        self.request("PATCH", self._manager, {"Oem": {"Lostwax": {"Quirks": quirks}}})
+
+    def secure_boot(self) -> Json:
+        return self.get(f"{self.path}/SecureBoot")
+
+    def set_secure_boot(self, enabled: bool) -> None:
+        self.request("PATCH", f"{self.path}/SecureBoot", {"SecureBootEnable": enabled})
+
+    def enroll(self, pem: str, database: str = "db") -> None:
+        """Add a certificate to one of Secure Boot's databases."""
+        certificates = f"{self.path}/SecureBoot/SecureBootDatabases/{database}/Certificates"
+        self.request("POST", certificates, {"CertificateString": pem, "CertificateType": "PEM"})
+
+    def bios(self) -> Json:
+        settings: Json = self.get(f"{self.path}/Bios")["Attributes"]
+        return settings
+
+    def set_bios(self, **settings: str) -> None:
+        self.request("PATCH", f"{self.path}/Bios/Settings", {"Attributes": settings})
+
+    def firmware_version(self) -> str:
+        return str(self.get(self.path)["BiosVersion"])

@@ -29,18 +29,22 @@ _REPLAYED_LINES = 20
     epilog="Example: lostwax-lab exec -- curl http://127.0.0.1:6385/v1/nodes",
 )
 @state_option
+@click.option(
+    "--user",
+    type=click.Choice(["admin", "demo", "system"]),
+    help="Whom OpenStack's clients log in as, in a lab with OpenStack. [default: admin]",
+)
 @click.argument("command", nargs=-1, required=True)
-def exec_(state: StateDir, command: tuple[str, ...]) -> None:
+def exec_(state: StateDir, user: str | None, command: tuple[str, ...]) -> None:
     """Run COMMAND inside the lab's network, and exit as it does.
 
-    OS_ENDPOINT and OS_AUTH_TYPE point OpenStack clients at the lab's Ironic.
+    OS_ENDPOINT and OS_AUTH_TYPE point OpenStack clients at the lab's Ironic. In a lab
+    with OpenStack, OS_* log them in to Keystone. The `openstack` command is on the PATH.
     LOSTWAX_IMAGES_URL and LOSTWAX_IMAGES_TOKEN_FILE lead to its image service.
     """
-    Lab(state)
-    environment = os.environ | {
+    environment = _for_clients(Lab(state), user) | {
         STATE_VARIABLE: str(state.root),
-        "OS_AUTH_TYPE": "none",
-        "OS_ENDPOINT": network.url(network.IRONIC_PORT),
+        "PATH": os.pathsep.join([str(state.run / "bin"), *os.get_exec_path()]),
         "LOSTWAX_IMAGES_URL": network.url(network.IMAGES_PORT),
         "LOSTWAX_IMAGES_TOKEN_FILE": str(state.token),
         "no_proxy": "*",
@@ -50,6 +54,17 @@ def exec_(state: StateDir, command: tuple[str, ...]) -> None:
         os.execvpe(command[0], command, environment)
     except OSError as error:
         raise LabError(f"Cannot run {command[0]}: {error.strerror}.") from error
+
+
+def _for_clients(lab: Lab, user: str | None) -> dict[str, str]:
+    """Our environment, in which OpenStack's clients find the lab."""
+    if lab.cloud:
+        # Another cloud's settings would be mixed with these.
+        kept = {name: value for name, value in os.environ.items() if not name.startswith("OS_")}
+        return kept | lab.cloud.environment(user or "admin")
+    if user:
+        raise LabError("This lab has no users. --user needs one started by `up --openstack`.")
+    return os.environ | {"OS_AUTH_TYPE": "none", "OS_ENDPOINT": network.url(network.IRONIC_PORT)}
 
 
 @click.command(

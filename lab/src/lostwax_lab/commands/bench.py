@@ -6,12 +6,17 @@ import click
 
 from lostwax_lab import guests, lab
 from lostwax_lab.bench import boot as boot_benchmark
+from lostwax_lab.bench import deploy as deploy_benchmark
 from lostwax_lab.bench import images as images_benchmark
 from lostwax_lab.bench import interference_report
+from lostwax_lab.bench import pipeline as pipeline_benchmark
+from lostwax_lab.bench import terraform as terraform_benchmark
+from lostwax_lab.bench.deploy import report as deploy_report
 from lostwax_lab.bench.interference import CONTROLLERS, MODERATION, Plan
 from lostwax_lab.bench.interference import run as measure_interference
 from lostwax_lab.commands.common import json_option, output
 from lostwax_lab.image import Image
+from lostwax_lab.terraform import check as check_terraform
 
 
 @click.group(epilog="Example: lostwax-lab bench boot --json")
@@ -105,3 +110,68 @@ def images(parts: tuple[str, ...], quick: bool, as_json: bool) -> None:
     guests.ensure("debian")
     result = images_benchmark.run(parts, quick)
     click.echo(json.dumps(result) if as_json else images_benchmark.describe(result))
+
+
+@bench.command(epilog="Example: lostwax-lab bench deploy --only small --runs 3 --json")
+@click.option(
+    "--only",
+    "sizes",
+    type=click.Choice(deploy_benchmark.Plan.sizes),
+    multiple=True,
+    default=deploy_benchmark.Plan.sizes,
+    help="Deploy only this image.",
+)
+@click.option(
+    "--runs",
+    type=click.IntRange(1, 100),
+    default=deploy_benchmark.Plan.runs,
+    show_default=True,
+    help="The peer's deployments of each image. Ours are one more.",
+)
+@click.option(
+    "--fast-track",
+    type=click.Choice(deploy_benchmark.Plan.sizes),
+    multiple=True,
+    default=deploy_benchmark.Plan.fast_track,
+    show_default=True,
+    help="An image that the peer also deploys with fast_track.",
+)
+@click.option("--prepare", is_flag=True, help="Only build and import the images, for later runs.")
+@click.option("--quick", is_flag=True, help="Use one tiny image, whose figures mean little.")
+@json_option
+def deploy(
+    sizes: tuple[str, ...],
+    runs: int,
+    fast_track: tuple[str, ...],
+    prepare: bool,
+    quick: bool,
+    as_json: bool,
+) -> None:
+    """Request to login, against stock Ironic's `direct` with the real agent."""
+    plan, say = deploy_benchmark.Plan(sizes, runs, fast_track, quick), output(stderr=True).print
+    if prepare:
+        deploy_benchmark.prepare(plan, say)
+    else:
+        result = deploy_benchmark.run(plan, say)
+        click.echo(json.dumps(result) if as_json else deploy_report.describe(result))
+
+
+@bench.command(epilog="Example: lostwax-lab bench terraform --count 20 --json")
+@click.option(
+    "--count", type=click.IntRange(1, 1000), default=100, show_default=True, help="Instances."
+)
+@json_option
+def terraform(count: int, as_json: bool) -> None:
+    """Apply, refresh and destroy many nodes and instances on Ironic's fake hardware."""
+    check_terraform()
+    with lab.private("bench") as rack:
+        result = terraform_benchmark.run(rack, count, output(stderr=True).print)
+    click.echo(json.dumps(result) if as_json else terraform_benchmark.describe(result))
+
+
+@bench.command(epilog="Example: lostwax-lab bench pipeline --json")
+@json_option
+def pipeline(as_json: bool) -> None:
+    """Build and boot the Debian base, and see what a rebuild adds to the store."""
+    result = pipeline_benchmark.run(output(stderr=True).print)
+    click.echo(json.dumps(result) if as_json else pipeline_benchmark.describe(result))

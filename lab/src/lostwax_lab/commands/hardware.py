@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from lostwax_lab.bmc import quirks
 from lostwax_lab.machine import qemu
 from lostwax_lab.machine.hardware import CONTROLLERS, IOMMUS, MIB, NICS, Hardware
 
@@ -34,6 +35,12 @@ _OPTIONS = (
     _option("--disk-mib-per-second", click.IntRange(1, 1 << 20), None, "Limit the disk's rate."),
     click.option("--no-write-cache", is_flag=True, help="Turn the disk's write cache off."),
     click.option("--no-discard", is_flag=True, help="Make the disk ignore TRIM and deallocation."),
+    click.option(
+        "--bmc-quirk",
+        metavar="QUIRK",
+        multiple=True,
+        help=f"Make the BMC stray: {', '.join(quirks.Quirk)}.",
+    ),
 )
 
 
@@ -51,6 +58,7 @@ def hardware_options(command: Callable[..., None]) -> Callable[..., None]:
             disk_bytes_per_second=rate and rate * MIB,
             write_cache=not options.pop("no_write_cache"),
             discard=not options.pop("no_discard"),
+            bmc_quirks=tuple(sorted(quirks.parse(options.pop("bmc_quirk")))),
         )
         qemu.check(hardware)
         command(hardware=hardware, **options)

@@ -6,12 +6,16 @@ from contextlib import suppress
 import click
 import rich.table
 
+from lostwax_lab import openstack
 from lostwax_lab.clients.http import Json
+from lostwax_lab.commands.bmc import bmc_options, node_names
 from lostwax_lab.commands.common import hint, json_option, output, state_option
-from lostwax_lab.errors import ApiError, NotRunningError
+from lostwax_lab.errors import ApiError, LabError, NotRunningError
 from lostwax_lab.lab import Lab
 from lostwax_lab.machine.spec import Hardware
 from lostwax_lab.node import Node
+from lostwax_lab.openstack import compute
+from lostwax_lab.openstack.projects import glance, horizon, neutron, nova
 from lostwax_lab.paths import StateDir
 from lostwax_lab.rack import namespace, network
 
@@ -25,17 +29,58 @@ from lostwax_lab.rack import namespace, network
     show_default=True,
     help="Rack at least this many nodes, named node-0 and up.",
 )
-def up(state: StateDir, nodes: int) -> None:
+@click.option(
+    "--openstack",
+    "with_openstack",
+    is_flag=True,
+    help="Add Keystone, Glance, Placement, Neutron, Nova and Horizon. The first use installs them.",
+)
+@click.option(
+    "--horizon-port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    help=f"Where Horizon answers on this machine's loopback. 0 is any free port. "
+    f"[default: {horizon.PORT}, or any if that is taken]",
+)
+@bmc_options
+def up(
+    *,
+    state: StateDir,
+    nodes: int,
+    with_openstack: bool,
+    horizon_port: int | None,
+    hardware: Hardware,
+    quirks: dict[str, list[str]],
+) -> None:
     """Start the lab: Ironic, the image service, a BMC, and nodes with empty disks.
 
     A lab that is already running keeps what it has.
     """
-    lab = Lab(state) if namespace.is_running(state) else Lab.start(state)
+    if horizon_port is not None and not with_openstack:
+        raise click.UsageError("--horizon-port needs --openstack.")
+    if namespace.is_running(state):
+        lab = Lab(state)
+    else:
+        services = openstack.ALL if with_openstack else ()
+        lab = Lab.start(state, openstack=services, horizon_port=horizon_port)
+    if with_openstack and not lab.cloud:
+        raise LabError(
+            f"The lab in {state.root} runs without OpenStack. First run: {hint(state, 'down')}"
+        )
     present = lab.nodes()
-    for name in (f"node-{number}" for number in range(nodes)):
-        if name not in present:
-            lab.add_node(name, Hardware())
+    for name in node_names(nodes):
+        node = present.get(name) or lab.add_node(name, hardware)
+        if name in quirks:
+            node.bmc.set_quirks(*quirks[name])
+    if lab.cloud and "nova" in lab.cloud.services:
+        for name, node in lab.nodes().items():
+            if name not in present:
+                compute.wait_until_offered(lab.cloud, node.record())
     _print_status(_describe(lab))
+    if lab.cloud:
+        launch = ("--flavor", nova.FLAVOR, "--image", glance.IMAGE, "--key-name", nova.KEY_PAIR)
+        command = ("openstack", "server", "create", *launch, "--network", neutron.TENANT, "first")
+        click.echo(f"Launch an instance with: {hint(state, 'exec', '--user=demo', '--', *command)}")
     click.echo(f"Stop it with: {hint(state, 'down')}")
 
 
@@ -69,12 +114,16 @@ def status(state: StateDir, as_json: bool) -> None:
 
 
 def _describe(lab: Lab) -> Json:
-    return {
+    report = {
         "running": True,
         "state": str(lab.state.root),
         "services": lab.services(),
         "nodes": [_describe_node(node) for node in lab.nodes().values()],
     }
+    if cloud := lab.cloud:
+        passwords = {user: cloud.password(user) for user in ("demo", "admin")}
+        report["openstack"] = {"horizon": cloud.horizon_url, "passwords": passwords}
+    return report
 
 
 def _describe_node(node: Node) -> Json:
@@ -91,6 +140,9 @@ def _describe_node(node: Node) -> Json:
     with suppress(NotRunningError, ApiError):
         record = node.record()
         facts["provision_state"] = record["provision_state"]
+        with suppress(NotRunningError, ApiError):
+            if server := compute.server_on(node.lab.cloud, record):
+                facts["address"] = server.address
         if deployment := record["driver_internal_info"].get("lostwax_deployment"):
             progress = node.lab.images.deployment(deployment)
             percent = (progress["hypervisor"] or {}).get("percent", 0)
@@ -104,6 +156,12 @@ def _print_status(report: Json) -> None:
     for name, running in report["services"].items():
         if not running:
             out.print(f"Its {name} service has stopped: see logs/{name}.log there.")
+    if cloud := report.get("openstack"):
+        out.print(f"Services: {', '.join(report['services'])}")
+        if cloud["horizon"]:
+            out.print(f"Open Horizon in this machine's browser: {cloud['horizon']}")
+        for user, password in cloud["passwords"].items():
+            out.print(f"  User {user}, password {password}")
     if not report["nodes"]:
         return
     columns = {

@@ -96,6 +96,7 @@ def _save_disk(node: Node, destination: Path, out: rich.console.Console) -> None
             node.shut_down(_SHUTDOWN_TIMEOUT)
         except WaitError:
             out.print("The guest ignored the power button, so its file systems may need a check.")
+            node.bmc.set_quirks()
             node.bmc.reset("ForceOff")
     with tempfile.TemporaryDirectory(dir=destination.parent) as folder:
         draft = Path(folder) / "disk.raw"

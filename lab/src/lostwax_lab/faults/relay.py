@@ -10,7 +10,8 @@ import select
 import socket
 import struct
 import threading
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Self
 
 from lostwax_lab import host
@@ -33,6 +34,18 @@ _ADDRESSES = 12
 _LONGEST_FRAME = 1 << 16
 
 
+@contextmanager
+def switch_port(name: str) -> Iterator[int]:
+    """A new port on the management switch, as a descriptor that reads and writes its frames."""
+    port = os.open("/dev/net/tun", os.O_RDWR)
+    try:
+        fcntl.ioctl(port, _TUNSETIFF, struct.pack("16sH22x", name.encode(), _IFF_TAP_NO_PI))
+        host.run("ip", "link", "set", name, "mtu", str(JUMBO_MTU), "master", MANAGEMENT.name, "up")
+        yield port
+    finally:
+        os.close(port)
+
+
 class Relay:
     """While it is entered, the node's frames pass through it, and `port` is on the switch.
 
@@ -52,13 +65,7 @@ class Relay:
 
     def __enter__(self) -> Self:
         with ExitStack() as undo:
-            self._switch = os.open("/dev/net/tun", os.O_RDWR)
-            undo.callback(os.close, self._switch)
-            request = struct.pack("16sH22x", self.port.encode(), _IFF_TAP_NO_PI)
-            fcntl.ioctl(self._switch, _TUNSETIFF, request)
-            plug = ("mtu", str(JUMBO_MTU), "master", MANAGEMENT.name, "up")
-            host.run("ip", "link", "set", self.port, *plug)
-
+            self._switch = undo.enter_context(switch_port(self.port))
             self._node = undo.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW))
             self._node.setsockopt(_SOL_PACKET, _PACKET_AUXDATA, 1)
             self._node.bind((MANAGEMENT.port(self._slot), _ETH_P_ALL))

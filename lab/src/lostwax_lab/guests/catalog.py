@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lostwax_lab import paths
-from lostwax_lab.guests import debian, disk, small, variants
+from lostwax_lab.guests import bonding, debian, disk, signed, small, variants
 from lostwax_lab.guests.commands import GuestBuildError, run
 
 _HERE = Path(__file__).parent
@@ -36,8 +36,9 @@ class Recipe:
         return digest.hexdigest()
 
 
-_SHARED = (_HERE / "bootstrap.py", _HERE / "disk.py")
-_SMALL = (*_SHARED, *(_HERE / name for name in ("modules.py", "programs.py", "small.py")))
+SHARED = (_HERE / "bootstrap.py", _HERE / "disk.py")
+_DEBIAN = (*SHARED, _HERE / "debian.py", disk.FILES / "debian")
+_SMALL = (*SHARED, *(_HERE / name for name in ("modules.py", "programs.py", "small.py")))
 
 
 def _variant(build: Callable[[Path, Path], None]) -> Recipe:
@@ -45,11 +46,19 @@ def _variant(build: Callable[[Path, Path], None]) -> Recipe:
     return Recipe(build, (*_SMALL, _HERE / "variants.py", *files), ("raw",))
 
 
+def _debian_signed(image: Path, work: Path) -> None:
+    signed.build(ensure("debian").with_suffix(".raw"), image, work)
+
+
+def _debian_bonding(image: Path, work: Path) -> None:
+    bonding.build(ensure("debian").with_suffix(".raw"), image, work)
+
+
 RECIPES = {
     "small": Recipe(small.build, (*_SMALL, disk.FILES / "small"), ("raw",)),
-    "debian": Recipe(
-        debian.build, (*_SHARED, _HERE / "debian.py", disk.FILES / "debian"), ("qcow2", "raw")
-    ),
+    "debian": Recipe(debian.build, _DEBIAN, ("qcow2", "raw")),
+    "debian-signed": Recipe(_debian_signed, (*_DEBIAN, _HERE / "signed.py"), ("raw",)),
+    "debian-bonding": Recipe(_debian_bonding, (*_DEBIAN, _HERE / "bonding.py"), ("qcow2",)),
     "small-4kn": _variant(variants.small_4kn),
     "bulk": _variant(variants.bulk),
     "toolbox": _variant(variants.toolbox),
@@ -61,12 +70,16 @@ NAMES = tuple(RECIPES)
 
 def ensure(name: str) -> Path:
     """Return the guest's image, building it first if need be. Processes may race to call this."""
-    recipe = _recipe(name)
+    return cached(name, _recipe(name))
+
+
+def cached(name: str, recipe: Recipe) -> Path:
+    """`ensure`, for what is no guest of the catalog."""
     folder = _folder()
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not is_built(name):
+        if not is_cached(name, recipe):
             print(f"Building the {name} guest from Debian's packages (once)", file=sys.stderr)
             _build(name, recipe, folder)
     return folder / f"{name}.{recipe.formats[0]}"
@@ -74,7 +87,11 @@ def ensure(name: str) -> Path:
 
 def is_built(name: str) -> bool:
     """Tell whether `ensure` would return without building."""
-    recipe = _recipe(name)
+    return is_cached(name, _recipe(name))
+
+
+def is_cached(name: str, recipe: Recipe) -> bool:
+    """Tell whether `cached` would return without building."""
     stamp = _folder() / f"{name}.recipe"
     files = [stamp, *(stamp.with_suffix(f".{kind}") for kind in recipe.formats)]
     return all(file.exists() for file in files) and stamp.read_text() == recipe.digest()

@@ -48,6 +48,17 @@ class Hardware:
     faulty_disk: bool = False
     """The root disk loses unflushed writes with the power, and obeys `DiskFaults`. It is slower."""
 
+    bonded: bool = False
+    """A second tenant NIC, enrolled with the first as a port group."""
+
+    secure_boot: bool = False
+    """Firmware with SMM, and with Secure Boot on under Microsoft's and Debian's keys."""
+    network_boot: bool = False
+    """PXE and UEFI HTTP boot on the management NIC."""
+    bmc_login: bool = False
+    bmc_quirks: tuple[str, ...] = ()
+    """Those that the BMC starts with."""
+
     @property
     def disks(self) -> tuple[Disk, ...]:
         root = Disk(self.disk_bytes, self.controller, self.sector_bytes)
@@ -64,4 +75,5 @@ class Hardware:
             side: tuple(Disk(**disk) for disk in saved.get(side, ()))
             for side in ("disks_before", "disks_after")
         }
+        others["bmc_quirks"] = tuple(saved.get("bmc_quirks", ()))
         return cls(**saved | others)

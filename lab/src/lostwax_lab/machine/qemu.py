@@ -8,24 +8,31 @@ from contextlib import ExitStack
 from lostwax_lab import host
 from lostwax_lab.errors import HostError, LabError
 from lostwax_lab.faults import disk
-from lostwax_lab.machine import storage
+from lostwax_lab.machine import board, network_boot, storage
 from lostwax_lab.machine.spec import Hardware, NodeSpec
-from lostwax_lab.rack.network import MANAGEMENT, TENANT
 
 CONSOLE = "console"
 COMMANDS = "commands"
 EVENTS = "events"
 
 _PROGRAM = "qemu-system-x86_64"
-_NIC_MODELS = {"virtio-net": "virtio-net-pci,rx_queue_size=1024"}
+_NIC_MODELS = {
+    "virtio-net": "virtio-net-pci,rx_queue_size=1024",
+    # One that the firmware can drive, and Lostwax cannot.
+    "virtio-net-legacy": "virtio-net-pci,disable-modern=on",
+}
 
 
 def check(hardware: Hardware) -> None:
     """Refuse hardware that this machine's emulator cannot provide."""
     storage.check(hardware)
-    if hardware.iommu and hardware.chipset != "q35":
-        raise LabError("QEMU's chipset with IDE takes no IOMMU. Use ahci or nvme.")
-    if f'"{hardware.nic}"' not in host.run(_PROGRAM, "-device", "help"):
+    board.check(hardware)
+    if hardware.network_boot and hardware.nic not in network_boot.ROMS:
+        raise LabError(
+            f"Only these NICs can boot from the network: {', '.join(network_boot.ROMS)}."
+        )
+    model = _NIC_MODELS.get(hardware.nic, hardware.nic).partition(",")[0]
+    if f'"{model}"' not in host.run(_PROGRAM, "-device", "help"):
         version = host.run(_PROGRAM, "--version").partition(" (")[0].splitlines()[0]
         raise HostError(
             f"{version} has no {hardware.nic} NIC. Put a later {_PROGRAM} on the PATH "
@@ -35,13 +42,21 @@ def check(hardware: Hardware) -> None:
 
 def _nics(spec: NodeSpec) -> list[tuple[str, str]]:
     options = []
-    for switch, model, address in (
-        (MANAGEMENT, _NIC_MODELS.get(spec.hardware.nic, spec.hardware.nic), 3),
-        (TENANT, "virtio-net-pci", 4),
-    ):
-        cable = f"tap,id={switch.name},ifname={switch.port(spec.slot)},script=no,downscript=no"
-        nic = f"{model},netdev={switch.name},mac={switch.mac(spec.slot)},addr={address},romfile="
-        options += [("-netdev", cable), ("-device", nic)]
+    places = (
+        (
+            "management",
+            _NIC_MODELS.get(spec.hardware.nic, spec.hardware.nic),
+            str(network_boot.PCI_SLOT),
+        ),
+        ("tenant", "virtio-net-pci", "4"),
+        ("tenant-b", "virtio-net-pci", "0x0f"),
+    )
+    for nic, (name, model, address) in zip(spec.nics, places, strict=False):
+        cable = f"tap,id={name},ifname={nic.port},script=no,downscript=no"
+        device = f"{model},netdev={name},mac={nic.mac},addr={address},romfile="
+        if name == "management" and spec.hardware.network_boot:
+            device += network_boot.ROMS[spec.hardware.nic]
+        options += [("-netdev", cable), ("-device", device)]
     return options
 
 
@@ -55,14 +70,9 @@ def arguments(spec: NodeSpec, listeners: dict[str, int], disk_server: int | None
     options = [
         ("-name", spec.name),
         ("-uuid", spec.uuid),
-        ("-machine", hardware.chipset),
         ("-accel", "tcg,thread=multi"),
-        ("-cpu", hardware.cpu_model),
-        ("-smp", str(hardware.cpus)),
-        ("-m", str(hardware.memory_mib)),
         ("-display", "none"),
-        ("-drive", f"if=pflash,format=raw,readonly=on,file={host.FIRMWARE_CODE}"),
-        ("-drive", f"if=pflash,format=raw,file={spec.firmware_vars.name}"),
+        *board.options(spec),
         # An IOMMU serves only the devices that come after it.
         *([("-device", f"{hardware.iommu}-iommu")] if hardware.iommu else []),
         *storage.options(spec, disk_server),

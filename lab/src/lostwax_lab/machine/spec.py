@@ -1,6 +1,7 @@
 """A node's place in the rack, its drives, and where its files are."""
 
 import json
+import secrets
 import uuid
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Self
 
 from lostwax_lab.machine.hardware import EPYC, GIB, MIB, Disk, Hardware
 from lostwax_lab.paths import StateDir
+from lostwax_lab.rack.network import MANAGEMENT, TENANT, Nic
 
 __all__ = ["EPYC", "GIB", "MIB", "ROOT", "Disk", "Drive", "Hardware", "NodeSpec"]
 
@@ -45,6 +47,10 @@ class NodeSpec:
         return str(uuid.uuid5(uuid.NAMESPACE_OID, f"lostwax-lab/{self.slot}/{self.name}"))
 
     @property
+    def serial(self) -> str:
+        return f"LWX{self.slot:05}"
+
+    @property
     def drives(self) -> list[Drive]:
         disks = self.hardware.disks
         drives = []
@@ -53,10 +59,15 @@ class NodeSpec:
             name = ROOT if is_root else f"disk{index}"
             file = self.disk if is_root else self.folder / f"{name}.raw"
             unit = sum(earlier.controller == disk.controller for earlier in disks[:index])
-            serial = f"LWX{self.slot:05}-{'N' if disk.controller == 'nvme' else index}"
+            serial = f"{self.serial}-{'N' if disk.controller == 'nvme' else index}"
             wwn = _FIRST_WWN + (self.slot << 8) + index
             drives.append(Drive(name, disk, unit, file, serial, wwn))
         return drives
+
+    @property
+    def nics(self) -> list[Nic]:
+        second = [Nic(TENANT, self.slot, second=True)] if self.hardware.bonded else []
+        return [Nic(MANAGEMENT, self.slot), Nic(TENANT, self.slot), *second]
 
     @property
     def root_drive(self) -> Drive:
@@ -69,6 +80,35 @@ class NodeSpec:
     @property
     def firmware_vars(self) -> Path:
         return self.folder / "vars.fd"
+
+    @property
+    def firmware_code(self) -> Path:
+        return self.folder / "code.fd"
+
+    @property
+    def bios_settings(self) -> Path:
+        return self.folder / "bios.json"
+
+    @property
+    def raid_volumes(self) -> Path:
+        return self.folder / "volumes.json"
+
+    @property
+    def media(self) -> Path:
+        return self.folder / "media.iso"
+
+    @property
+    def description(self) -> Path:
+        return self.folder / "node.json"
+
+    @property
+    def _password(self) -> Path:
+        return self.folder / "bmc-password"
+
+    @property
+    def bmc_login(self) -> tuple[str, str] | None:
+        """The user name and password that the BMC asks for, once the node is saved."""
+        return (self.name, self._password.read_text()) if self.hardware.bmc_login else None
 
     @property
     def console_log(self) -> Path:
@@ -88,15 +128,23 @@ class NodeSpec:
         return f"\0lostwax-lab/{self.slot}/{purpose}"
 
     def save(self) -> None:
+        if self.hardware.bmc_login:
+            self._password.write_text(secrets.token_hex(16))
         draft = self.folder / "node.json.new"
         draft.write_text(json.dumps({"slot": self.slot, "hardware": asdict(self.hardware)}))
-        draft.replace(self.folder / "node.json")
+        draft.replace(self.description)
+
+    def forget_setup(self) -> None:
+        """Go back to the factory's firmware code and settings, and to no RAID."""
+        for path in (self.firmware_code, self.bios_settings, self.raid_volumes):
+            path.unlink(missing_ok=True)
 
     def retire(self) -> None:
         """Take the node out of the rack. Only its logs stay."""
         disks = [drive.file for drive in self.drives]
-        for path in (self.folder / "node.json", self.firmware_vars, *disks):
+        for path in (self.description, self._password, self.firmware_vars, self.media, *disks):
             path.unlink(missing_ok=True)
+        self.forget_setup()
 
     @classmethod
     def load_all(cls, state: StateDir) -> list[Self]:

@@ -1,6 +1,7 @@
 """The emulator's options for a node's disks, their controllers and its virtual CD."""
 
 from lostwax_lab.errors import LabError
+from lostwax_lab.machine import raid
 from lostwax_lab.machine.hardware import Hardware
 from lostwax_lab.machine.spec import ROOT, Drive, NodeSpec
 
@@ -8,6 +9,8 @@ DISK = "disk"
 """The device that carries the root disk's place in the boot order."""
 CDROM = "cdrom"
 
+_VIRTIO = "virtio-blk-pci"
+"""Each such disk is its own controller."""
 _FIRST_SLOT = 5
 _SATA_DISKS = 5
 """The sixth port is for the virtual CD."""
@@ -62,6 +65,8 @@ def _device(drive: Drive, hardware: Hardware) -> str:
     if kind == "nvme":
         return f"nvme-ns,bus={bus},nsid={unit + 1},eui64={drive.wwn},{common}"
     name = DISK if drive.name == ROOT else drive.name
+    if kind == _VIRTIO:
+        return f"{kind},id={name},serial={drive.serial},{common}"
     common += f",id={name},serial={drive.serial},wwn={drive.wwn}"
     if not hardware.discard:
         common += ",discard_granularity=0"
@@ -76,6 +81,7 @@ def _controllers(spec: NodeSpec) -> Options:
     """Those that the chipset lacks. There is always AHCI, if only for the virtual CD."""
     serials = {"ahci": ""} | {drive.disk.controller: drive.serial for drive in spec.drives}
     del serials[_built_in(spec.hardware)]
+    serials.pop(_VIRTIO, None)
     options = []
     for slot, (kind, serial) in enumerate(serials.items(), _FIRST_SLOT):
         device = f"{kind},id={_controller_id(kind, spec.hardware)},addr={slot}"
@@ -98,10 +104,10 @@ def _virtual_cd(hardware: Hardware) -> Options:
 
 def options(spec: NodeSpec, server: int | None) -> Options:
     """`server` is a socket to the NBD server of a faulty root disk."""
-    hardware = spec.hardware
+    hardware, drives = spec.hardware, raid.attached_drives(spec)
     return [
         *_controllers(spec),
-        *(("-drive", _backend(drive, hardware, server)) for drive in spec.drives),
-        *(("-device", _device(drive, hardware)) for drive in spec.drives),
+        *(("-drive", _backend(drive, hardware, server)) for drive in drives),
+        *(("-device", _device(drive, hardware)) for drive in drives),
         *_virtual_cd(hardware),
     ]

@@ -12,6 +12,7 @@ import signal
 import struct
 import subprocess
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
@@ -58,8 +59,10 @@ def is_running(state: StateDir) -> bool:
     return lock is None
 
 
-def start(state: StateDir, lock: IO[bytes], tethered: bool) -> subprocess.Popen[bytes]:
-    """Start the supervisor, which inherits the lock. A tethered lab ends when we do."""
+def start(
+    state: StateDir, lock: IO[bytes], tethered: bool, descriptors: Sequence[int] = ()
+) -> subprocess.Popen[bytes]:
+    """Start the supervisor, with the lock and these descriptors. A tethered lab ends when we do."""
     command = [*unshare_command(), sys.executable, "-m", "lostwax_lab.rack.supervisor"]
     with state.log("supervisor").open("wb") as log:
         return subprocess.Popen(
@@ -67,7 +70,7 @@ def start(state: StateDir, lock: IO[bytes], tethered: bool) -> subprocess.Popen[
             stdin=subprocess.PIPE if tethered else subprocess.DEVNULL,
             stdout=log,
             stderr=log,
-            pass_fds=[lock.fileno()],
+            pass_fds=[lock.fileno(), *descriptors],
             start_new_session=True,
         )
 

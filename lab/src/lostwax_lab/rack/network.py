@@ -7,6 +7,8 @@ from pathlib import Path
 from lostwax_lab import host
 
 LOOPBACK = "127.0.0.1"
+EVERY_ADDRESS = "0.0.0.0"
+"""Of the lab's own network namespace: loopback and the switches."""
 IRONIC_PORT = 6385
 SUPERVISOR_PORT = 7400
 WIRE_PORT = 7470
@@ -49,8 +51,8 @@ class Switch:
     def mac(self, slot: int) -> str:
         return "52:54:00:" + self.address(slot).packed[1:].hex(":")
 
-    def port(self, slot: int) -> str:
-        return f"{self.name}{slot}"
+    def port(self, slot: int, second: bool = False) -> str:
+        return f"{self.name}{slot}{'b' if second else ''}"
 
     def create(self) -> None:
         address = f"{self.rack_address}/{self.subnet.prefixlen}"
@@ -65,16 +67,16 @@ class Switch:
         """Give the rack one more address, or take it away so that it answers no ARP."""
         host.run("ip", "address", "add" if present else "del", f"{address}/32", "dev", self.name)
 
-    def add_port(self, slot: int) -> None:
-        port = self.port(slot)
+    def add_port(self, slot: int, second: bool = False) -> None:
+        port = self.port(slot, second)
         host.run("ip", "tuntap", "add", port, "mode", "tap")
         # Without ARP, the rack cannot be reached through a port that is off the bridge.
         host.run("ip", "link", "set", port, "arp", "off", "master", self.name, "up")
         shape = ("tbf", "rate", LINK_RATE, "burst", "128kb", "latency", "20ms")
         host.run("tc", "qdisc", "add", "dev", port, "root", *shape)
 
-    def remove_port(self, slot: int) -> None:
-        host.run("ip", "link", "delete", self.port(slot))
+    def remove_port(self, slot: int, second: bool = False) -> None:
+        host.run("ip", "link", "delete", self.port(slot, second))
 
     def set_mtu(self, slot: int, mtu: int) -> None:
         """A port starts with 1500, and drops longer frames that are bound for the node."""
@@ -86,12 +88,35 @@ class Switch:
         host.run("ip", "link", "set", self.port(slot), *master)
 
 
+@dataclass(frozen=True)
+class Nic:
+    """A NIC of the node in a slot, which may be its second on that switch."""
+
+    switch: Switch
+    slot: int
+    second: bool = False
+
+    @property
+    def port(self) -> str:
+        return self.switch.port(self.slot, self.second)
+
+    @property
+    def mac(self) -> str:
+        first = self.switch.mac(self.slot)
+        return first.replace(":00:", ":01:", 1) if self.second else first
+
+
 MANAGEMENT = Switch("management", IPv4Network("10.77.0.0/24"), JUMBO_MTU)
 TENANT = Switch("tenant", IPv4Network("10.78.0.0/24"))
 SWITCHES = (MANAGEMENT, TENANT)
 WIRE_ADDRESS = f"{MANAGEMENT.rack_address}:{WIRE_PORT}"
 SECOND_HOST = MANAGEMENT.subnet[2]
 SECOND_WIRE_ADDRESS = f"{SECOND_HOST}:{WIRE_PORT}"
+
+
+def rack_url(port: int) -> str:
+    """As nodes reach it."""
+    return f"http://{MANAGEMENT.rack_address}:{port}"
 
 
 def multicast_groups(wire_address: str) -> str:

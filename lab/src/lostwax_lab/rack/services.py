@@ -3,16 +3,14 @@
 import os
 import secrets
 import sys
-from configparser import ConfigParser
+from pathlib import Path
 
 from lostwax_lab import host, paths
 from lostwax_lab.paths import StateDir
-from lostwax_lab.rack import network
+from lostwax_lab.rack import ironic, network, pxe
 
-CONTACT_TIMEOUT = 90
-"""Seconds from power-on in which Ironic must hear from the hypervisor."""
-
-BOOT_TIMEOUT = 600
+CONTACT_TIMEOUT = ironic.CONTACT_TIMEOUT
+BOOT_TIMEOUT = ironic.BOOT_TIMEOUT
 
 SECOND_REPLICA = "images-2"
 """It runs only when it is asked for."""
@@ -23,91 +21,47 @@ _REPLICAS = {
 }
 
 
-def _ironic_settings(state: StateDir, replicas: int) -> dict[str, dict[str, object]]:
-    """Relative paths are in the run folder, where every service starts."""
+def replica_settings(replicas: int) -> ironic.Settings:
+    """What tells Ironic of that many image services."""
     ports, wire_addresses = zip(*list(_REPLICAS.values())[:replicas], strict=True)
-    interfaces = {
-        "bios": "no-bios",
-        "boot": "lostwax",
-        "deploy": "lostwax",
-        "inspect": "no-inspect",
-        "management": "redfish",
-        "network": "noop",
-        "power": "redfish",
-        "raid": "no-raid",
-        "storage": "noop",
-        "vendor": "no-vendor",
-    }
-    return {
-        "DEFAULT": {
-            "auth_strategy": "noauth",
-            "rpc_transport": "none",
-            "host": "lab",
-            "my_ip": network.LOOPBACK,
-            "state_path": ".",
-            "tempdir": state.run / "tmp",
-            "enabled_hardware_types": "lostwax",
-            **{f"enabled_{kind}_interfaces": name for kind, name in interfaces.items()},
-        },
-        "api": {"host_ip": network.LOOPBACK, "port": network.IRONIC_PORT},
-        "conductor": {
-            # Cleaning boots Ironic's agent, which the lab does not have.
-            "automated_clean": False,
-            "enable_mdns": False,
-            # A user may power a node from its BMC or from inside the guest.
-            "force_power_state_during_sync": False,
-            # With a history, the next power sync erases a failed node's last_error.
-            "node_history": False,
-        },
-        "database": {"connection": "sqlite:///ironic.sqlite", "sqlite_synchronous": False},
-        "deploy": {"http_root": state.http_root, "http_url": network.url(network.FILES_PORT)},
-        "dhcp": {"dhcp_provider": "none"},
-        "oslo_concurrency": {"lock_path": "."},
-        "redfish": {"use_swift": False},
-        "service_catalog": {"endpoint_override": network.url(network.IRONIC_PORT)},
-        "lostwax": {
-            "api_url": ",".join(map(network.url, ports)),
-            "api_token": state.token.read_text(),
-            "wire_address": ",".join(wire_addresses),
-            "hypervisor_path": paths.hypervisor(),
-            "contact_timeout": CONTACT_TIMEOUT,
-            "boot_timeout": BOOT_TIMEOUT,
-            "poll_interval": 2,
-        },
-    }
+    urls = ",".join(map(network.url, ports))
+    return {"lostwax": {"api_url": urls, "wire_address": ",".join(wire_addresses)}}
 
 
 def configure(state: StateDir) -> None:
     """Write the secrets and the configuration of one run."""
-    (state.run / "tmp").mkdir()
+    for folder in ("tmp", "bin", *pxe.FOLDERS):
+        (state.run / folder).mkdir(exist_ok=True)
+    # Ironic calls it by this name, under which xorriso takes mkisofs's options.
+    (state.run / "bin" / "mkisofs").symlink_to(host.program("xorriso"))
+    (state.run / "bin" / "openstack").symlink_to(Path(sys.executable).with_name("openstack"))
     state.http_root.mkdir()
     state.token.touch(mode=0o600)
     state.token.write_text(secrets.token_hex(32))
     host.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", state.ssh_key)
-    configure_ironic(state, replicas=1)
+    ironic.configure(state)
 
 
 def configure_ironic(state: StateDir, replicas: int) -> None:
-    config = ConfigParser(interpolation=None)
-    for section, options in _ironic_settings(state, replicas).items():
-        config[section] = {name: str(value) for name, value in options.items()}
-    with (state.run / "ironic.conf").open("w") as file:
-        config.write(file)
+    ironic.configure(state, settings=replica_settings(replicas))
 
 
 def environment(state: StateDir) -> dict[str, str]:
-    """Ours, less the proxies, which nothing in the lab could reach."""
-    kept = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
+    """Ours, less the proxies, which nothing in the lab could reach, and their CA bundles.
+
+    In `requests`, such a bundle would displace the one that Ironic's options name.
+    """
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if "proxy" not in name.lower() and not name.endswith("_CA_BUNDLE")
+    }
+    kept["PATH"] = os.pathsep.join([str(state.run / "bin"), *os.get_exec_path()])
     return kept | {"TMPDIR": str(state.run / "tmp"), "PYTHONUNBUFFERED": "1", "NO_COLOR": "1"}
 
 
-def _ironic_program(state: StateDir, module: str) -> list[str]:
-    launch = f"from ironic.command.{module} import main; main()"
-    return [sys.executable, "-c", launch, "--config-file", str(state.run / "ironic.conf")]
-
-
 def schema_command(state: StateDir) -> list[str]:
-    return [*_ironic_program(state, "dbsync"), "create_schema"]
+    return [*ironic.command(state, "dbsync"), "create_schema"]
 
 
 def _image_service(state: StateDir, port: int, wire_address: str) -> list[str]:
@@ -120,21 +74,26 @@ def _image_service(state: StateDir, port: int, wire_address: str) -> list[str]:
     ]
 
 
+def file_server(root: Path, port: int) -> list[str]:
+    return [
+        *(sys.executable, "-m", "http.server", str(port)),
+        *("--bind", network.EVERY_ADDRESS, "--directory", str(root)),
+    ]
+
+
 def commands(state: StateDir) -> dict[str, list[str]]:
     first_lease, last_lease = network.MANAGEMENT.leased_range
     return {
         **{name: _image_service(state, *where) for name, where in _REPLICAS.items()},
         "bmc": [sys.executable, "-m", "lostwax_lab.bmc", str(state.root)],
-        "files": [
-            *(sys.executable, "-m", "http.server", str(network.FILES_PORT)),
-            *("--bind", network.LOOPBACK, "--directory", str(state.http_root)),
-        ],
+        "files": file_server(state.http_root, network.FILES_PORT),
         "dhcp": [
             *(host.program("dnsmasq"), "--no-daemon", "--conf-file=/dev/null", "--port=0"),
             *("--no-ping", "--no-resolv", "--no-hosts", "--dhcp-option=option:router"),
             f"--interface={network.MANAGEMENT.name}",
             f"--dhcp-range={first_lease},{last_lease}",
             f"--dhcp-leasefile={state.run / 'leases'}",
+            *pxe.DNSMASQ_OPTIONS,
         ],
-        "ironic": _ironic_program(state, "singleprocess"),
+        "ironic": ironic.command(state, "singleprocess"),
     }

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from xmlrpc.server import SimpleXMLRPCServer
@@ -22,7 +23,9 @@ class Supervisor(SimpleXMLRPCServer):
         self._state = state
         self._commands = services.commands(state)
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
-        for order in ("start", "stop", "running"):
+        self._environments: dict[str, dict[str, str]] = {}
+        self._descriptors: dict[str, Sequence[int]] = {}
+        for order in ("add", "remove", "start", "stop", "running"):
             self.register_function(getattr(self, order))
 
     def _spawn(self, name: str, command: list[str]) -> subprocess.Popen[bytes]:
@@ -33,7 +36,8 @@ class Supervisor(SimpleXMLRPCServer):
                 stdout=log,
                 stderr=log,
                 cwd=self._state.run,
-                env=services.environment(self._state),
+                env=services.environment(self._state) | self._environments.get(name, {}),
+                pass_fds=self._descriptors.get(name, ()),
                 start_new_session=True,
             )
 
@@ -44,6 +48,22 @@ class Supervisor(SimpleXMLRPCServer):
                 raise LabError(f"Cannot make Ironic's database. See {self._state.log(name)}")
             if name != services.SECOND_REPLICA:
                 self.start(name)
+
+    def add(
+        self,
+        name: str,
+        command: list[str],
+        environment: dict[str, str],
+        descriptors: Sequence[int] = (),
+    ) -> None:
+        self._commands[name] = command
+        self._environments[name] = environment
+        self._descriptors[name] = descriptors
+        self.start(name)
+
+    def remove(self, name: str) -> None:
+        self.stop(name)
+        self._processes.pop(name, None)
 
     def start(self, name: str) -> None:
         if not self.running().get(name):

@@ -43,6 +43,11 @@ class Ground:
     def store(self) -> Path:
         return self.folder / "store"
 
+    @property
+    def token(self) -> str:
+        """That of the server which runs."""
+        return (self.folder / "token").read_text()
+
     def say(self, text: str) -> None:
         print(text, file=sys.stderr, flush=True)
 
@@ -84,7 +89,7 @@ class Ground:
                 if not (line := server.stdout.readline()):
                     raise LabError(f"The image service did not start: {log.read_text().strip()}")
                 addresses = json.loads(line)
-                api = Images(token.read_text(), f"http://{addresses['http']}")
+                api = Images(self.token, f"http://{addresses['http']}")
                 yield Server(server.pid, addresses, api)
             finally:
                 server.kill()
