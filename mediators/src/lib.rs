@@ -11,6 +11,7 @@ extern crate alloc;
 pub mod net;
 mod pci;
 mod register;
+pub mod state;
 pub mod storage;
 
 use core::fmt;

@@ -1,6 +1,6 @@
 //! How a mediator asks an engine whether a guest's command may reach the disk.
 
-use crate::{NotGuestMemory, Span};
+use crate::{DmaLog, NotGuestMemory, Span};
 
 /// Names a guest command from its first [`Gate::admit`] to its verdict or cancellation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -55,4 +55,10 @@ pub trait Gate {
 
     /// The guest has withdrawn a held command, by a reset.
     fn cancel(&mut self, ticket: Ticket);
+
+    /// If there is one, it is told of all buffers that a command may fill, as the command reaches
+    /// the controller. That holds for commands that the gate is not asked about, too.
+    fn dma_log(&mut self) -> Option<&mut dyn DmaLog> {
+        None
+    }
 }

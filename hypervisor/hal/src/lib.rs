@@ -7,21 +7,25 @@
 
 extern crate alloc;
 
+mod board;
 mod device;
 mod disk;
 mod gate;
 mod memory;
 mod net;
+mod part;
 
 use core::time::Duration;
 
+pub use board::{Board, DmaLog};
 pub use device::{PciFunction, Registers, Width, Window};
 pub use disk::{
     Attachment, Disk, DiskError, DiskInfo, DiskOp, MAX_ZERO_BYTES, Span, TRANSFER_BYTES,
 };
 pub use gate::{Access, Gate, Payload, Ticket, Verdict};
 pub use memory::{DmaBuffer, GuestMemory, GuestPhys, HostPhys, NotGuestMemory, PAGE_BYTES};
-pub use net::{Datagrams, FRAME_OVERHEAD_BYTES, GroupAddresses, Nic};
+pub use net::{Closed, Datagrams, FRAME_OVERHEAD_BYTES, GroupAddresses, Nic, Pipe};
+pub use part::{Landing, MAX_PART_BYTES, Part};
 
 /// A monotonic clock.
 pub trait Clock {

@@ -1,4 +1,4 @@
-//! The management network, as frames and as datagrams.
+//! The management network, as frames, as datagrams and as a connection.
 
 use core::net::SocketAddrV4;
 use core::time::Duration;
@@ -22,6 +22,11 @@ pub trait Nic {
 
     /// Sends a frame, or drops it if the card is behind.
     fn transmit(&mut self, frame: &[u8]);
+
+    /// Whether a frame that was sent now would not be dropped.
+    fn has_room(&mut self) -> bool {
+        true
+    }
 
     /// Takes the next frame that is sound and fits, and returns its length.
     fn receive(&mut self, into: &mut [u8]) -> Option<usize>;
@@ -63,4 +68,15 @@ pub trait Datagrams {
 
     /// Takes the next datagram, and returns its length.
     fn receive(&mut self, now: Duration, into: &mut [u8]) -> Option<usize>;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("the connection was lost")]
+pub struct Closed;
+
+/// A reliable stream of bytes each way. Both calls return how many they moved, which may be none.
+pub trait Pipe {
+    fn write(&mut self, bytes: &[u8]) -> Result<usize, Closed>;
+
+    fn read(&mut self, into: &mut [u8]) -> Result<usize, Closed>;
 }

@@ -9,14 +9,14 @@ use core::net::{Ipv4Addr, SocketAddrV4};
 use core::ops::RangeInclusive;
 use core::str::FromStr;
 
-use crate::{Credentials, MAX_SERVICES, MacAddress};
+use crate::{Credentials, MAX_SELECTORS, MAX_SERVICES, MacAddress, Selector};
 
 /// The longest file that is read.
 pub const MAX_CONFIG_BYTES: usize = 4096;
 
 const STANDARD_MTU: u16 = 1500;
 
-const SETTINGS: [&str; 10] = [
+const SETTINGS: [&str; 11] = [
     "version",
     "mode",
     "deployment",
@@ -27,6 +27,7 @@ const SETTINGS: [&str; 10] = [
     "gateway",
     "vlan",
     "mtu",
+    "hide",
 ];
 
 /// What is wrong with the file. Values are never quoted, since one of them is the key.
@@ -101,6 +102,8 @@ pub struct BootConfig {
     pub vlan: Option<u16>,
     /// The longest IP packet that the whole path to every service carries.
     pub mtu: u16,
+    /// The devices that a resident hypervisor keeps from the OS, since they could not move with it.
+    pub hide: Vec<Selector>,
 }
 
 impl BootConfig {
@@ -119,6 +122,7 @@ impl BootConfig {
             other_services: services,
             vlan: settings.number("vlan", 1..=4094, "a number from 1 to 4094")?,
             mtu: mtu.unwrap_or(STANDARD_MTU),
+            hide: settings.hidden()?,
         })
     }
 
@@ -158,6 +162,10 @@ impl BootConfig {
         }
         lines.extend(self.vlan.map(|vlan| format!("vlan = {vlan}\n")));
         lines.push(format!("mtu = {}\n", self.mtu));
+        if !self.hide.is_empty() {
+            let hide: Vec<_> = self.hide.iter().map(ToString::to_string).collect();
+            lines.push(format!("hide = {}\n", hide.join(", ")));
+        }
         lines.concat()
     }
 }
@@ -243,6 +251,16 @@ impl<'a> Settings<'a> {
             1..=MAX_SERVICES => Ok(services),
             count => Err(ConfigError::TooManyServices(count)),
         }
+    }
+
+    fn hidden(&self) -> Result<Vec<Selector>, ConfigError> {
+        let list = self.0.get("hide").copied().unwrap_or_default();
+        let items = list.split(',').flat_map(str::split_whitespace);
+        let hidden: Option<Vec<_>> = items.map(|item| item.parse().ok()).collect();
+        hidden.filter(|it| it.len() <= MAX_SELECTORS).ok_or(invalid(
+            "hide",
+            "up to 16 devices, each `usb`, `vga`, like 1a03:2000 or like 00:1f.2",
+        ))
     }
 
     fn addressing(&self, services: &[SocketAddrV4]) -> Result<Addressing, ConfigError> {

@@ -135,6 +135,7 @@ impl Client {
         match &mut request {
             Request::Log { text, .. }
             | Request::Fail { cause: text }
+            | Request::Abort { cause: text, .. }
             | Request::Decline { cause: text, .. } => cut((text, MAX_TEXT_BYTES)),
             Request::Found { finding, .. } => finding.texts().for_each(cut),
             _ => {}

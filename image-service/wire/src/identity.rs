@@ -16,7 +16,7 @@ pub enum ParseIdError {
     Mac,
 }
 
-fn parse_hex<const N: usize>(text: &str) -> Result<[u8; N], ParseIdError> {
+pub(crate) fn parse_hex<const N: usize>(text: &str) -> Result<[u8; N], ParseIdError> {
     let mut bytes = [0; N];
     hex::decode_to_slice(text, &mut bytes).map_err(|_| ParseIdError::Hex(2 * N))?;
     Ok(bytes)

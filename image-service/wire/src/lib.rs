@@ -26,6 +26,7 @@ mod client;
 mod command_line;
 mod congestion;
 mod disk;
+mod errand;
 mod failover;
 mod handshake;
 mod heartbeat;
@@ -36,6 +37,7 @@ pub mod multicast;
 mod packet;
 mod path_mtu;
 mod profile;
+mod selector;
 mod session;
 mod view;
 
@@ -45,6 +47,7 @@ pub use check::{Finding, MAX_FINDINGS};
 pub use client::{Client, Event, Link};
 pub use command_line::config_of_load_options;
 pub use disk::{Candidate, DiskIdentity, MAX_DISK_TEXT_BYTES, Transport};
+pub use errand::{Errand, Progress, Role, Step, TransferId, TransferKey, Verdict};
 pub use failover::MAX_SERVICES;
 pub use handshake::{Hello, Nonce, Rejection, Welcome};
 pub use heartbeat::{Exits, Moderation, Orders, Stage, Stall, Status};
@@ -57,6 +60,7 @@ pub use packet::{
     MAX_DATAGRAM_BYTES, MIN_DATAGRAM_BYTES, Packet, Sealed, SessionId, VERSION, knock,
 };
 pub use profile::{MAX_PROFILE_CHUNKS, MAX_TRACE_CHUNKS, Profile, decode_profile, encode_profile};
+pub use selector::{MAX_SELECTORS, Selector, UnknownSelector};
 pub use session::Session;
 pub use view::{
     CHUNK_BYTES, ChunkIndex, ChunkRange, Plan, SLOTS_PER_HOLE_PAGE, Slot, map_partition_bytes,

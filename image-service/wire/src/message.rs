@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::multicast::{Ask, Sharing};
 use crate::{
-    Candidate, DiskIdentity, Fetch, Finding, Fragment, MacAddress, Orders, Plan, Profile, Status,
+    Candidate, DiskIdentity, Errand, Fetch, Finding, Fragment, MacAddress, Orders, Plan, Profile,
+    Progress, Status, TransferId, Verdict,
 };
 
 /// The longest log line, cause or reason, so that any message fits the smallest datagram.
@@ -77,6 +78,23 @@ pub enum Request {
     Found { index: u8, finding: Finding },
     /// Ends the report, and with it the check. Answered by [`Reply::Done`] once durable.
     Checked,
+    /// From either end of a transfer, about once a second. Answered by [`Reply::Verdict`]. A
+    /// destination's first says that it listens, and a source is sent only after that.
+    Progress {
+        transfer: TransferId,
+        progress: Progress,
+    },
+    /// From a destination that has all of the instance: the compare-and-swap that makes it the
+    /// owner, and binds its deployment. Answered by [`Reply::Verdict`] once durable.
+    HandOver {
+        transfer: TransferId,
+        machine: MacAddress,
+        disk: DiskIdentity,
+    },
+    /// Ends a transfer, unless it is committed. Answered by [`Reply::Verdict`] once durable.
+    Abort { transfer: TransferId, cause: String },
+    /// From the destination of a dry run, which it ends. Answered by [`Reply::Verdict`].
+    Fit { transfer: TransferId },
 }
 
 /// From the service.
@@ -100,6 +118,9 @@ pub enum Reply {
     Sharing(Sharing),
     /// The brief of a deployment whose hypervisor is to stay once the disk is whole.
     ResidentBrief(Brief),
+    /// In place of a brief for a node that was booted for it, and of orders for a resident one.
+    Errand(Errand),
+    Verdict(Verdict),
 }
 
 /// Why a machine will not do.
