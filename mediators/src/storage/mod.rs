@@ -6,6 +6,7 @@
 pub mod ahci;
 mod ata;
 mod ide;
+mod movable;
 pub mod nvme;
 
 use alloc::boxed::Box;
@@ -15,6 +16,7 @@ use alloc::vec::Vec;
 use lostwax_hal::{Clock, Disk, Gate, GuestMemory, PciFunction, Width, Window};
 
 use crate::PciId;
+pub use movable::{Movable, Watched};
 
 /// The controllers that [`driver_for`] knows, for an operator who has none of them.
 pub const SUPPORTED: &str =
@@ -37,7 +39,7 @@ pub struct Place {
 ///
 /// Every guest access to its windows comes here. One of 64 bits comes as two, the low half first.
 /// No call blocks while there is a guest, whatever that guest has done.
-pub trait Mediator: Disk {
+pub trait Mediator: Disk + Movable {
     /// The registers that must be trapped.
     fn windows(&self) -> Vec<Window>;
 

@@ -1,12 +1,14 @@
 //! Commands as they lie in memory (AHCI 1.3.1, 4.2): the guest's to read, and ours to write.
 
-use lostwax_hal::{DmaBuffer, GuestMemory, GuestPhys, HostPhys, Payload};
+use lostwax_hal::{DmaBuffer, GuestMemory, GuestPhys, HostPhys, NotGuestMemory};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::storage::ata::{Lba, Region, Scattered, Taskfile};
 
 /// A slot of the command list.
 pub const HEADER_STRIDE: u64 = 32;
+pub const LIST_BYTES: usize = 32 * HEADER_STRIDE as usize;
+pub const RECEIVED_FIS_BYTES: usize = 0x100;
 
 /// Where a command table's data descriptors start.
 const DESCRIPTORS_OFFSET: usize = 0x80;
@@ -147,7 +149,10 @@ pub fn write_table(
 }
 
 /// The buffers that a guest command's descriptors name.
-pub fn buffers(memory: &impl GuestMemory, header: Header) -> impl Payload {
+pub fn buffers<M: GuestMemory>(
+    memory: &M,
+    header: Header,
+) -> Scattered<'_, M, impl Iterator<Item = Result<Region, NotGuestMemory>> + Clone> {
     let regions = (0..usize::from(header.descriptors)).map(move |index| {
         let offset = DESCRIPTORS_OFFSET + index * size_of::<Descriptor>();
         let descriptor: Descriptor = memory.load(header.table().plus(offset as u64))?;

@@ -28,7 +28,7 @@ const LINK_CONTROL: usize = regs::LINK_CONTROL.offset;
 const ACTIVE: usize = regs::ACTIVE.offset;
 const ISSUED: usize = regs::ISSUED.offset;
 
-impl<R: Registers, M: GuestMemory, C: Clock> Mediator for Ahci<R, M, C> {
+impl<R: Registers + Clone, M: GuestMemory, C: Clock> Mediator for Ahci<R, M, C> {
     fn windows(&self) -> Vec<Window> {
         vec![super::WINDOW]
     }
@@ -184,7 +184,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
     }
 
     /// The guest is about to wipe out a sign of an error, if there is one.
-    fn await_recovery(&mut self) {
+    pub(super) fn await_recovery(&mut self) {
         if self.last_was_queued && self.has_failed() {
             self.recovering_until = self.clock.now() + SETTLE;
         }

@@ -51,6 +51,15 @@ impl Doorbells {
         };
     }
 
+    /// The held slots in the order of issue, and then those whose commands cannot be read.
+    pub fn slots(&self) -> impl Iterator<Item = u8> {
+        let held = self.held.iter().map(|held| held.slot);
+        let unread = held
+            .clone()
+            .fold(self.issued, |rest, slot| rest & !(1 << slot));
+        held.chain(regs::each_bit(unread))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.issued | self.active | self.withdrawn == 0
     }
@@ -81,6 +90,9 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ahci<R, M, C> {
                 Verdict::Hold => return,
                 verdict => {
                     let held = self.doorbells.held.remove(next);
+                    if let Some(log) = gate.dma_log().filter(|_| held.petition.effect.may_fill()) {
+                        command::buffers(&self.guest, held.header).log(log);
+                    }
                     self.dispatch(held, verdict);
                 }
             }

@@ -16,7 +16,7 @@ use crate::register::Block;
 use crate::storage::ata::{COMMAND_TIMEOUT, MAX_REGIONS, Taskfile, Transfer};
 
 /// A port has 500 ms to stop (10.1.2).
-const STOP_TIMEOUT: Duration = Duration::from_secs(1);
+pub const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 /// COMRESET must last at least 1 ms (10.4.2).
 const RESET_PULSE: Duration = Duration::from_millis(2);
 
@@ -214,7 +214,7 @@ fn outcome(port: &Block<impl Registers>) -> Option<Result<(), DiskError>> {
 
 /// Takes the next step in stopping the port (10.3), and says whether it has stopped. Each engine
 /// has its time from `since`, when it was told, however rarely we come to look.
-fn stop(port: &Block<impl Registers>, since: &mut Duration, now: Duration) -> bool {
+pub fn stop(port: &Block<impl Registers>, since: &mut Duration, now: Duration) -> bool {
     let engines = [
         (Command::START, Command::LIST_RUNNING),
         (Command::FIS_RECEIVE, Command::FIS_RUNNING),
@@ -238,7 +238,7 @@ fn switch_off(port: &Block<impl Registers>, switch: Command) -> bool {
 }
 
 /// Turns on those of the port's two engines that are on in `wanted`, in the order of 10.3.1.
-fn start(port: &Block<impl Registers>, wanted: Command) {
+pub fn start(port: &Block<impl Registers>, wanted: Command) {
     let mut command = port.get(regs::COMMAND) - Command::TRIGGERS;
     for engine in [Command::FIS_RECEIVE, Command::START] {
         if wanted.contains(engine) {

@@ -4,8 +4,10 @@ mod command;
 mod guest;
 mod held;
 mod loan;
+mod moving;
 mod regs;
 mod stand_in;
+mod state;
 
 use alloc::boxed::Box;
 use alloc::vec;

@@ -5,9 +5,12 @@ use bitflags::bitflags;
 use crate::register::Register;
 
 // 3.1
+pub const CAPABILITIES: Register = Register::at(0x00);
 pub const HOST_CONTROL: Register<HostControl> = Register::at(0x04);
 pub const HOST_INTERRUPTS: Register = Register::at(0x08);
 pub const PORTS_IMPLEMENTED: Register = Register::at(0x0C);
+pub const COALESCING: Register<Coalescing> = Register::at(0x14);
+pub const COALESCED_PORTS: Register = Register::at(0x18);
 
 pub const FIRST_PORT: usize = 0x100;
 pub const PORT_BYTES: usize = 0x80;
@@ -29,6 +32,7 @@ pub const NOTIFICATIONS: Register = Register::at(0x3C);
 
 /// In [`SIGNATURE`]: a disk, and not an optical drive or a port multiplier.
 pub const ATA_SIGNATURE: u32 = 0x0000_0101;
+pub const ATAPI_SIGNATURE: u32 = 0xEB14_0101;
 
 bitflags! {
     #[derive(Clone, Copy)]
@@ -38,7 +42,14 @@ bitflags! {
     }
 
     #[derive(Clone, Copy)]
+    pub struct Coalescing: u32 {
+        const ENABLE = 1 << 0;
+    }
+
+    #[derive(Clone, Copy)]
     pub struct Interrupts: u32 {
+        /// The FISes that end a command: register, PIO setup and set device bits.
+        const COMPLETIONS = 1 << 0 | 1 << 1 | 1 << 3;
         const INTERFACE_ERROR = 1 << 27;
         const BUS_DATA_ERROR = 1 << 28;
         const BUS_ERROR = 1 << 29;

@@ -69,6 +69,11 @@ impl Effect {
     pub fn moves_data(self) -> bool {
         matches!(self, Self::Read(_) | Self::Write { .. } | Self::Trim { .. })
     }
+
+    /// Whether the command may write to its buffers.
+    pub fn may_fill(self) -> bool {
+        matches!(self, Self::Read(_) | Self::Harmless)
+    }
 }
 
 /// A command's input fields.
@@ -96,10 +101,18 @@ impl Taskfile {
     }
 
     pub fn disable_write_cache() -> Self {
+        Self::set_features(DISABLE_WRITE_CACHE, 0)
+    }
+
+    pub fn set_features(subcommand: u8, count: u8) -> Self {
         Self {
-            features: DISABLE_WRITE_CACHE.into(),
-            ..Self::new(opcode::SET_FEATURES, Lba(0), 0)
+            features: subcommand.into(),
+            ..Self::new(opcode::SET_FEATURES, Lba(0), count.into())
         }
+    }
+
+    pub fn set_multiple_mode(sectors: u8) -> Self {
+        Self::new(opcode::SET_MULTIPLE_MODE, Lba(0), sectors.into())
     }
 
     pub fn write(lba: Lba, sectors: u16, fua: bool) -> Self {

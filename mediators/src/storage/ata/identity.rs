@@ -4,6 +4,8 @@ use alloc::string::String;
 
 use lostwax_hal::{Attachment, DiskInfo};
 
+use super::Settings;
+
 pub const IDENTIFY_BYTES: usize = 512;
 
 /// Whether a completed write may still be lost.
@@ -17,8 +19,7 @@ pub enum WriteCache {
 pub struct Identity {
     pub info: DiskInfo,
     pub write_cache: WriteCache,
-    /// The sectors in a block of READ MULTIPLE and WRITE MULTIPLE, or 0 while those are off.
-    pub multiple: u8,
+    pub settings: Settings,
 }
 
 impl Identity {
@@ -55,11 +56,10 @@ impl Identity {
             (true, false) => WriteCache::Off,
             (true, true) => WriteCache::On,
         };
-        let multiple = if bit(59, 8) { word(59) as u8 } else { 0 };
         Some(Self {
             info,
             write_cache,
-            multiple,
+            settings: Settings::parse(|n| word(n) as u16),
         })
     }
 }

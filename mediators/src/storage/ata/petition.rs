@@ -74,7 +74,8 @@ impl Petition {
         gate: &mut dyn Gate,
     ) -> Result<Verdict, NotGuestMemory> {
         let durable = self.is_uncached(drive);
-        let mut turn = 0..LIST_BLOCKS_PER_TURN;
+        // A gate that keeps a log must hear of all ranges at the moment of dispatch.
+        let mut turn = 0..(gate.dma_log()).map_or(LIST_BLOCKS_PER_TURN, |_| blocks.into());
         loop {
             while let Some(&span) = self.ranges.last() {
                 match gate.admit(ticket, Access::Clear { span, durable }, list) {

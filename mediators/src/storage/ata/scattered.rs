@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use lostwax_hal::{GuestMemory, GuestPhys, NotGuestMemory, Payload};
+use lostwax_hal::{DmaLog, GuestMemory, GuestPhys, NotGuestMemory, Payload};
 
 pub struct Region {
     pub address: GuestPhys,
@@ -19,6 +19,12 @@ impl<M, I> Scattered<'_, M, I>
 where
     I: Iterator<Item = Result<Region, NotGuestMemory>> + Clone,
 {
+    pub fn log(&self, log: &mut dyn DmaLog) {
+        for region in self.regions.clone().map_while(Result::ok) {
+            log.note(region.address, region.bytes);
+        }
+    }
+
     /// Visits the pieces of `length` bytes from offset `at` of the transfer, each with its place
     /// in those bytes.
     fn walk(

@@ -217,7 +217,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ide<R, M, C> {
                 if let Some(identity) =
                     whole.and_then(|data| Identity::parse(data, self.drive.info.attachment))
                 {
-                    self.multiple = identity.multiple;
+                    self.multiple = identity.settings.multiple;
                     self.drive.learn(&identity);
                 }
             }

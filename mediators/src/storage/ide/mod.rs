@@ -5,6 +5,7 @@ mod channel;
 mod guest;
 mod held;
 mod loan;
+mod moving;
 mod pio;
 mod probe;
 mod regs;
@@ -66,7 +67,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ide<R, M, C> {
             cable,
             guest,
             clock,
-            multiple: identity.multiple,
+            multiple: identity.settings.multiple,
             drive: Drive::new(identity),
             usable: true,
             progress: Progress::Free,

@@ -15,6 +15,7 @@ mod io;
 mod job;
 mod laps;
 mod life;
+mod moving;
 mod pair;
 mod probe;
 mod regs;
