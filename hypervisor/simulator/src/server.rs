@@ -186,6 +186,10 @@ impl Server {
                 self.findings.push(finding);
             }
             Request::Checked => self.state = State::Revoked,
+            Request::Progress { .. }
+            | Request::HandOver { .. }
+            | Request::Abort { .. }
+            | Request::Fit { .. } => reply = Reply::Refused("there is no such transfer".into()),
         }
         vec![Response::Reply(reply)]
     }

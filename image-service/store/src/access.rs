@@ -28,6 +28,12 @@ pub enum AccessError {
 }
 
 impl Access {
+    /// With no owner there is nobody to keep it for.
+    pub(crate) fn private_to(owner: Option<String>) -> Self {
+        let private = owner.is_some();
+        Self { owner, private }
+    }
+
     /// Whether the image may be deployed for this owner, or with `None` for nobody in particular.
     pub fn admits(&self, owner: Option<&str>) -> bool {
         !self.private || owner.is_some_and(|owner| self.owner.as_deref() == Some(owner))

@@ -5,9 +5,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, SystemTime};
 
-use lostwax_wire::Status;
+use lostwax_wire::{Progress, Status, Step, TransferId};
 use serde::{Deserialize, Serialize};
 
+use crate::document::as_text;
 use crate::{Deployment, RunId};
 
 pub const MAX_LOG_LINES: usize = 256;
@@ -18,12 +19,23 @@ const MAX_BOOTS: usize = 4;
 /// A hypervisor's report, and when it came.
 pub type Report = (Status, SystemTime);
 
+/// The latest word on a transfer, and when it came.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Account {
+    #[serde(with = "as_text")]
+    pub transfer: TransferId,
+    pub progress: Progress,
+    pub heard: SystemTime,
+}
+
 /// Nothing depends on it, so it is saved only now and then.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Activity {
     pub traffic: Traffic,
     pub report: Option<Report>,
     pub log: VecDeque<String>,
+    #[serde(default)]
+    pub account: Option<Account>,
     /// How much of `traffic` each run of a replica has counted.
     #[serde(default)]
     shares: BTreeMap<RunId, Traffic>,
@@ -84,6 +96,23 @@ impl Activity {
         }
     }
 
+    /// Keeps the later account. A destination has no figures, so its word only shows that it lives.
+    pub fn merge_account(&mut self, account: Option<Account>) {
+        let Some(other) = account else { return };
+        let ours = self.account.unwrap_or(other);
+        let (older, mut newer) = match ours.heard <= other.heard {
+            true => (ours, other),
+            false => (other, ours),
+        };
+        if older.transfer == newer.transfer && newer.progress.step == Step::Connecting {
+            newer.progress = match older.progress.step {
+                Step::Connecting => newer.progress,
+                _ => older.progress,
+            };
+        }
+        self.account = Some(newer);
+    }
+
     /// Adds a line unless it is a repeat, and tells whether it did. A full log forgets its oldest.
     pub fn append(&mut self, line: &LogLine) -> bool {
         let is_new = match line.number {
@@ -134,5 +163,6 @@ impl Deployment {
             self.activity.merge_share(run, counted);
         }
         self.merge_report(other.report);
+        self.activity.merge_account(other.account);
     }
 }

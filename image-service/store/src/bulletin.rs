@@ -6,7 +6,7 @@ use lostwax_wire::DeploymentId;
 use serde::{Deserialize, Serialize};
 
 use crate::document::as_text;
-use crate::{Error, Report, Store, Traffic};
+use crate::{Account, Error, Report, Store, Traffic};
 
 const PREFIX: &str = "replicas";
 
@@ -44,6 +44,8 @@ pub struct Sighting {
     /// All that this run has counted.
     pub traffic: Traffic,
     pub report: Option<Report>,
+    #[serde(default)]
+    pub account: Option<Account>,
     /// How long before the writing this run had its last report.
     pub silence_ms: Option<u64>,
 }

@@ -12,8 +12,8 @@ use crate::import::Format;
 use crate::size::MIB;
 use crate::view::{self, Layout};
 use crate::{
-    Access, Activity, DiskHints, Error, ImageName, ImageReader, Lifecycle, PolicyChange, Size,
-    Store,
+    Access, Activity, DiskHints, Error, ImageName, ImageReader, Lifecycle, Lineage, PolicyChange,
+    Size, Store,
 };
 
 /// The limit that OpenStack sets.
@@ -41,7 +41,7 @@ pub struct Deployment {
     #[serde(with = "key_as_hex")]
     pub key: Key,
     pub created: SystemTime,
-    /// That of a check means nothing: see [`Self::deployed_image`].
+    /// It means nothing without a manifest: see [`Self::deployed_image`].
     pub image: ImageName,
     pub node: String,
     /// For whom it was made, if for anyone in particular.
@@ -53,7 +53,10 @@ pub struct Deployment {
     /// The smallest disk that the view fits on.
     pub required_bytes: u64,
     pub sector_bytes: u32,
-    /// A check has none.
+    /// That of an instance which a transfer has brought, or is to bring.
+    #[serde(default)]
+    pub(crate) inherited: Option<Lineage>,
+    /// A check has none, nor has one that a transfer made.
     pub(crate) manifest: Option<Digest>,
     pub(crate) config_drive: Option<Digest>,
 }
@@ -77,12 +80,13 @@ impl Deployment {
             hints: DiskHints::default(),
             required_bytes: 0,
             sector_bytes: 0,
+            inherited: None,
             manifest: None,
             config_drive: None,
         })
     }
 
-    /// Its image, unless it is a check.
+    /// The image that it streams, if any.
     pub fn deployed_image(&self) -> Option<&ImageName> {
         self.manifest.map(|_| &self.image)
     }
@@ -107,7 +111,7 @@ pub(crate) fn config_drive_key(id: DeploymentId) -> String {
     format!("config-drives/{id}")
 }
 
-fn random<const N: usize>() -> Result<[u8; N], Error> {
+pub(crate) fn random<const N: usize>() -> Result<[u8; N], Error> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes)?;
     Ok(bytes)
@@ -212,6 +216,7 @@ impl Store {
 
     /// Revokes first and deletes the record last, so that an interrupted call can be repeated.
     pub fn delete_deployment(&self, id: DeploymentId) -> Result<(), Error> {
+        self.interrupt(id, &format!("deployment {id} was deleted"))?;
         let revoked = self.update_deployment(id, |deployment| {
             deployment.lifecycle.revoke();
             Ok::<_, Error>(())

@@ -186,6 +186,27 @@ pub(crate) mod as_text {
     }
 }
 
+/// The same, for a value that may be null.
+pub(crate) mod as_optional_text {
+    use std::fmt::Display;
+    use std::str::FromStr;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
+    pub fn serialize<T: Display, S: Serializer>(it: &Option<T>, to: S) -> Result<S::Ok, S::Error> {
+        it.as_ref().map(T::to_string).serialize(to)
+    }
+
+    pub fn deserialize<'de, T, D>(from: D) -> Result<Option<T>, D::Error>
+    where
+        T: FromStr<Err: Display>,
+        D: Deserializer<'de>,
+    {
+        let text = Option::<String>::deserialize(from)?;
+        text.map(|it| it.parse().map_err(Error::custom)).transpose()
+    }
+}
+
 /// JSON does not tell 3 from 3.0, and some clients write all numbers as the latter.
 pub(crate) fn whole_number(value: &serde_json::Value) -> Option<u64> {
     let of_float = || value.as_f64()?.to_string().parse().ok();

@@ -1,10 +1,11 @@
 use std::io;
 use std::path::PathBuf;
 
-use lostwax_wire::DeploymentId;
+use lostwax_wire::{DeploymentId, TransferId};
 
 use crate::{
     AccessError, BootError, ExportError, ImageName, MAX_CONFIG_DRIVE_BYTES, S3Error, Size,
+    TransferError,
 };
 
 /// Why the store could not do as asked.
@@ -69,8 +70,16 @@ pub enum Error {
     PrivateImage(ImageName),
     #[error("there is no deployment {0}; it may have been deleted")]
     NoDeployment(DeploymentId),
-    #[error("deployment {0} is a check, and has no image; create one that has")]
+    #[error(
+        "deployment {0} was made for a check or a transfer, and has no image; create one that has"
+    )]
     Imageless(DeploymentId),
+    #[error("there is no transfer {0}; it may have been deleted")]
+    NoTransfer(TransferId),
+    #[error("there is no checkpoint named {0}; list the checkpoints")]
+    NoCheckpoint(ImageName),
+    #[error(transparent)]
+    Transfer(#[from] TransferError),
     #[error("image {image} cannot be deployed: {cause}")]
     Unbootable { image: ImageName, cause: BootError },
     #[error(

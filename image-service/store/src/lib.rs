@@ -1,4 +1,4 @@
-//! What the image service keeps: images, deployment records and disk views.
+//! What the image service keeps: images, deployment records, disk views, transfers and checkpoints.
 //!
 //! `docs/store.md` describes the formats. Several processes may use one [`Store`] at once,
 //! and any of them may be killed at any moment.
@@ -13,6 +13,7 @@ mod bulletin;
 mod cache;
 mod changes;
 mod check;
+mod checkpoint;
 mod chunk;
 mod claim;
 mod deployment;
@@ -38,6 +39,7 @@ mod settings;
 mod size;
 #[cfg(test)]
 mod tests;
+mod transfer;
 mod verify;
 mod view;
 
@@ -47,12 +49,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use access::{Access, AccessError};
-pub use activity::{Activity, LineNumber, LogLine, MAX_LOG_LINES, Report, Traffic};
+pub use activity::{Account, Activity, LineNumber, LogLine, MAX_LOG_LINES, Report, Traffic};
 pub use backend::{S3Error, S3Fault, is_remote};
 pub use backup::{BackupError, RestoreOptions, Restored};
 pub use bulletin::{Bulletin, RunId, Sighting};
 pub use cache::Plain;
 pub use changes::{ChangeCursor, News};
+pub use checkpoint::Checkpoint;
 pub use chunk::Digest;
 pub use claim::Claim;
 pub use deployment::{Deployment, MAX_CONFIG_DRIVE_BYTES, NewDeployment};
@@ -78,6 +81,8 @@ pub use partitions::BootError;
 pub use policy::{ModerationChange, Policy, PolicyChange};
 pub use settings::Settings;
 pub use size::{Size, SizeError};
+pub use transfer::{Lineage, NewTransfer, Outcome, Side, Tie, Wish};
+pub use transfer::{Transfer, TransferError, TransferKind, TransferPhase};
 pub use verify::{Damage, Users, Verified};
 pub use view::{BindError, Binding, Extent, ExtentKind, View};
 

@@ -2,12 +2,13 @@
 
 use std::net::SocketAddr;
 
-use lostwax_wire::{Finding, Milestone, Misfit, Orders, State};
+use lostwax_wire::{Finding, Milestone, Misfit, Orders, State, TransferId, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::check::CheckReport;
 use crate::policy::GivenModeration;
-use crate::{Binding, Policy, PolicyChange};
+use crate::transfer::Ties;
+use crate::{Binding, Policy, PolicyChange, Tie};
 
 /// A step that the deployment's state does not allow.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -28,6 +29,19 @@ pub enum OutOfOrder {
     NoCheck,
     #[error("the report is empty, too long or has a gap; boot the node again")]
     Report,
+    #[error("the deployment has no such part in this transfer")]
+    Stranger,
+    #[error("the transfer is no dry run")]
+    NoDryRun,
+    #[error("the node has sent its disk, and has nothing more to do; power it off")]
+    Delivered,
+    #[error(
+        "the record of the deployment's open transfer is lost, so it is not known which node has \
+         the instance; find that out, and revoke the deployments of both"
+    )]
+    InDoubt,
+    #[error("a transfer of the deployment has just begun; try again")]
+    InTransfer,
 }
 
 /// What a deployment's error is due to.
@@ -66,6 +80,8 @@ pub struct Lifecycle {
     residence: Option<SocketAddr>,
     #[serde(default)]
     check: Option<CheckReport>,
+    #[serde(default)]
+    pub(crate) ties: Ties,
 }
 
 impl Lifecycle {
@@ -85,6 +101,7 @@ impl Lifecycle {
             error_kind: ErrorKind::default(),
             residence: None,
             check: None,
+            ties: Ties::default(),
         };
         new.apply(policy);
         new
@@ -152,6 +169,19 @@ impl Lifecycle {
         self.check.as_ref()?.whole()
     }
 
+    pub fn latest_tie(&self) -> Option<&Tie> {
+        self.ties.latest()
+    }
+
+    pub fn open_tie(&self) -> Option<&Tie> {
+        self.latest_tie().filter(|tie| tie.verdict == Verdict::Open)
+    }
+
+    /// Its part in this transfer, unless that is long ago.
+    pub fn tie(&self, transfer: TransferId) -> Option<&Tie> {
+        self.ties.find(transfer)
+    }
+
     /// Whether a boot uses its image's profile, or records one.
     pub fn boot_profile(&self) -> bool {
         self.boot_profile
@@ -216,6 +246,14 @@ impl Lifecycle {
     pub fn reside(&mut self, address: SocketAddr) {
         if self.state == State::Complete && !self.left {
             (self.residence, self.error) = (Some(address), None);
+        }
+    }
+
+    /// Takes over an instance whose disk is whole, and whose hypervisor runs.
+    pub(crate) fn arrive(&mut self, binding: &Binding, residence: SocketAddr) {
+        if self.bind(binding).is_ok() {
+            (self.state, self.completed) = (State::Complete, true);
+            self.reside(residence);
         }
     }
 

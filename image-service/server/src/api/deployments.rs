@@ -8,8 +8,8 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lostwax_store::{
-    DiskHints, ImageName, Lifecycle, MAX_CONFIG_DRIVE_BYTES, ModerationChange, NewDeployment,
-    Place, Policy, PolicyChange,
+    DiskHints, ImageName, MAX_CONFIG_DRIVE_BYTES, ModerationChange, NewDeployment, Place, Policy,
+    PolicyChange,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -179,7 +179,7 @@ pub async fn change(Named(member): Named, body: Incoming) -> Answer {
 }
 
 pub async fn release(Named(member): Named) -> Answer {
-    act(member, |member| member.steer(Lifecycle::release)).await
+    act(member, Member::release).await
 }
 
 pub async fn revoke(Named(member): Named) -> Answer {

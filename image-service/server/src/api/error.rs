@@ -58,9 +58,13 @@ impl IntoResponse for ApiError {
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let status = match error {
-            Error::NoImage(_) | Error::NoDeployment(_) => StatusCode::NOT_FOUND,
+            Error::NoImage(_)
+            | Error::NoDeployment(_)
+            | Error::NoTransfer(_)
+            | Error::NoCheckpoint(_) => StatusCode::NOT_FOUND,
             Error::PrivateImage(_)
             | Error::Export(_)
+            | Error::Transfer(_)
             | Error::Imageless(_)
             | Error::ImageInUse { .. }
             | Error::OtherAccess(_) => StatusCode::CONFLICT,

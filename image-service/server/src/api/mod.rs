@@ -18,6 +18,8 @@ mod representation;
 mod routes;
 mod settings;
 mod token;
+mod transfer_request;
+mod transfers;
 mod views;
 
 use std::sync::Arc;

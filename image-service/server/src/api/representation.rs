@@ -64,6 +64,8 @@ pub struct DeploymentJson {
     error: Option<String>,
     error_kind: Option<ErrorKind>,
     check: Option<CheckJson>,
+    epoch: u64,
+    transfer: Option<String>,
     #[serde(flatten)]
     traffic: Traffic,
     hypervisor: Option<HypervisorJson>,
@@ -103,10 +105,10 @@ struct HypervisorJson {
 
 impl DeploymentJson {
     pub fn new(record: &Deployment) -> Self {
-        let lifecycle = &record.lifecycle;
+        let (lifecycle, lineage) = (&record.lifecycle, record.lineage());
         Self {
             id: record.id.to_string(),
-            image: record.deployed_image().cloned(),
+            image: lineage.image,
             node: record.node.clone(),
             owner: record.owner.clone(),
             creator: lifecycle.creator().map(Into::into),
@@ -121,6 +123,8 @@ impl DeploymentJson {
             error: lifecycle.error().map(Into::into),
             error_kind: lifecycle.error_kind(),
             check: lifecycle.findings().map(CheckJson::new),
+            epoch: lineage.epoch,
+            transfer: lifecycle.latest_tie().map(|it| it.transfer.to_string()),
             traffic: record.activity.traffic,
             hypervisor: record
                 .activity

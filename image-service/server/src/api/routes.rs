@@ -15,7 +15,9 @@ use super::listener::Trust;
 use super::meter::Meter;
 use super::openapi::{self, Operation};
 use super::token::Role;
-use super::{Api, Settings, checks, deployments, error, guard, health, images, profiles, views};
+use super::{
+    Api, Settings, checks, deployments, error, guard, health, images, profiles, transfers, views,
+};
 
 /// Nothing is served that the document does not name, and nothing is named that is not served.
 fn handler(operation: &Operation) -> MethodRouter<Api> {
@@ -47,6 +49,11 @@ fn handler(operation: &Operation) -> MethodRouter<Api> {
         "getLog" => on(method, deployments::log),
         "getView" => on(method, views::show),
         "readView" => on(method, views::read),
+        "listTransfers" => on(method, transfers::list),
+        "createTransfer" => on(method, transfers::create),
+        "getTransfer" => on(method, transfers::show),
+        "cancelTransfer" => on(method, transfers::cancel),
+        "deleteTransfer" => on(method, transfers::delete),
         other => unreachable!("the document's operation {other} has no handler"),
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use lostwax_store::{Deployment, Lifecycle};
+use lostwax_store::Deployment;
 use lostwax_wire::{DeploymentId, State};
 use serde_json::{Value, json};
 
@@ -80,7 +80,7 @@ pub fn release(store: &StoreOptions, options: &Release, output: Output) -> Resul
         await_copy(&fleet, options.id)?;
     }
     let member = fleet.find(options.id)?;
-    member.steer(Lifecycle::release)?;
+    member.release()?;
     output.print(&member.read(shown), "Released. The hypervisor may leave.")
 }
 

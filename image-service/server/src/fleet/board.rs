@@ -67,6 +67,7 @@ impl Board {
 fn merge(record: &mut Deployment, run: RunId, sighting: &Sighting) {
     record.activity.merge_share(run, sighting.traffic);
     record.merge_report(sighting.report);
+    record.activity.merge_account(sighting.account);
 }
 
 impl Replica {

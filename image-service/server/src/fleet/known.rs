@@ -143,6 +143,7 @@ impl Known {
             id: self.record.id,
             traffic: self.record.activity.share(run),
             report: self.record.activity.report,
+            account: self.record.activity.account,
             silence_ms: self.heard.map(|at| at.elapsed().as_millis() as u64),
         })
     }

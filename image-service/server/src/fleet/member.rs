@@ -71,18 +71,18 @@ impl Member {
         self.deleted.store(true, Ordering::Relaxed);
     }
 
-    /// Never from the copy: a node that was told `new` of a started deployment would start again.
-    pub fn brief(&self) -> Result<Brief, Error> {
-        self.refresh()?;
+    /// Only from a copy that was just read: a node that was told `new` of a started deployment
+    /// would start again.
+    pub(super) fn brief(&self) -> Brief {
         let (profile, age) = (self.plan_profile(), self.report_age());
-        Ok(self.read(|record| Brief {
+        self.read(|record| Brief {
             state: record.lifecycle.state(),
             required_bytes: record.required_bytes,
             sector_bytes: record.sector_bytes,
             bound: record.lifecycle.binding().map(|bound| bound.disk.clone()),
             profile,
             report_age_ms: age.map(|age| age.as_millis() as u64),
-        }))
+        })
     }
 
     pub fn ensure_alive(&self) -> Result<(), OutOfOrder> {
@@ -108,10 +108,37 @@ impl Member {
     }
 
     pub fn revoke(&self) -> Result<(), Error> {
-        self.steer(|lifecycle| {
+        self.overrule("revoked", |lifecycle| {
             lifecycle.revoke();
             Ok(())
         })
+    }
+
+    pub fn release(&self) -> Result<(), Error> {
+        self.overrule("released", Lifecycle::release)
+    }
+
+    /// Takes a step that no transfer may outlast. One that begins meanwhile is ended as well.
+    fn overrule(
+        &self,
+        what: &str,
+        step: impl Fn(&mut Lifecycle) -> Result<(), OutOfOrder>,
+    ) -> Result<(), Error> {
+        let open = |lifecycle: &Lifecycle| lifecycle.open_tie().map(|tie| tie.transfer);
+        loop {
+            // One that is in doubt stays open, and must not keep the deployment for ever.
+            let ended = self.read(|record| open(&record.lifecycle));
+            if ended.is_some() {
+                self.interrupt(&format!("deployment {} was {what}", self.id))?;
+            }
+            match self.steer(|lifecycle| match open(lifecycle) {
+                begun @ Some(_) if begun != ended => Err(OutOfOrder::InTransfer),
+                _ => step(lifecycle),
+            }) {
+                Err(Error::OutOfOrder(OutOfOrder::InTransfer)) => self.refresh().map(drop)?,
+                other => return other,
+            }
+        }
     }
 
     /// A refusal becomes the deployment's error. Trouble that may pass does not.
@@ -205,7 +232,7 @@ impl Member {
     }
 
     /// Lets `add` add to the activity, and tells whether it did. A revoked deployment has no more.
-    fn observe(&self, add: impl FnOnce(&mut Known) -> bool) -> bool {
+    pub(super) fn observe(&self, add: impl FnOnce(&mut Known) -> bool) -> bool {
         let mut known = self.known.lock();
         let is_news = !known.is_revoked() && add(&mut known);
         if is_news && known.active.replace(Instant::now()).is_none() {

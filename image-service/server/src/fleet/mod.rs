@@ -5,6 +5,7 @@
 //! store, in a few objects that stand for all their nodes. `docs/replicas.md` has the bounds.
 
 mod board;
+mod errands;
 mod follow;
 mod known;
 mod member;
@@ -15,6 +16,7 @@ mod rounds;
 mod save;
 mod strangers;
 mod survey;
+mod transfers;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -25,11 +27,13 @@ use lostwax_wire::{DeploymentId, State};
 use parking_lot::{Mutex, RwLock};
 
 pub use board::DOUBT;
+pub use errands::Word;
 pub use member::Member;
 use replica::Replica;
 pub use replica::Role;
 pub use residents::Residents;
 pub use survey::{Census, Filter};
+pub use transfers::Standing;
 
 type StoreError = lostwax_store::Error;
 
@@ -119,7 +123,7 @@ impl Fleet {
             return Ok(member.refresh()?.then_some(member));
         }
         let began = Instant::now();
-        let record = self.replica.store.deployment(id)?;
+        let record = self.replica.store.settled_deployment(id)?;
         Ok(record.map(|record| match record.lifecycle.state() {
             State::Revoked => self.member(record, began),
             _ => self.enrol(self.member(record, began)),

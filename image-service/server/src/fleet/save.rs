@@ -15,7 +15,7 @@ impl Member {
     /// Reads the record again, and tells whether there is one.
     pub(super) fn refresh(&self) -> Result<bool, StoreError> {
         let (_courier, began) = (self.courier.lock(), Instant::now());
-        let Some(stored) = self.replica.store.deployment(self.id)? else {
+        let Some(stored) = self.replica.store.settled_deployment(self.id)? else {
             // A store that has vanished has no record either.
             self.replica.store.check()?;
             self.mark_deleted();

@@ -61,7 +61,7 @@ impl Filter {
             && self
                 .image
                 .as_ref()
-                .is_none_or(|it| Some(it) == record.deployed_image())
+                .is_none_or(|it| Some(it) == record.lineage().image.as_ref())
             && self.state.is_none_or(|it| it == record.lifecycle.state())
     }
 }
@@ -174,7 +174,8 @@ impl Fleet {
     ) -> Result<Option<Deployment>, StoreError> {
         let is_fresh = |member: &Member| {
             let known = member.known.lock();
-            !known.is_outdated() && known.read.elapsed() < DISTRUST
+            let may_lag = known.record.lifecycle.open_tie().is_some();
+            !known.is_outdated() && !may_lag && known.read.elapsed() < DISTRUST
         };
         let member = match self.get(id).filter(|it| !it.is_deleted() && is_fresh(it)) {
             Some(member) => Ok(Some(member)),

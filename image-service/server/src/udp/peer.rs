@@ -78,6 +78,10 @@ impl Peer {
         })
     }
 
+    pub fn is_overtaken(&self, tag: Tag) -> bool {
+        tag < *self.last_verdict.lock()
+    }
+
     /// Takes fragments of one length, but for a shorter last one, and returns the bytes sent and
     /// those sealed in vain. Once the link takes no more, the node must ask for the rest again.
     pub fn send<'a>(

@@ -16,6 +16,7 @@ use super::peer::Peer;
 use super::sessions::Sessions;
 use super::socket::{Inbox, Route};
 use super::work::{Write, WriteJob};
+use crate::fleet::Word;
 use crate::node_log::{sanitize, sanitize_finding};
 
 /// Why a datagram was not served.
@@ -129,7 +130,14 @@ impl Receiver<'_> {
         let member = &peer.member;
         let even_if_revoked = matches!(
             body,
-            Request::Describe | Request::Report(_) | Request::Farewell(_) | Request::Checked
+            Request::Describe
+                | Request::Report(_)
+                | Request::Farewell(_)
+                | Request::Checked
+                | Request::Progress { .. }
+                | Request::HandOver { .. }
+                | Request::Abort { .. }
+                | Request::Fit { .. }
         );
         if !even_if_revoked && let Err(revoked) = member.ensure_alive() {
             return Some(Reply::Refused(revoked.to_string()));
@@ -147,13 +155,15 @@ impl Receiver<'_> {
                 if peer.is_latest_report(tag) {
                     member.report(status);
                 }
-                let (orders, residence) =
-                    member.read(|it| (it.lifecycle.orders(), it.lifecycle.residence()));
+                let (state, residence) =
+                    member.read(|it| (it.lifecycle.state(), it.lifecycle.residence()));
                 // The answer lets it sleep, so any replica must know by then where to wake it.
-                let is_resident =
-                    status.stage == Stage::Resident && orders.state == State::Complete;
-                if !is_resident || residence == Some(peer.route.node) {
-                    return Some(Reply::Orders(orders));
+                let is_resident = status.stage == Stage::Resident && state == State::Complete;
+                if !is_resident {
+                    return Some(Reply::Orders(member.read(|it| it.lifecycle.orders())));
+                }
+                if residence == Some(peer.route.node) {
+                    return Some(member.instructions());
                 }
                 Write::Reside
             }
@@ -191,6 +201,19 @@ impl Receiver<'_> {
             Request::Decline { misfit, cause } => Write::Decline(misfit, sanitize(&cause)),
             Request::Found { index, finding } => Write::Found(index, sanitize_finding(finding)),
             Request::Checked => Write::Checked,
+            Request::Progress { transfer, progress } => match member.note(transfer, progress) {
+                Some(verdict) => return Some(Reply::Verdict(verdict)),
+                None => Write::Transfer(transfer, Word::Progress(progress)),
+            },
+            Request::HandOver {
+                transfer,
+                machine,
+                disk,
+            } => Write::Transfer(transfer, Word::HandOver(Binding { machine, disk })),
+            Request::Abort { transfer, cause } => {
+                Write::Transfer(transfer, Word::Abort(sanitize(&cause)))
+            }
+            Request::Fit { transfer } => Write::Transfer(transfer, Word::Fit),
             Request::Farewell(status) => {
                 peer.is_latest_report(tag);
                 let stage = match status.stage {

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use lostwax_store::{Binding, Lifecycle, Policy};
-use lostwax_wire::{DeploymentId, Finding, Milestone, Misfit, Reply, Status, Tag};
+use lostwax_store::{Binding, Lifecycle};
+use lostwax_wire::{DeploymentId, Finding, Milestone, Misfit, Reply, Status, Tag, TransferId};
 
 use super::Server;
 use super::peer::Peer;
 use super::queue::{Job, RequestId};
-use crate::fleet::{Error, Member};
+use crate::fleet::{Error, Member, Word};
 
 pub struct WriteJob {
     pub peer: Arc<Peer>,
@@ -29,6 +29,7 @@ pub enum Write {
     Found(u8, Finding),
     Checked,
     Farewell(Status),
+    Transfer(TransferId, Word),
     Trace {
         start: u32,
         chunks: Vec<u32>,
@@ -55,30 +56,33 @@ pub fn serve_writes(server: &Server) {
             let outcome = peer.unless_overtaken(tag, || member.step(step));
             outcome.unwrap_or(Ok(()))
         };
+        let stop = |cause: &str, step: &dyn Fn(&mut Lifecycle) -> _| {
+            let outcome = peer.unless_overtaken(tag, || member.stop(cause, step));
+            outcome.unwrap_or(Ok(())).map(done)
+        };
         let outcome = match &write {
-            Write::Describe => {
-                member
-                    .brief()
-                    .map(|brief| match member.read(|it| it.lifecycle.policy()) {
-                        Policy::Vanish => Reply::Brief(brief),
-                        Policy::Resident => Reply::ResidentBrief(brief),
-                    })
-            }
+            Write::Describe => member.describe(!peer.is_overtaken(tag)),
             Write::Bind(asked) => peer
                 .unless_overtaken(tag, || member.bind(asked).map(Reply::Plan))
                 .unwrap_or_else(|| Ok(Reply::Refused("a later request overtook it".into()))),
             Write::Locate => member.view().map(|view| Reply::Plan(view.plan().clone())),
             Write::Record(milestone) => member.step(|it| it.reach(*milestone)).map(done),
-            Write::Fail(cause) => judge(&|it| it.fail(cause)).map(done),
-            Write::Decline(misfit, cause) => judge(&|it| it.decline(*misfit, cause)).map(done),
+            Write::Fail(cause) => stop(cause, &|it| it.fail(cause)),
+            Write::Decline(misfit, cause) => stop(cause, &|it| it.decline(*misfit, cause)),
             Write::Reside => judge(&|it| {
                 it.reside(peer.route.node);
                 Ok(())
             })
-            .map(|()| Reply::Orders(member.read(|it| it.lifecycle.orders()))),
+            .map(|()| member.instructions()),
             Write::Found(index, finding) => judge(&|it| it.find(*index, finding)).map(done),
             Write::Checked => member.step(Lifecycle::end_check).map(done),
             Write::Farewell(status) => member.farewell(*status).map(done),
+            Write::Transfer(transfer, word) => {
+                // From here on, a late repeat of the node's `Describe` is no sign of a reboot.
+                peer.unless_overtaken(tag, || ());
+                let verdict = server.fleet.hear(member, *transfer, word, peer.route.node);
+                verdict.map(Reply::Verdict)
+            }
             Write::Trace {
                 start,
                 chunks,

@@ -93,7 +93,7 @@ impl Store {
                 document::check(&key, &bytes)?;
                 Some(String::from_utf8_lossy(&bytes).into())
             }
-            None if of.lifecycle.binding().is_none() => None,
+            None if of.lifecycle.binding().is_none() || of.manifest.is_none() => None,
             None => return Err(Error::missing(key)),
         };
         Ok((view, self.config_drive(of)?.map(Base64)))

@@ -17,11 +17,11 @@ components:
       required:
         [id, image, node, owner, state, background_copy, boot_profile, moderation, released,
          completed, disk, error, wrong_key_attempts, served_bytes, wire_bytes, multicast_bytes,
-         hypervisor, policy, error_kind, check, creator]
+         hypervisor, policy, error_kind, check, creator, epoch, transfer]
       properties:
         id: {$ref: "#/components/schemas/DeploymentId"}
         image:
-          description: Null for a check.
+          description: Null for a check or a carrier. A transfer's destination shows the original's.
           anyOf: [{$ref: "#/components/schemas/ImageName"}, {type: "null"}]
         node: {type: string}
         creator: {type: [string, "null"]}
@@ -46,6 +46,12 @@ components:
           type: [string, "null"]
           enum: [unsupported, disk, fault, null]
         check: {$ref: "#/components/schemas/Check"}
+        epoch:
+          $ref: "#/components/schemas/Count"
+          description: How often its instance has changed hands, once this deployment has it.
+        transfer:
+          description: Its latest transfer, which may have ended or been deleted.
+          anyOf: [{$ref: "#/components/schemas/TransferId"}, {type: "null"}]
         wrong_key_attempts:
           $ref: "#/components/schemas/Count"
           description: Handshakes that named this deployment with another key.
@@ -188,6 +194,8 @@ components:
         error: null
         error_kind: null
         check: null
+        epoch: 0
+        transfer: null
         wrong_key_attempts: 0
         served_bytes: 0
         wire_bytes: 0
@@ -213,6 +221,8 @@ components:
         error: null
         error_kind: null
         check: null
+        epoch: 0
+        transfer: null
         wrong_key_attempts: 0
         served_bytes: 268435456
         wire_bytes: 140509184

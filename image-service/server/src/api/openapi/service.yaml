@@ -12,6 +12,7 @@ security:
 tags:
   - {name: images, description: "Disk images, and the imports that make them."}
   - {name: deployments, description: A deployment lets one node stream one image.}
+  - {name: transfers, description: "Migrations, checkpoints, snapshots and restores."}
   - {name: service, description: The service itself.}
 
 paths:
@@ -140,7 +141,7 @@ components:
           schema: {$ref: "#/components/schemas/Error"}
           example: {error: "the token is read-only, so it changes nothing and reads no disk"}
     NotFound:
-      description: There is no such image or deployment.
+      description: There is no such image, deployment, transfer or checkpoint.
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Error"}
