@@ -25,6 +25,10 @@ class DeployError(LabError):
     """A deployment failed."""
 
 
+class TransferError(LabError):
+    """A migration, a checkpoint, a snapshot or a restore did not end as it should."""
+
+
 class GuestError(LabError):
     """A command in a guest failed."""
 

@@ -25,7 +25,7 @@ def config_drive(node: Node, hostname: str) -> Json:
     link = {
         "id": "tenant",
         "type": "phy",
-        "ethernet_mac_address": TENANT.mac(node.spec.slot),
+        "ethernet_mac_address": node.tenant_mac,
         "mtu": 1500,
     }
     network = {
@@ -47,9 +47,12 @@ def _is_over(status: Json) -> bool:
 
 
 class Instance:
-    def __init__(self, node: Node, console: Console | None = None) -> None:
+    def __init__(self, node: Node, console: Console | None = None, user: str | None = None) -> None:
+        """Without a `user`, ssh asks Ironic and Nova how to log in."""
         self.node = node
         self.console = console or node.console
+        self.address = node.tenant_address
+        self._user = user
         self._images = node.lab.images
         self._id: str | None = None
         self._earlier_id: str | None = None
@@ -80,13 +83,18 @@ class Instance:
         }
         ironic.set_field(uuid, "instance_info", instance_info)
         ironic.set_field(uuid, "extra/ssh_user", image.user)
-        instance = cls(node, node.console.from_now())
+        instance = cls(node, node.console.from_now(), image.user)
         instance._earlier_id = instance._recorded_id()
         usual = config_drive(node, hostname or node.name)
         if network_data is not None:
             usual["network_data"] = network_data
         ironic.provision(uuid, verb, configdrive=drive or usual)
         return instance
+
+    def follow(self, node: Node, console: Console | None = None) -> None:
+        """The instance has moved to this node, with its address and keys, as a new deployment."""
+        self.node, self.console = node, console or node.console.from_now()
+        self._id = self._earlier_id = None
 
     def find_id(self) -> str | None:
         """The deployment's id, once the driver has made one."""
@@ -163,12 +171,17 @@ class Instance:
                 f"{self.console.ending()}"
             ) from None
 
+    def _server(self) -> Server:
+        if self._user:
+            return Server(str(self.address), self._user)
+        record = self.node.record()
+        return server_on(self.node.lab.cloud, record) or Server(
+            str(self.address), record["extra"].get("ssh_user", "root")
+        )
+
     def ssh_command(self) -> list[str]:
         """Host keys go unchecked: each deployment makes new ones, and the network is ours."""
-        record = self.node.record()
-        server = server_on(self.node.lab.cloud, record) or Server(
-            str(self.node.tenant_address), record["extra"].get("ssh_user", "root")
-        )
+        server = self._server()
         options = (
             "BatchMode=yes",
             "ConnectTimeout=60",

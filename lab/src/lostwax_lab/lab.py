@@ -163,6 +163,15 @@ class Lab:
             self._wait_for_services()
 
     @contextmanager
+    def service_frozen(self, name: str) -> Iterator[None]:
+        """Hold a service still. What is sent to it meanwhile waits in its sockets."""
+        self._supervisor.freeze(name, True)
+        try:
+            yield
+        finally:
+            self._supervisor.freeze(name, False)
+
+    @contextmanager
     def second_replica(self) -> Iterator[SecondReplica]:
         """Run another image service on the store. Ironic is restarted to know both, and after."""
         replica = SecondReplica(self._supervisor, self.state)

@@ -1,5 +1,6 @@
 """A node of a running lab."""
 
+import random
 import re
 from functools import cached_property
 from http import HTTPStatus
@@ -11,10 +12,10 @@ from lostwax_lab.clients.http import Json
 from lostwax_lab.clients.redfish import Redfish
 from lostwax_lab.errors import ApiError, LabError
 from lostwax_lab.guests.ironic_agent import BOOT_FIELDS, MEMORY_MIB
-from lostwax_lab.machine import firmware, qemu
+from lostwax_lab.machine import firmware, qemu, storage
 from lostwax_lab.machine.console import Console
 from lostwax_lab.machine.qmp import Monitor
-from lostwax_lab.machine.spec import GIB, ROOT, NodeSpec
+from lostwax_lab.machine.spec import GIB, MIB, ROOT, NodeSpec
 from lostwax_lab.rack import network, pxe
 from lostwax_lab.switch.enrolment import enrol_ports
 
@@ -42,8 +43,21 @@ class Node:
         return Redfish(self.spec.uuid, self.spec.bmc_login)
 
     @property
+    def tenant_mac(self) -> str:
+        """As the BMC has it now."""
+        return self.spec.mac(network.Nic(network.TENANT, self.spec.slot))
+
+    @property
     def tenant_address(self) -> IPv4Address:
-        return network.TENANT.address(self.spec.slot)
+        """It goes with the MAC address: an instance takes both along, and none clashes with it."""
+        slot = network.TENANT.slot_of(self.tenant_mac)
+        return network.TENANT.address(self.spec.slot if slot is None else slot)
+
+    @property
+    def hidden_devices(self) -> str:
+        """The BMC's own devices, which an instance that is to move must not see."""
+        hardware = self.spec.hardware
+        return storage.virtual_cd_controller(hardware) + (",vga" if hardware.display else "")
 
     def record(self) -> Json:
         """What Ironic knows of the node. Whoever else enrols it gives it another UUID."""
@@ -93,6 +107,8 @@ class Node:
         }
         if fields.get("network_interface", "noop") != "noop":
             del node["driver_info"]["lostwax_address"]  # Neutron gives it.
+        if spec.hardware.migratable:
+            node["driver_info"]["lostwax_hide_devices"] = self.hidden_devices
         if login := spec.bmc_login:
             node["driver_info"] |= {"redfish_username": login[0], "redfish_password": login[1]}
         for name, value in fields.items():
@@ -147,6 +163,13 @@ class Node:
         for drive in self.spec.drives:
             with drive.file.open("wb") as file:
                 file.truncate(drive.disk.size)
+
+    def fill_memory_with_garbage(self) -> None:
+        """From the next power-on, RAM starts with random bytes where the emulator has zeros."""
+        if not self.spec.initial_memory.exists():
+            piece = random.Random(self.name).randbytes(MIB)
+            with self.spec.initial_memory.open("wb") as file:
+                file.writelines(piece for _ in range(self.spec.hardware.memory_mib))
 
     def shut_down(self, timeout: float) -> None:
         """Press the power button, and wait for the guest to act on it."""

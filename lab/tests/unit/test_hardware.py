@@ -4,7 +4,7 @@ import pytest
 
 from lostwax_lab.checkup import Part, Report
 from lostwax_lab.errors import LabError
-from lostwax_lab.machine import qemu
+from lostwax_lab.machine import qemu, storage
 from lostwax_lab.machine.hardware import GIB, Disk, Hardware
 from lostwax_lab.machine.spec import NodeSpec
 from lostwax_lab.paths import StateDir
@@ -58,3 +58,10 @@ def test_a_report_is_read_once_it_is_whole():
             Part("cpu", "AMD (EPYC)", False, "no AMD-V (SVM): turn it on"),
         ],
     )
+
+
+@pytest.mark.parametrize(
+    ("controller", "hidden"), [("ahci", "usb"), ("nvme", "00:1f.2"), ("ide", "00:05.0")]
+)
+def test_the_virtual_cds_controller_is_named(controller, hidden):
+    assert storage.virtual_cd_controller(Hardware(controller=controller)) == hidden

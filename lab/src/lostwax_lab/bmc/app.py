@@ -9,6 +9,7 @@ from lostwax_lab.bmc.redfish import (
     common,
     inventory,
     media,
+    nics,
     root,
     secure_boot,
     sessions,
@@ -21,7 +22,10 @@ from lostwax_lab.errors import LabError
 from lostwax_lab.paths import StateDir
 
 _MAX_REQUEST_BYTES = 1 << 16
-_RESOURCES = (root, sessions, systems, inventory, media, secure_boot, bios, storage, updates, tasks)
+_RESOURCES = (
+    *(root, sessions, systems, inventory, nics, media),
+    *(secure_boot, bios, storage, updates, tasks),
+)
 
 
 def _refuse(error: HTTPException) -> flask.Response:

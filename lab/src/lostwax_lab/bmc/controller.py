@@ -62,7 +62,8 @@ class Controller:
             events.wait_for("RESET")
             self._use_up_override()
             threading.Thread(target=self._watch, args=[self._emulator, events], daemon=True).start()
-            self.send("cont")
+            if not self.spec.incoming_mark.exists():
+                self.send("cont")
         except LabError as error:
             self.power_off()
             lines = self.spec.emulator_log.read_text().splitlines()

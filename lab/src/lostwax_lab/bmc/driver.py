@@ -98,7 +98,8 @@ class QemuDriver:
         return self.controller(identity).spec.hardware.memory_mib / 1024
 
     def get_nics(self, identity: str) -> list[dict[str, str]]:
-        return [{"id": nic.mac, "mac": nic.mac} for nic in self.controller(identity).spec.nics]
+        spec = self.controller(identity).spec
+        return [{"id": nic.mac, "mac": spec.mac(nic)} for nic in spec.nics]
 
     def get_boot_image(self, identity: str, device: str) -> tuple[str | None, bool, bool]:
         media = self.controller(identity).media

@@ -10,7 +10,7 @@ SLOW_POWER_OFF_SECONDS = 35
 
 class Quirk(StrEnum):
     REQUIRE_ETAG = "require-etag"
-    """A boot PATCH without If-Match gets 428."""
+    """A PATCH of the boot override or of a MAC address without If-Match gets 428."""
     IGNORE_OVERRIDE = "ignore-override"
     """A boot override is accepted, and forgotten."""
     OVERRIDE_ONCE = "override-once"
@@ -23,6 +23,8 @@ class Quirk(StrEnum):
     """Virtual media hang under the system alone, with another id."""
     MEDIA_UNDER_MANAGERS = "media-under-managers"
     """Virtual media hang under the manager alone, with another id."""
+    FIXED_MAC = "fixed-mac"
+    """No NIC's address can be changed."""
 
 
 def parse(names: Iterable[object]) -> frozenset[Quirk]:

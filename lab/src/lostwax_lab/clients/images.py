@@ -29,6 +29,9 @@ class Images(Client):
     def deployment(self, deployment: str) -> Json:
         return self.get(f"/v1/deployments/{deployment}")
 
+    def key(self, deployment: str) -> str:
+        return str(self.request("POST", f"/v1/deployments/{deployment}/key").json()["key"])
+
     def discard(self, deployment: str) -> None:
         self.request("POST", f"/v1/deployments/{deployment}/revoke")
         self.request("DELETE", f"/v1/deployments/{deployment}")

@@ -43,6 +43,10 @@ class Redfish(Client):
     def eject(self) -> None:
         self._move_media("EjectMedia", {})
 
+    def set_mac(self, permanent: str, mac: str) -> None:
+        """Give a NIC another address, from the next power-on."""
+        self.request("PATCH", f"{self.path}/EthernetInterfaces/{permanent}", {"MACAddress": mac})
+
     def set_quirks(self, *quirks: str) -> None:
         """Turn these on, and all others off."""
         self.request("PATCH", self._manager, {"Oem": {"Lostwax": {"Quirks": quirks}}})

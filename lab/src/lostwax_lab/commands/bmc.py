@@ -1,4 +1,4 @@
-"""The options of `up` that describe the nodes' firmware and BMCs."""
+"""The options of `up` that describe the nodes' firmware, tenant NICs and BMCs."""
 
 import functools
 from collections import defaultdict
@@ -10,7 +10,7 @@ import click
 from lostwax_lab.bmc import quirks
 from lostwax_lab.errors import LabError
 from lostwax_lab.guests import ipxe
-from lostwax_lab.machine.hardware import Hardware
+from lostwax_lab.machine.hardware import TENANT_NICS, Hardware
 
 _FEATURES = {
     "secure_boot": "Give new nodes firmware with Secure Boot, turned on.",
@@ -41,7 +41,7 @@ def bmc_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_bmc(bmc_quirk: tuple[str, ...], **options: Any) -> None:
         chosen = _quirks_by_node(bmc_quirk, node_names(options["nodes"]))
-        hardware = Hardware(**{name: options.pop(name) for name in _FEATURES})
+        hardware = Hardware(**{name: options.pop(name) for name in (*_FEATURES, "tenant_nic")})
         if hardware.network_boot:
             ipxe.ensure()
         command(hardware=hardware, quirks=chosen, **options)
@@ -51,6 +51,13 @@ def bmc_options(command: Callable[..., None]) -> Callable[..., None]:
         metavar="[NODE=]QUIRK",
         multiple=True,
         help=f"Set the quirks of one BMC or of all, new or not: {', '.join(quirks.Quirk)}.",
+    )(with_bmc)
+    click.option(
+        "--tenant-nic",
+        type=click.Choice(TENANT_NICS),
+        default=Hardware.tenant_nic,
+        show_default=True,
+        help="New nodes' tenant NIC. Live migration needs another than virtio-net.",
     )(with_bmc)
     for name, text in reversed(_FEATURES.items()):
         click.option(f"--{name.replace('_', '-')}", is_flag=True, help=text)(with_bmc)

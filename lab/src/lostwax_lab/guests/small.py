@@ -17,6 +17,7 @@ PAYLOAD = "/srv/payload"
 PAYLOAD_BYTES = 48 * disk.MIB
 
 _FILES = disk.FILES / "small"
+MEMCHECK = _FILES / "memcheck.c"
 _PACKAGES = (
     "busybox-static",
     "dropbear-bin",
@@ -30,7 +31,7 @@ _PACKAGES = (
     "util-linux",
 )
 _PROGRAMS = (
-    *("blkdiscard", "blkid", "dropbear", "e2fsck", "fio", "fstrim"),
+    *("blkdiscard", "blkid", "chattr", "dropbear", "e2fsck", "fio", "fstrim"),
     *("jq", "lsblk", "partx", "resize2fs", "sfdisk"),
 )
 # fio's engines for network storage and persistent memory, which would double the image.
@@ -45,8 +46,8 @@ _DISK_MODULES = ("ahci", "ata_piix", "nvme", "sd_mod")
 _BOOT_MODULES = (*_DISK_MODULES, "virtio_blk", "crc32c_generic", "ext4")
 _ROOT_MODULES = (
     *_DISK_MODULES,
-    *("e1000", "e1000e", "virtio_net", "virtio_pci"),
-    *("cpuid", "msr", "button", "evdev"),
+    *("8139cp", "e1000", "e1000e", "virtio_net", "virtio_pci"),
+    *("cpuid", "msr", "button", "evdev", "efivarfs"),
     *("isofs", "vfat", "nls_ascii", "nls_cp437", "nls_utf8"),
 )
 
@@ -107,6 +108,7 @@ def _root(packages: Path, work: Path, wanted: Iterable[str]) -> Path:
     programs.copy_libraries(packages, tree, [_UNWINDER])
     for name in _PROGRAMS:
         programs.copy(packages, tree, name)
+    run("gcc", "-static", "-s", "-O2", "-o", tree / "usr/bin/memcheck", MEMCHECK)
     return tree
 
 

@@ -26,6 +26,15 @@ def _text(value: object) -> str:
     return str(value).replace(",", ",,")
 
 
+def _memory(spec: NodeSpec) -> Options:
+    size = spec.hardware.memory_mib
+    if not spec.initial_memory.exists():
+        return [("-m", str(size))]
+    # The mapping is private, so every power-on finds the file as it was.
+    backend = f"id=ram,size={size}M,mem-path={spec.initial_memory.name},share=off"
+    return [("-object", f"memory-backend-file,{backend}"), ("-machine", "memory-backend=ram")]
+
+
 def options(spec: NodeSpec) -> Options:
     hardware, setup = spec.hardware, bios.load(spec)
     hpet = ",hpet=off" if setup[bios.HPET.name] == bios.DISABLED else ""
@@ -36,7 +45,7 @@ def options(spec: NodeSpec) -> Options:
         ("-machine", hardware.chipset + hpet + smm),
         ("-cpu", hardware.cpu_model + svm),
         ("-smp", str(hardware.cpus)),
-        ("-m", str(hardware.memory_mib)),
+        *_memory(spec),
         *(_WITH_SMM if hardware.secure_boot else []),
         ("-drive", f"if=pflash,format=raw,readonly=on,file={_text(firmware.code(spec))}"),
         ("-drive", f"if=pflash,format=raw,file={spec.firmware_vars.name}"),

@@ -36,9 +36,9 @@ class Console:
     def lines_with(self, text: str) -> list[str]:
         return [line for line in self.text().splitlines() if text in line]
 
-    def ending(self) -> str:
+    def ending(self, count: int = 8) -> str:
         """The last lines and the log's path, for an error message."""
-        lines = [line for line in self.text().splitlines() if line.strip()][-8:]
+        lines = [line for line in self.text().splitlines() if line.strip()][-count:]
         quoted = "".join(f"\n  | {line}" for line in lines or ["(nothing)"])
         return f"The console ({self.log}) ends with:{quoted}"
 

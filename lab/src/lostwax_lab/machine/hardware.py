@@ -10,6 +10,7 @@ EPYC = "EPYC,+svm,+npt"
 
 CONTROLLERS = ("ahci", "nvme", "ide")
 NICS = ("e1000", "e1000e", "igb", "rtl8139", "virtio-net")
+TENANT_NICS = ("virtio-net", "e1000", "e1000e", "rtl8139")
 IOMMUS = ("amd", "intel")
 
 
@@ -31,6 +32,8 @@ class Hardware:
     controller: str = "ahci"
     disk_bytes: int = 4 * GIB
     nic: str = "e1000e"
+    tenant_nic: str = "virtio-net"
+    """An instance can be migrated live with any of `TENANT_NICS` but this one."""
     sector_bytes: int = 512
     iommu: str | None = None
     display: bool = False
@@ -63,6 +66,10 @@ class Hardware:
     def disks(self) -> tuple[Disk, ...]:
         root = Disk(self.disk_bytes, self.controller, self.sector_bytes)
         return (*self.disks_before, root, *self.disks_after)
+
+    @property
+    def migratable(self) -> bool:
+        return self.tenant_nic != "virtio-net"
 
     @property
     def chipset(self) -> str:

@@ -9,6 +9,7 @@ from lostwax_lab import host
 from lostwax_lab.errors import HostError, LabError
 from lostwax_lab.faults import disk
 from lostwax_lab.machine import board, network_boot, storage
+from lostwax_lab.machine.hardware import TENANT_NICS
 from lostwax_lab.machine.spec import Hardware, NodeSpec
 
 CONSOLE = "console"
@@ -31,6 +32,8 @@ def check(hardware: Hardware) -> None:
         raise LabError(
             f"Only these NICs can boot from the network: {', '.join(network_boot.ROMS)}."
         )
+    if hardware.tenant_nic not in TENANT_NICS:
+        raise LabError(f"The tenant NIC must be one of: {', '.join(TENANT_NICS)}.")
     model = _NIC_MODELS.get(hardware.nic, hardware.nic).partition(",")[0]
     if f'"{model}"' not in host.run(_PROGRAM, "-device", "help"):
         version = host.run(_PROGRAM, "--version").partition(" (")[0].splitlines()[0]
@@ -42,18 +45,19 @@ def check(hardware: Hardware) -> None:
 
 def _nics(spec: NodeSpec) -> list[tuple[str, str]]:
     options = []
+    tenant = spec.hardware.tenant_nic.replace("virtio-net", "virtio-net-pci")
     places = (
         (
             "management",
             _NIC_MODELS.get(spec.hardware.nic, spec.hardware.nic),
             str(network_boot.PCI_SLOT),
         ),
-        ("tenant", "virtio-net-pci", "4"),
-        ("tenant-b", "virtio-net-pci", "0x0f"),
+        ("tenant", tenant, "4"),
+        ("tenant-b", tenant, "0x0f"),
     )
     for nic, (name, model, address) in zip(spec.nics, places, strict=False):
         cable = f"tap,id={name},ifname={nic.port},script=no,downscript=no"
-        device = f"{model},netdev={name},mac={nic.mac},addr={address},romfile="
+        device = f"{model},netdev={name},mac={spec.mac(nic)},addr={address},romfile="
         if name == "management" and spec.hardware.network_boot:
             device += network_boot.ROMS[spec.hardware.nic]
         options += [("-netdev", cable), ("-device", device)]
@@ -85,7 +89,8 @@ def arguments(spec: NodeSpec, listeners: dict[str, int], disk_server: int | None
         ("-chardev", chardev(EVENTS)),
         ("-mon", f"{EVENTS},mode=control"),
     ]
-    return ["-nodefaults", "-no-user-config", "-S", *(word for pair in options for word in pair)]
+    held = ("-incoming", "defer") if spec.incoming_mark.exists() else ("-S",)
+    return ["-nodefaults", "-no-user-config", *held, *(word for pair in options for word in pair)]
 
 
 class Emulator:

@@ -69,6 +69,25 @@ class NodeSpec:
         second = [Nic(TENANT, self.slot, second=True)] if self.hardware.bonded else []
         return [Nic(MANAGEMENT, self.slot), Nic(TENANT, self.slot), *second]
 
+    def mac(self, nic: Nic) -> str:
+        """The address that a NIC gets at power-on. `nic.mac` is its permanent one."""
+        return self._changed_macs().get(nic.mac, nic.mac)
+
+    def set_mac(self, nic: Nic, mac: str) -> None:
+        draft = self._macs.with_suffix(".new")
+        draft.write_text(json.dumps(self._changed_macs() | {nic.mac: mac}))
+        draft.replace(self._macs)
+
+    def _changed_macs(self) -> dict[str, str]:
+        try:
+            return dict(json.loads(self._macs.read_text()))
+        except FileNotFoundError:
+            return {}
+
+    @property
+    def _macs(self) -> Path:
+        return self.folder / "macs.json"
+
     @property
     def root_drive(self) -> Drive:
         return self.drives[len(self.hardware.disks_before)]
@@ -92,6 +111,16 @@ class NodeSpec:
     @property
     def raid_volumes(self) -> Path:
         return self.folder / "volumes.json"
+
+    @property
+    def initial_memory(self) -> Path:
+        """What RAM holds at power-on. Without this file, it holds zeros."""
+        return self.folder / "memory.raw"
+
+    @property
+    def incoming_mark(self) -> Path:
+        """While this file exists, a new emulator waits for QEMU's own migration."""
+        return self.folder / "incoming"
 
     @property
     def media(self) -> Path:
@@ -135,14 +164,15 @@ class NodeSpec:
         draft.replace(self.description)
 
     def forget_setup(self) -> None:
-        """Go back to the factory's firmware code and settings, and to no RAID."""
-        for path in (self.firmware_code, self.bios_settings, self.raid_volumes):
+        """Go back to the factory's firmware code, settings and addresses, and to no RAID."""
+        for path in (self.firmware_code, self.bios_settings, self._macs, self.raid_volumes):
             path.unlink(missing_ok=True)
 
     def retire(self) -> None:
         """Take the node out of the rack. Only its logs stay."""
         disks = [drive.file for drive in self.drives]
-        for path in (self.description, self._password, self.firmware_vars, self.media, *disks):
+        memories = (self.firmware_vars, self.initial_memory, self.incoming_mark)
+        for path in (self.description, self._password, self.media, *memories, *disks):
             path.unlink(missing_ok=True)
         self.forget_setup()
 

@@ -12,6 +12,7 @@ CDROM = "cdrom"
 _VIRTIO = "virtio-blk-pci"
 """Each such disk is its own controller."""
 _FIRST_SLOT = 5
+_ICH9_AHCI = "00:1f.2"
 _SATA_DISKS = 5
 """The sixth port is for the virtual CD."""
 _IDE_DISKS = 4
@@ -100,6 +101,13 @@ def _virtual_cd(hardware: Hardware) -> Options:
         ("-device", "usb-bot,id=media,bus=usb.0"),
         ("-device", f"scsi-cd,id={CDROM},bus=media.0"),
     ]
+
+
+def virtual_cd_controller(hardware: Hardware) -> str:
+    """As Lostwax's lists of devices name it."""
+    if hardware.controller == "ahci":
+        return "usb"
+    return _ICH9_AHCI if _built_in(hardware) == "ahci" else f"00:{_FIRST_SLOT:02x}.0"
 
 
 def options(spec: NodeSpec, server: int | None) -> Options:

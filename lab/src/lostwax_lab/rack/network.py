@@ -29,6 +29,12 @@ def url(port: int) -> str:
     return f"http://{LOOPBACK}:{port}"
 
 
+def shape(interface: str, rate: str = LINK_RATE) -> None:
+    """Limit what leaves by an interface. At a switch's port, that is what reaches the node."""
+    bucket = ("tbf", "rate", rate, "burst", "128kb", "latency", "20ms")
+    host.run("tc", "qdisc", "replace", "dev", interface, "root", *bucket)
+
+
 @dataclass(frozen=True)
 class Switch:
     """A bridge with one port for each node, which is known by its slot in the rack."""
@@ -42,6 +48,10 @@ class Switch:
         return self.subnet[1]
 
     @property
+    def rack_mac(self) -> str:
+        return self.mac(1 - _FIRST_NODE_HOST)
+
+    @property
     def leased_range(self) -> tuple[IPv4Address, IPv4Address]:
         return self.subnet[_FIRST_LEASED_HOST], self.subnet[_FIRST_LEASED_HOST + MAX_NODES - 1]
 
@@ -51,6 +61,10 @@ class Switch:
     def mac(self, slot: int) -> str:
         return "52:54:00:" + self.address(slot).packed[1:].hex(":")
 
+    def slot_of(self, mac: str) -> int | None:
+        """The slot whose NIC came with this address."""
+        return next((slot for slot in range(MAX_NODES) if self.mac(slot) == mac), None)
+
     def port(self, slot: int, second: bool = False) -> str:
         return f"{self.name}{slot}{'b' if second else ''}"
 
@@ -58,7 +72,7 @@ class Switch:
         address = f"{self.rack_address}/{self.subnet.prefixlen}"
         host.run("ip", "link", "add", self.name, "type", "bridge", "forward_delay", "0")
         # A bridge otherwise takes its lowest port's MAC, and changes it as nodes come and go.
-        host.run("ip", "link", "set", self.name, "address", self.mac(1 - _FIRST_NODE_HOST), "up")
+        host.run("ip", "link", "set", self.name, "address", self.rack_mac, "up")
         # Each port has its own limit. One that is set here no longer follows the lowest of them.
         host.run("ip", "link", "set", self.name, "mtu", str(self.mtu))
         host.run("ip", "address", "add", address, "dev", self.name)
@@ -72,8 +86,7 @@ class Switch:
         host.run("ip", "tuntap", "add", port, "mode", "tap")
         # Without ARP, the rack cannot be reached through a port that is off the bridge.
         host.run("ip", "link", "set", port, "arp", "off", "master", self.name, "up")
-        shape = ("tbf", "rate", LINK_RATE, "burst", "128kb", "latency", "20ms")
-        host.run("tc", "qdisc", "add", "dev", port, "root", *shape)
+        shape(port)
 
     def remove_port(self, slot: int, second: bool = False) -> None:
         host.run("ip", "link", "delete", self.port(slot, second))

@@ -25,7 +25,7 @@ class Supervisor(SimpleXMLRPCServer):
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._environments: dict[str, dict[str, str]] = {}
         self._descriptors: dict[str, Sequence[int]] = {}
-        for order in ("add", "remove", "start", "stop", "running"):
+        for order in ("add", "remove", "start", "stop", "freeze", "running"):
             self.register_function(getattr(self, order))
 
     def _spawn(self, name: str, command: list[str]) -> subprocess.Popen[bytes]:
@@ -75,6 +75,10 @@ class Supervisor(SimpleXMLRPCServer):
             self._processes[name].wait()
         if name == services.SECOND_REPLICA:
             self._processes.pop(name, None)
+
+    def freeze(self, name: str, frozen: bool) -> None:
+        if self.running().get(name):
+            os.killpg(self._processes[name].pid, signal.SIGSTOP if frozen else signal.SIGCONT)
 
     def running(self) -> dict[str, bool]:
         return {name: process.poll() is None for name, process in self._processes.items()}

@@ -1,13 +1,15 @@
 """The shapes that all resources share, and reading a request."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import flask
-from werkzeug.exceptions import BadRequest, NotFound
+from werkzeug.exceptions import BadRequest, NotFound, PreconditionFailed, PreconditionRequired
 
 from lostwax_lab.bmc.controller import Controller
 from lostwax_lab.bmc.driver import QemuDriver
+from lostwax_lab.bmc.quirks import Quirk
 
 Json = dict[str, Any]
 Reply = flask.typing.ResponseReturnValue
@@ -82,6 +84,19 @@ def member(members: Mapping[str, T], wanted: str) -> T:
     if wanted not in members:
         raise NotFound(f"There is no {wanted!r} here. There is: {', '.join(members) or 'nothing'}")
     return members[wanted]
+
+
+def etag(changeable: object) -> str:
+    """Of what a PATCH can change."""
+    return hashlib.sha256(repr(changeable).encode()).hexdigest()[:16]
+
+
+def check_etag(node: Controller, changeable: object) -> None:
+    expected = flask.request.if_match
+    if not expected and Quirk.REQUIRE_ETAG in node.quirks:
+        raise PreconditionRequired("Send the resource's ETag in If-Match")
+    if expected and not expected.contains(etag(changeable)):
+        raise PreconditionFailed("The resource has changed since that ETag. Read it again")
 
 
 def body() -> Json:

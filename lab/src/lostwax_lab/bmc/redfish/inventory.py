@@ -1,4 +1,4 @@
-"""A node's processors and NICs."""
+"""A node's processors."""
 
 import flask
 
@@ -8,7 +8,7 @@ from lostwax_lab.bmc.redfish.common import SYSTEM, Json
 
 routes = flask.Blueprint("inventory", __name__)
 
-_SPEED_MBPS = 1000
+_COLLECTION = f"{SYSTEM}/Processors"
 
 
 def _processors(node: Controller) -> dict[str, Json]:
@@ -24,27 +24,12 @@ def _processors(node: Controller) -> dict[str, Json]:
     return {"CPU": processor}
 
 
-def _nics(node: Controller) -> dict[str, Json]:
-    return {
-        nic["id"]: {
-            "MACAddress": nic["mac"],
-            "PermanentMACAddress": nic["mac"],
-            "SpeedMbps": _SPEED_MBPS,
-        }
-        for nic in common.rack().get_nics(node.spec.uuid)
-    }
-
-
-_PARTS = {"Processor": _processors, "EthernetInterface": _nics}
-_COLLECTION = f"{SYSTEM}/<any({', '.join(_PARTS)}):kind>s"
-
-
 @routes.get(_COLLECTION)
-def parts(node: Controller, kind: str) -> Json:
-    return common.collection(kind, _PARTS[kind](node))
+def processors(node: Controller) -> Json:
+    return common.collection("Processor", _processors(node))
 
 
 @routes.get(f"{_COLLECTION}/<name>")
-def part(node: Controller, kind: str, name: str) -> Json:
-    properties = common.member(_PARTS[kind](node), name)
-    return common.resource(f"{kind}.v1_4_0", name, Status=common.HEALTHY, **properties)
+def processor(node: Controller, name: str) -> Json:
+    properties = common.member(_processors(node), name)
+    return common.resource("Processor.v1_4_0", name, Status=common.HEALTHY, **properties)

@@ -1,23 +1,15 @@
 """A node as a computer system: its power and its boot override."""
 
-import hashlib
-
 import flask
-from werkzeug.exceptions import BadRequest, PreconditionFailed, PreconditionRequired
+from werkzeug.exceptions import BadRequest
 
 from lostwax_lab.bmc.controller import Controller
 from lostwax_lab.bmc.driver import RESETS
-from lostwax_lab.bmc.quirks import Quirk
 from lostwax_lab.bmc.redfish import common, media
 from lostwax_lab.bmc.redfish.common import CHASSIS, MANAGER, SYSTEM, Reply, link, path
 from lostwax_lab.machine import firmware
 
 routes = flask.Blueprint("systems", __name__)
-
-
-def _etag(node: Controller) -> str:
-    """Of what a PATCH can change."""
-    return hashlib.sha256(repr(node.override).encode()).hexdigest()[:16]
 
 
 @routes.get(SYSTEM)
@@ -43,17 +35,14 @@ def system(node: Controller) -> Reply:
         **common.links("Bios", "EthernetInterfaces", "Processors", "SecureBoot", "Storage"),
         **media.link_from(SYSTEM, node),
     )
-    return document, {"ETag": f'"{_etag(node)}"'}
+    return document, {"ETag": f'"{common.etag(node.override)}"'}
 
 
 @routes.patch(SYSTEM)
 def set_override(node: Controller) -> Reply:
-    boot, expected = common.only("Boot", dict), flask.request.if_match
+    boot = common.only("Boot", dict)
     with node.lock:
-        if not expected and Quirk.REQUIRE_ETAG in node.quirks:
-            raise PreconditionRequired("Send the system's ETag in If-Match")
-        if expected and not expected.contains(_etag(node)):
-            raise PreconditionFailed("The override has changed since that ETag. Read it again")
+        common.check_etag(node, node.override)
         try:
             node.request_override(node.override.patched(boot, node.spec.hardware.network_boot))
         except ValueError as cause:
