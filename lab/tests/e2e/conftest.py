@@ -1,6 +1,7 @@
 """One lab serves the whole session. Its logs and consoles stay if a test fails."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,7 @@ from lostwax_lab.guests.ipxe import ensure as ensure_ipxe
 from lostwax_lab.guests.small import PAYLOAD
 from lostwax_lab.image import Image
 from lostwax_lab.lab import Lab, discard, private_state
+from lostwax_lab.paths import StateDir
 
 from . import disks, registry, tenant
 
@@ -20,6 +22,12 @@ KEPT = pytest.StashKey()
 def pytest_addoption(parser):
     parser.addoption(
         "--long-outage", action="store_true", help="also run the test of a 15-minute outage"
+    )
+    parser.addoption(
+        "--lab",
+        type=Path,
+        metavar="DIR",
+        help="use this running lab, in which test_transfers.py keeps its machines for the next run",
     )
 
 
@@ -73,6 +81,12 @@ def agent(built_agent):
 
 @pytest.fixture(scope="session")
 def lab(request, built_guests, built_agent, fetched_ipxe, fetched_registry):
+    if folder := request.config.getoption("--lab"):
+        running = Lab(StateDir(folder.resolve()))
+        with running.service_stopped("images"):  # It may have been built again.
+            pass
+        yield running
+        return
     state = private_state("e2e")
     request.config.stash[KEPT] = state.root
     try:

@@ -22,10 +22,10 @@ def tool(name, *arguments, stdin=None):
     return done.stdout
 
 
-def fill_with_garbage(disk):
+def fill_with_garbage(disk, garbage=GARBAGE):
     with disk.open("r+b") as file:
         for _ in range(disk.stat().st_size // MIB):
-            file.write(GARBAGE)
+            file.write(garbage)
         # Or else the guest's first flush would wait for all of this.
         file.flush()
         os.fsync(file.fileno())

@@ -27,7 +27,7 @@ STRIDE = 9 * BLOCK
 BLOCKS = AREA // STRIDE
 DISK_BYTES = 384 * MIB
 
-_PARTITION = 3
+PARTITION = 3
 _MARK = "Lostwax!"
 # The last is Linux's reading of the status with which QEMU ends an aborted NVMe command.
 _DISK_ERRORS = ("Input/output error", "timed out", "Operation not supported")
@@ -47,18 +47,33 @@ def add_scratch(small, copy):
     start = copy.stat().st_size
     with copy.open("ab") as file:
         file.write(_original() + bytes(MIB))
-    extent = f"{_PARTITION}:{start // SECTOR}:+{AREAS * AREA // SECTOR}"
+    extent = f"{PARTITION}:{start // SECTOR}:+{AREAS * AREA // SECTOR}"
     disks.tool("sgdisk", "-e", copy)
-    disks.tool("sgdisk", "-n", extent, "-c", f"{_PARTITION}:scratch", copy)
+    disks.tool("sgdisk", "-n", extent, "-c", f"{PARTITION}:scratch", copy)
 
 
 class Tenant:
     def __init__(self, node, image, **instance_info):
         """Deploy, and stay mid-copy. A boot profile might fetch the scratch areas ahead."""
-        self.node = node
-        self.instance = Instance.deploy(
-            node, image, background_copy=False, lostwax_boot_profile=False, **instance_info
+        self._move_in(
+            Instance.deploy(
+                node, image, background_copy=False, lostwax_boot_profile=False, **instance_info
+            )
         )
+
+    @classmethod
+    def of(cls, instance):
+        """For an image with the scratch partition that was deployed in another way."""
+        tenant = cls.__new__(cls)
+        tenant._move_in(instance)
+        return tenant
+
+    @property
+    def node(self):
+        return self.instance.node
+
+    def _move_in(self, instance):
+        self.instance = instance
         self._model = bytearray(_original())
         self._areas_used = 0
         self._in_doubt = set()
@@ -66,13 +81,16 @@ class Tenant:
         self._settle_in()
 
     def _settle_in(self):
-        """With its root read-only, the guest writes only what a test asks for."""
         self.instance.wait_for_login()
+        self.quieten()
+
+    def quieten(self):
+        """After each boot. With its root read-only, the guest writes only what a test asks for."""
         entry = self.instance.run(
             "dmesg -n 7; mount -o remount,ro /; grep -lx PARTNAME=scratch /sys/class/block/*/uevent"
         )
-        self._device = f"/dev/{PurePath(entry).parent.name}"
-        self.instance.run(f"fio --version; sync {self._device}")
+        self.device = f"/dev/{PurePath(entry).parent.name}"
+        self.instance.run(f"fio --version; sync {self.device}")
 
     def boot(self):
         self.instance.console = self.instance.console.from_now()
@@ -82,7 +100,7 @@ class Tenant:
     def _fio(self, area, direction, *options):
         return shlex.join(
             [
-                *("fio", f"--name=area{area}", f"--filename={self._device}", "--thread"),
+                *("fio", f"--name=area{area}", f"--filename={self.device}", "--thread"),
                 *("--ioengine=libaio", "--iodepth=8", "--direct=1", f"--bs={BLOCK}"),
                 *(f"--offset={area * AREA}", f"--size={AREA}", f"--io_size={BLOCKS * BLOCK}"),
                 f"--rw={direction}:{STRIDE - BLOCK}",
@@ -132,11 +150,11 @@ class Tenant:
 
     def is_waiting(self):
         """Whether fio has commands in flight."""
-        inflight = self.instance.run(f"cat /sys/class/block/{PurePath(self._device).name}/inflight")
+        inflight = self.instance.run(f"cat /sys/class/block/{PurePath(self.device).name}/inflight")
         return any(map(int, inflight.split()))
 
     def _read(self, area):
-        return f"dd if={self._device} bs={AREA} skip={area} count=1 iflag=direct status=none"
+        return f"dd if={self.device} bs={AREA} skip={area} count=1 iflag=direct status=none"
 
     def _resolve(self, area):
         """Each sector of a job that was cut short holds the old data or the new."""
@@ -147,7 +165,7 @@ class Tenant:
             raise WrongDataError(f"{len(wrong)} sectors of area {area}, from byte {wrong[0]}")
         self._model[area * AREA : (area + 1) * AREA] = found
         # Like any disk, this one may yet go back on what it has shown and not flushed.
-        self.instance.run(f"sync {self._device}")
+        self.instance.run(f"sync {self.device}")
 
     def verify(self):
         """Every byte of every area that was used, and no CPU has locked up."""
@@ -194,7 +212,7 @@ class Tenant:
         self.instance.run("; ".join(self._fio(area, "read") for area in self._written))
         self.verify()
         disk = self.node.spec.disk
-        start = disks.partitions(disk)[_PARTITION]["start"] * SECTOR
+        start = disks.partitions(disk)[PARTITION]["start"] * SECTOR
         if disks.read(disk, start, len(self._model)) != self._model:
             raise WrongDataError("the physical disk is not what the guest saw")
         disks.tool("e2fsck", "-fn", disks.root_file_system(disk))

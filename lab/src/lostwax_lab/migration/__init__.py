@@ -1,0 +1,1 @@
+"""Moving instances with no Ironic, and watching them from outside as they move."""

@@ -1,0 +1,283 @@
+"""Migrations, checkpoints and snapshots with no Ironic: the hypervisor and the service alone."""
+
+import re
+import time
+from dataclasses import replace
+
+import pytest
+
+from lostwax_lab import wait
+from lostwax_lab.errors import ApiError
+from lostwax_lab.instance import BOOT_TIMEOUT
+from lostwax_lab.machine import firmware
+from lostwax_lab.machine.hardware import MIB, Disk
+from lostwax_lab.migration import resident
+from lostwax_lab.migration.resident import Resident
+from lostwax_lab.migration.transfer import FINAL_STATES, Move, Transfer
+from lostwax_lab.migration.witness import Witness
+from lostwax_lab.rack.network import MANAGEMENT, TENANT, shape
+
+from . import disks, guest
+from .tenant import Tenant
+from .traveller import HARDWARE, boot_id, read_variable, soil, travelling, write_variable
+
+pytestmark = pytest.mark.full
+
+MACHINES = {
+    "ahci": HARDWARE,
+    "nvme": replace(HARDWARE, controller="nvme", tenant_nic="e1000"),
+    "ide": replace(HARDWARE, controller="ide", tenant_nic="rtl8139"),
+}
+
+
+class Machines:
+    """With `keep`, they stay for a look, and the next run boots a source that is still deployed."""
+
+    def __init__(self, lab, image, keep):
+        self._lab, self._image, self._keep = lab, image, keep
+        self._nodes = []
+        if keep:
+            self._quieten()
+
+    def _quieten(self):
+        for transfer in self._lab.images.get("/v1/transfers")["transfers"]:
+            if transfer["state"] not in FINAL_STATES:
+                self._lab.images.request("POST", f"/v1/transfers/{transfer['id']}/cancel")
+        for node in self._lab.nodes().values():
+            node.bmc.reset("ForceOff")
+            node.spec.set_mac(node.spec.nics[1], TENANT.mac(node.spec.slot))
+
+    def _deployments(self, node):
+        return self._lab.images.get(f"/v1/deployments?node={node.name}")["deployments"]
+
+    def _remove(self, node):
+        node.bmc.reset("ForceOff")
+        for deployment in self._deployments(node):
+            self._lab.images.request("POST", f"/v1/deployments/{deployment['id']}/revoke")
+        node.unrack()
+
+    def _rack(self, name, hardware):
+        if old := self._lab.nodes().get(name):
+            self._remove(old)
+        self._nodes.append(self._lab.add_machine(name, hardware))
+        return self._nodes[-1]
+
+    def destination(self, hardware=HARDWARE):
+        node = self._rack("destination", hardware)
+        soil(node)
+        return node
+
+    def source(self, hardware=HARDWARE, **fields):
+        """Its RAM starts as zeros, so that there are pages which the destination must zero."""
+        old = self._lab.nodes().get("source")
+        if old and old.spec.hardware == hardware and not fields:
+            for each in self._deployments(old):
+                if (each["state"], each["policy"]) == ("complete", "resident"):
+                    return Resident.start(old, each["id"])
+        node = self._rack("source", hardware)
+        disks.fill_with_garbage(node.spec.disk)
+        return Resident.create(node, resident.import_image(self._lab, self._image), **fields)
+
+    def tenant(self, hardware=HARDWARE):
+        instance = self.source(hardware)
+        instance.settle()
+        return Tenant.of(instance)
+
+    def close(self):
+        if not self._keep:
+            for node in {node.name: node for node in self._nodes}.values():
+                self._remove(node)
+
+
+@pytest.fixture(scope="class")
+def machines(request, lab, with_scratch):
+    machines = Machines(lab, with_scratch, keep=bool(request.config.getoption("--lab")))
+    yield machines
+    machines.close()
+
+
+def unique(name):
+    """A lab that is kept has the names of earlier runs."""
+    return f"{name}-{time.time_ns()}"
+
+
+def migrate(instance, destination):
+    source, deployment = instance.node, instance.id
+    with Witness(instance.address, [source, destination]) as witness:
+        done = Move.migrate(instance, destination).finish()
+        witness.wait_for_answer()
+    print(f"To {destination.name} with a gap of {witness.gap_at_move():.2f} s: {done['progress']}")
+    assert witness.speakers() == [source.name, destination.name]
+    assert source.lab.images.deployment(deployment)["state"] == "revoked"
+    assert instance.status()["state"] == "complete"
+    assert disks.table_signatures(source.spec.disk) == set()
+    resident.wait_until_resident(instance)
+
+
+def boot_cold(tenant):
+    tenant.node.bmc.reset("ForceOff")
+    tenant.boot()
+    guest.assert_every_cpu(tenant.instance, virtualized=True)
+    tenant.verify()
+
+
+@pytest.mark.parametrize("hardware", MACHINES.values(), ids=MACHINES)
+def test_there_and_back(machines, hardware):
+    tenant = machines.tenant(hardware)
+    instance, first = tenant.instance, tenant.node
+    note = "at-home"
+    with travelling(tenant) as busy:
+        write_variable(busy.session, note)
+        for destination in (machines.destination(hardware), first):
+            soil(destination)
+            with busy.moving():
+                migrate(instance, destination)
+            assert read_variable(busy.session) == note
+            write_variable(busy.session, note := f"at-{destination.name}")
+            assert read_variable(busy.session) == note
+
+    boot_cold(tenant)
+    assert boot_id(instance) != busy.boot_id
+    assert read_variable(instance) == note
+    write_variable(instance, "rebooted")
+    assert read_variable(instance) == "rebooted"
+
+
+def test_a_guest_that_dirties_too_fast_is_slowed(machines):
+    tenant, destination = machines.tenant(), machines.destination()
+    # The checker's 16 MiB then take over a second, which is more than any pause may.
+    shape(MANAGEMENT.port(destination.spec.slot), "100mbit")
+    with travelling(tenant, pages_per_second=0) as busy, busy.moving():
+        move = Move.migrate(tenant.instance, destination)
+        move.wait_for("throttled", lambda now: (now["progress"] or {}).get("throttle_percent"))
+        move.finish()
+
+
+def test_a_dry_run_and_a_cancel_leave_the_source_working(machines):
+    tenant, destination = machines.tenant(), machines.destination()
+    instance, port = tenant.instance, MANAGEMENT.port(destination.spec.slot)
+    with travelling(tenant) as busy:
+        untouched = guest.sha256(destination.spec.disk.read_bytes())
+        Move.migrate(instance, destination, dry_run=True).undo("fit")
+        assert guest.sha256(destination.spec.disk.read_bytes()) == untouched
+
+        shape(port, "20mbit")
+        move = Move.migrate(instance, destination)
+        move.wait_for("under way", lambda now: (now["progress"] or {}).get("disk_sent_bytes"))
+        move.cancel()
+        move.undo("cancelled")
+        assert disks.table_signatures(destination.spec.disk) == set()
+        busy.check()
+
+        shape(port)
+        with busy.moving():
+            migrate(instance, destination)
+
+
+@pytest.mark.parametrize("hardware", MACHINES.values(), ids=MACHINES)
+def test_a_checkpoint_is_restored(machines, hardware):
+    tenant, name = machines.tenant(hardware), unique("checkpoint")
+    instance, destination = tenant.instance, machines.destination(hardware)
+    images = destination.lab.images
+    tenant.write()
+    instance.run("echo before > /tmp/when")
+    with travelling(tenant) as busy:
+        Transfer.of(instance, "checkpoint", name=name).wait_for_state("committed")
+        # Saving has probed the source's devices, which had to be rebuilt.
+        busy.check()
+    instance.run(f"echo after > /tmp/when; dd if=/dev/zero of={tenant.device} count=64 conv=fsync")
+
+    with pytest.raises(ApiError) as refusal:
+        Move.restore(instance, destination, name)
+    assert refusal.value.status == 409
+    instance.node.bmc.reset("ForceOff")
+    images.request("POST", f"/v1/deployments/{instance.id}/revoke")
+    Move.restore(instance, destination, name).finish()
+
+    assert (boot_id(instance), instance.run("cat /tmp/when")) == (busy.boot_id, "before")
+    tenant.verify()
+    # The checkers were running when it was saved. Only their ssh session is gone.
+    instance.run("touch /tmp/enough; killall memcheck; while pidof memcheck fio; do sleep 1; done")
+    assert instance.run("tail -n 1 /tmp/memory.log") == "whole"
+    assert "err= 0" in instance.run("cat /tmp/churn.log")
+    boot_cold(tenant)
+    images.request("DELETE", f"/v1/checkpoints/{name}")
+
+
+def test_a_snapshot_boots(machines):
+    tenant, name = machines.tenant(), unique("snapshot")
+    instance = tenant.instance
+    instance.run("mount -o remount,rw /")
+    written = guest.write_random(instance, "/root/kept", MIB)
+    tenant.quieten()
+    with travelling(tenant) as busy:
+        Transfer.of(instance, "snapshot", name=name, owner="tenant").wait_for_state("committed")
+        busy.check()
+    instance.node.bmc.reset("ForceOff")
+
+    node = machines.destination(replace(MACHINES["nvme"], disk_bytes=384 * MIB))
+    copy = Resident.create(node, name, owner="tenant")
+    copy.settle()
+    assert copy.run("hostname") == node.name
+    assert guest.checksum(copy, "/root/kept") == written
+    copy.run("sha256sum -c /srv/payload.sha256")
+
+
+def test_other_firmware_is_no_reason_to_refuse(machines):
+    tenant, destination = machines.tenant(), machines.destination()
+    instance = tenant.instance
+    firmware.flash(destination.spec, firmware.build("2.0.0", HARDWARE))
+    with travelling(tenant) as busy:
+        write_variable(busy.session, "moved")
+        with busy.moving():
+            migrate(instance, destination)
+    boot_cold(tenant)
+    assert instance.run("cat /sys/class/dmi/id/bios_version") == "2.0.0"
+    assert read_variable(instance) == "moved"
+
+
+def assert_refused(instance, destination, phrase):
+    before, boot = guest.sha256(destination.spec.disk.read_bytes()), boot_id(instance)
+    error = Move.migrate(instance, destination).undo("failed")["error"]
+    assert re.search(phrase, error), error
+    assert guest.sha256(destination.spec.disk.read_bytes()) == before
+    assert boot_id(instance) == boot
+
+
+class TestAnUnlikeDestinationIsRefused:
+    @pytest.fixture(scope="class")
+    def instance(self, machines):
+        return machines.tenant().instance
+
+    @pytest.mark.parametrize(
+        ("change", "phrase"),
+        [
+            pytest.param({"cpu_model": "EPYC-Rome,+svm,+npt"}, "CPU", id="cpu"),
+            pytest.param({"cpus": 1}, "CPU", id="cpus"),
+            pytest.param({"memory_mib": 384}, "memory|RAM", id="ram"),
+            pytest.param({"tenant_nic": "e1000"}, "00:04.0", id="pci"),
+            pytest.param({"disk_bytes": 310 * MIB}, "disk", id="disk"),
+        ],
+    )
+    def test_by_name(self, machines, instance, change, phrase):
+        assert_refused(instance, machines.destination(replace(HARDWARE, **change)), phrase)
+
+
+@pytest.mark.parametrize(
+    ("change", "phrase"),
+    [
+        pytest.param({"tenant_nic": "virtio-net"}, "00:04.0", id="virtio"),
+        pytest.param({"disks_after": (Disk(64 * MIB),)}, "disk", id="data-disk"),
+    ],
+)
+def test_what_would_be_left_behind_is_refused(machines, change, phrase):
+    hardware = replace(HARDWARE, **change)
+    assert_refused(machines.tenant(hardware).instance, machines.destination(hardware), phrase)
+
+
+def test_a_vanish_instance_is_refused(machines):
+    instance = machines.source(policy="vanish")
+    wait.until(lambda: instance.raise_if_failed()["completed"], "the copy to end", BOOT_TIMEOUT)
+    with pytest.raises(ApiError, match="vanish") as refusal:
+        Move.migrate(instance, machines.destination())
+    assert refusal.value.status == 409
