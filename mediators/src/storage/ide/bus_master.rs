@@ -1,6 +1,7 @@
 //! A channel's DMA engine, and the guest's view of it while it is not the guest's.
 
 use lostwax_hal::{Registers, Width};
+use serde::{Deserialize, Serialize};
 
 use super::regs::{self, DmaCommand, DmaStatus};
 use super::table::OwnTable;
@@ -21,6 +22,15 @@ pub enum Use {
     Proxy,
     /// The channel is on loan.
     Hidden,
+}
+
+/// The registers as the guest sees them.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Saved {
+    command: u8,
+    status: u8,
+    table: u32,
+    armed: bool,
 }
 
 pub struct BusMaster<R> {
@@ -46,6 +56,33 @@ impl<R: Registers> BusMaster<R> {
             latched: DmaStatus::empty(),
             block,
         }
+    }
+
+    /// Reads what the guest has done to it unseen. No transfer may be under way.
+    pub fn wake(&mut self) {
+        self.command = self.block.get(regs::DMA_COMMAND);
+        self.table = self.block.read(regs::DMA_TABLE);
+        (self.in_use, self.armed, self.latched) = (Use::Guest, false, DmaStatus::empty());
+    }
+
+    pub fn save(&self) -> Saved {
+        Saved {
+            command: self.command.bits(),
+            status: self.read(STATUS),
+            table: self.table,
+            armed: self.armed,
+        }
+    }
+
+    /// Leaves it withheld.
+    pub fn restore(&mut self, saved: Saved) {
+        self.put_to(Use::Withheld);
+        let status = DmaStatus::from_bits_retain(saved.status);
+        self.block.set(regs::DMA_STATUS, status | DmaStatus::EVENTS);
+        self.latched = status & DmaStatus::EVENTS;
+        self.write(TABLE, &saved.table.to_le_bytes());
+        self.write_byte(COMMAND, saved.command);
+        self.armed &= saved.armed;
     }
 
     /// Whether the guest has yet to stop it, which drivers do as they finish with a command.

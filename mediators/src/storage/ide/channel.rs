@@ -71,14 +71,28 @@ impl<R: Registers> Channel<R> {
         Some([of(0)?, of(1)?])
     }
 
-    fn selected_outputs(&self, device: u8) -> Outputs {
+    /// What can be read back of the guest's writes. It leaves a pending interrupt pending.
+    pub fn inputs(&self) -> Bank {
+        let [_, count, low, middle, high] = self.fields(Control::empty());
+        Bank {
+            fields: [0, count, low, middle, high],
+            device: self.command.load(regs::DEVICE),
+        }
+    }
+
+    fn fields(&self, control: Control) -> [u16; 5] {
         let mut fields = [0; 5];
         for byte in [Control::HIGH_BYTE, Control::empty()] {
-            self.set_control(Control::NO_INTERRUPT | byte);
+            self.set_control(control | byte);
             for (offset, field) in regs::FIELDS.zip(&mut fields) {
                 *field = *field << 8 | u16::from(self.command.load::<u8>(Register::at(offset)));
             }
         }
+        fields
+    }
+
+    fn selected_outputs(&self, device: u8) -> Outputs {
+        let fields = self.fields(Control::NO_INTERRUPT);
         Outputs {
             status: self.acknowledge(),
             error: self.command.load(regs::ERROR),

@@ -89,7 +89,14 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ide<R, M, C> {
         }
         match self.judge(gate) {
             Verdict::Hold => return,
-            Verdict::Pass => self.pass(taskfile),
+            Verdict::Pass => {
+                if let (Progress::Held(_, petition), Some(log)) = (&self.progress, gate.dma_log())
+                    && petition.effect.may_fill()
+                {
+                    table::buffers(&self.guest, self.cable.master.table).log(log);
+                }
+                self.pass(taskfile)
+            }
             Verdict::Served => self.substitute(taskfile, opcode::CHECK_POWER_MODE),
             Verdict::Fail => self.substitute(taskfile, opcode::NOP),
         }

@@ -3,16 +3,17 @@
 //! The devices' interrupts are masked meanwhile, and ours is acknowledged before they are unmasked.
 //! The guest goes on using the [`Shadow`], which is written back at the end.
 
+use alloc::vec::Vec;
 use core::task::Poll;
 use core::time::Duration;
 
-use lostwax_hal::{DiskError, Registers};
+use lostwax_hal::{Clock, DiskError, Registers};
 
 use super::bus_master::{BusMaster, Use};
 use super::channel::{self, Channel};
-use super::regs::{self, Control, DmaStatus};
+use super::regs::{self, Control, DmaStatus, Status};
 use super::shadow::Shadow;
-use crate::storage::ata::{COMMAND_TIMEOUT, Taskfile, Transfer};
+use crate::storage::ata::{COMMAND_TIMEOUT, IDENTIFY_BYTES, Taskfile, Transfer};
 
 /// A reset lasts at least 5 µs, and the status means nothing for 2 ms after it.
 const RESET_PAUSE: Duration = Duration::from_millis(2);
@@ -144,6 +145,27 @@ impl Loan {
     fn tidy(&self, cable: &mut Cable<impl Registers>, error: DiskError) -> Step {
         cable.start(&self.tidying.into());
         Step::Running(Some(error))
+    }
+}
+
+/// Runs a command without DMA to its end, and returns the block that the disk offers, if any.
+pub fn ask(
+    cable: &mut Cable<impl Registers>,
+    taskfile: Taskfile,
+    tidying: Taskfile,
+    clock: &impl Clock,
+) -> Option<Vec<u8>> {
+    let mut loan = Loan::begin(cable, &taskfile.into(), tidying, clock.now())?;
+    let mut answer = Vec::new();
+    loop {
+        let offered = cable.channel.status() & (Status::BUSY | Status::DATA_REQUEST);
+        if offered == Status::DATA_REQUEST && answer.is_empty() {
+            let words = (0..IDENTIFY_BYTES / 2).map(|_| cable.channel.command.load(regs::DATA));
+            answer.extend(words.flat_map(u16::to_le_bytes));
+        }
+        if let Poll::Ready(result) = loan.poll(cable, clock.now()) {
+            return result.ok().map(|()| answer);
+        }
     }
 }
 

@@ -46,6 +46,8 @@ struct Ide<R, M, C> {
     multiple: u8,
     /// Whether the controller's PCI configuration lets us use it.
     usable: bool,
+    /// Whether ours is the only device on both channels.
+    alone: bool,
 
     progress: Progress,
     /// The piece of a PIO transfer. Made on first use: most guests use DMA.
@@ -61,7 +63,14 @@ struct Ide<R, M, C> {
 }
 
 impl<R: Registers, M: GuestMemory, C: Clock> Ide<R, M, C> {
-    fn new(windows: [Window; 3], cable: Cable<R>, identity: Identity, guest: M, clock: C) -> Self {
+    fn new(
+        windows: [Window; 3],
+        cable: Cable<R>,
+        identity: Identity,
+        alone: bool,
+        guest: M,
+        clock: C,
+    ) -> Self {
         Self {
             windows,
             cable,
@@ -70,6 +79,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ide<R, M, C> {
             multiple: identity.settings.multiple,
             drive: Drive::new(identity),
             usable: true,
+            alone,
             progress: Progress::Free,
             piece: None,
             withdrawn: false,
@@ -104,18 +114,26 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ide<R, M, C> {
         self.drive.unsettle(self.clock.now());
     }
 
+    /// Whether the guest has nothing more to do with the devices, unless we act first.
+    fn is_guest_done(&self) -> bool {
+        match &self.progress {
+            Progress::Watched(_) => false,
+            Progress::Pio(pio) => pio.step == Step::Asking,
+            Progress::Held(..) => true,
+            Progress::Free => {
+                let is_masked = self.cable.shadow.control.contains(Control::NO_INTERRUPT);
+                (is_masked || !self.unacknowledged) && !self.cable.master.is_started()
+            }
+        }
+    }
+
     fn can_borrow(&mut self, now: Duration) -> bool {
         self.follow_completion();
         let control = self.cable.shadow.control;
         let guest_is_done = match &self.progress {
             Progress::Watched(_) => return false,
             Progress::Pio(pio) if pio.step == Step::Running => return false,
-            Progress::Pio(pio) => pio.step == Step::Asking,
-            Progress::Held(..) => true,
-            Progress::Free => {
-                let interrupting = self.unacknowledged && !control.contains(Control::NO_INTERRUPT);
-                !interrupting && !self.cable.master.is_started()
-            }
+            _ => self.is_guest_done(),
         };
         self.usable
             && !control.contains(Control::RESET)

@@ -2,14 +2,13 @@
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
-use core::task::Poll;
 
 use lostwax_hal::{Attachment, Clock, GuestMemory, PciFunction, Registers, Window};
 
 use super::Ide;
 use super::bus_master::{BusMaster, Use};
 use super::channel::{self, Channel};
-use super::loan::{Cable, Loan};
+use super::loan::{self, Cable};
 use super::regs::{self, DmaStatus, Status};
 use super::shadow::Shadow;
 use crate::register::{Block, Register};
@@ -25,6 +24,12 @@ const LEGACY_PORTS: [(u16, u16); 2] = [(0x1F0, 0x3F6), (0x170, 0x376)];
 /// Where the control register is in its BAR.
 const NATIVE_CONTROL: usize = 2;
 
+/// By channel and device.
+const PLACES: [(u8, u8); 4] = [(0, 0), (0, 1), (1, 0), (1, 1)];
+
+/// In the last two fields after a reset, when such a drive's status is zero.
+const PACKET_SIGNATURE: [u8; 2] = [0x14, 0xEB];
+
 const BUS_MASTER: Window = Window::Bar(4);
 
 pub fn probe<F, M, C>(function: &F, guest: M, clock: C) -> Vec<Probed>
@@ -33,6 +38,11 @@ where
     M: GuestMemory + Clone + 'static,
     C: Clock + Clone + 'static,
 {
+    // Before any command, which would overwrite an optical drive's signature.
+    let cables = PLACES
+        .into_iter()
+        .filter_map(|(channel, device)| connect(function, channel, device));
+    let alone = cables.filter(|(_, cable)| is_present(cable)).count() <= 1;
     let disk = |(channel, device)| {
         let (windows, mut cable) = connect(function, channel, device)?;
         let identity = identify(&mut cable, Attachment::Ide { channel, device }, &clock)?;
@@ -40,15 +50,12 @@ where
             windows,
             cable,
             identity,
+            alone,
             guest.clone(),
             clock.clone(),
         )) as _)
     };
-    [(0, 0), (0, 1), (1, 0), (1, 1)]
-        .into_iter()
-        .filter_map(disk)
-        .map(Ok)
-        .collect()
+    PLACES.into_iter().filter_map(disk).map(Ok).collect()
 }
 
 fn connect<F: PciFunction>(
@@ -91,6 +98,20 @@ fn connect<F: PciFunction>(
     (!simplex).then_some(([command, control, BUS_MASTER], cable))
 }
 
+fn is_present(cable: &Cable<impl Registers>) -> bool {
+    let channel = &cable.channel;
+    channel.select(channel::selector(cable.unit));
+    let status = channel.status();
+    let field = |back| {
+        channel
+            .command
+            .load::<u8>(Register::at(regs::FIELDS.end() - back))
+    };
+    let signature = [field(1), field(0)];
+    channel.select(channel::selector(0));
+    !status.is_floating() && (!status.is_empty() || signature == PACKET_SIGNATURE)
+}
+
 /// Leaves the first device selected and interrupts unmasked, as they are at power-on.
 fn identify(
     cable: &mut Cable<impl Registers>,
@@ -103,21 +124,13 @@ fn identify(
     if !selected || status.is_floating() || !status.contains(Status::READY) {
         return None;
     }
-    let (identify, tidying) = (Taskfile::identify().into(), Taskfile::check_power_mode());
-    let mut loan = Loan::begin(cable, &identify, tidying, clock.now())?;
-    let mut answer = Vec::new();
-    let result = loop {
-        let offered = cable.channel.status() & (Status::BUSY | Status::DATA_REQUEST);
-        if offered == Status::DATA_REQUEST && answer.is_empty() {
-            let words = (0..IDENTIFY_BYTES / 2).map(|_| cable.channel.command.load(regs::DATA));
-            answer.extend(words.flat_map(u16::to_le_bytes));
-        }
-        if let Poll::Ready(result) = loan.poll(cable, clock.now()) {
-            break result;
-        }
-    };
+    let answer = loan::ask(
+        cable,
+        Taskfile::identify(),
+        Taskfile::check_power_mode(),
+        clock,
+    );
     cable.master.put_to(Use::Guest);
     cable.shadow = Shadow::default();
-    result.ok()?;
-    Identity::parse(answer.get(..IDENTIFY_BYTES)?, attachment)
+    Identity::parse(answer?.get(..IDENTIFY_BYTES)?, attachment)
 }

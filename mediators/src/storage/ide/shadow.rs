@@ -1,10 +1,12 @@
 //! The task file as the guest left it.
 
+use serde::{Deserialize, Serialize};
+
 use super::regs::{self, Control, Status};
 use crate::storage::ata::{Lba, Taskfile};
 
 /// The registers that both devices of a channel take every write to.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Bank {
     /// In the order of [`regs::FIELDS`], each with its latest byte at the low end.
     pub fields: [u16; 5],

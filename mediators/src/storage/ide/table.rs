@@ -1,6 +1,6 @@
 //! Tables of physical region descriptors (SFF-8038i): the guest's to read, and ours to write.
 
-use lostwax_hal::{DmaBuffer, GuestMemory, GuestPhys, HostPhys, PAGE_BYTES, Payload};
+use lostwax_hal::{DmaBuffer, GuestMemory, GuestPhys, HostPhys, NotGuestMemory, PAGE_BYTES};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::storage::ata::{Region, Scattered};
@@ -52,7 +52,10 @@ fn narrow(address: u64) -> u32 {
 }
 
 /// The buffers that a guest's table names.
-pub fn buffers(memory: &impl GuestMemory, table: u32) -> impl Payload {
+pub fn buffers<M: GuestMemory>(
+    memory: &M,
+    table: u32,
+) -> Scattered<'_, M, impl Iterator<Item = Result<Region, NotGuestMemory>> + Clone> {
     let table = u64::from(table);
     let places = (table..(table + 1).next_multiple_of(BOUNDARY)).step_by(size_of::<Descriptor>());
     let regions = places.scan(false, move |ended, place| {

@@ -8,10 +8,16 @@ use super::buffers::GuestBuffers;
 use super::command::{self, Command, admin, feature, queue_flag, subject};
 use super::identify::Identity;
 use super::laps::{Laps, Script};
+use super::regs;
 use super::ring::{Completions, Submissions};
+use super::setup::Setup;
+use super::watch::Draft;
 
 /// A controller takes no more event requests than this (5.15.2.2).
-const MAX_EVENT_REQUESTS: usize = 256;
+pub const MAX_EVENT_REQUESTS: usize = 256;
+
+/// Drivers have a few admin commands outstanding at a time.
+const MAX_UNCONFIRMED: usize = 256;
 
 /// In the first argument of a Get Features: any value but the current one.
 const OTHER_VALUE: u32 = 7 << 8;
@@ -113,7 +119,7 @@ pub fn refusal() -> Command {
     Command::get_feature(feature::RESERVED)
 }
 
-fn describe(
+pub fn describe(
     memory: &impl GuestMemory,
     command: &Command,
     identity: &Identity,
@@ -138,44 +144,72 @@ pub struct AdminQueue {
     /// Whether an I/O queue has the admin queue's interrupt vector.
     pub shares_vector: bool,
     pub began_with_msi_x: bool,
+    pub began_under_os: bool,
     pub watched: Option<(u16, Change)>,
+    pub setup: Setup,
+    /// Only while we sleep.
+    pub draft: Option<Draft>,
     /// Until then the driver may still be clearing its completion queue, as Linux does.
     was_used: bool,
     outstanding: usize,
-    event_ids: Vec<u16>,
+    pub event_ids: Vec<u16>,
+    /// The outstanding commands that may add to the set-up.
+    unconfirmed: Vec<Command>,
 }
 
 impl AdminQueue {
     /// From the registers that place it.
-    pub fn new(guest: &impl GuestMemory, registers: [u32; 5]) -> Option<Self> {
+    pub fn new(guest: &impl GuestMemory, registers: [u32; 5], under_os: bool) -> Option<Self> {
         let [sizes, commands, commands_high, answers, answers_high] = registers;
         let address = |low, high| u64::from(low) | u64::from(high) << 32;
-        let entries = |last: u32| (last & 0xFFF) + 1;
+        let [submissions, completions] = regs::admin_entries(sizes);
         Some(Self {
-            submissions: Submissions::new(guest, address(commands, commands_high), entries(sizes))?,
-            completions: Completions::new(
-                guest,
-                address(answers, answers_high),
-                entries(sizes >> 16),
-            )?,
+            submissions: Submissions::new(guest, address(commands, commands_high), submissions)?,
+            completions: Completions::new(guest, address(answers, answers_high), completions)?,
             acknowledged: 0,
             waiting: None,
             shares_vector: false,
             began_with_msi_x: false,
+            began_under_os: under_os,
             watched: None,
+            setup: Setup::default(),
+            draft: None,
             was_used: false,
             outstanding: 0,
             event_ids: Vec::new(),
+            unconfirmed: Vec::new(),
         })
     }
 
     pub fn pass(&mut self, guest: &impl GuestMemory, command: Command) {
         if self.submissions.pass(guest, &command).is_ok() {
-            self.was_used = true;
-            self.outstanding += 1;
-            if command.opcode == admin::AWAIT_EVENT && self.event_ids.len() < MAX_EVENT_REQUESTS {
-                self.event_ids.push(command.id);
-            }
+            self.count(command);
+        }
+    }
+
+    /// Follows the next command, which the guest gives to the controller itself.
+    pub fn adopt(&mut self, guest: &impl GuestMemory) {
+        if let Some(command) = self.submissions.adopt(guest) {
+            self.count(command);
+        }
+    }
+
+    /// Its doorbells are trapped from now on. It must be drained, and all acknowledged.
+    pub fn take_charge(&mut self, is_msi_x: bool) {
+        (self.was_used, self.outstanding) = (true, self.event_ids.len());
+        self.acknowledged = self.completions.cursor.index;
+        (self.began_with_msi_x, self.shares_vector) = (is_msi_x, self.is_vector_shared());
+    }
+
+    fn count(&mut self, command: Command) {
+        self.was_used = true;
+        self.outstanding += 1;
+        if command.opcode == admin::AWAIT_EVENT && self.event_ids.len() < MAX_EVENT_REQUESTS {
+            self.event_ids.push(command.id);
+        } else if self.unconfirmed.len() < MAX_UNCONFIRMED {
+            self.unconfirmed.push(command);
+        } else {
+            self.setup.overflow();
         }
     }
 
@@ -191,6 +225,12 @@ impl AdminQueue {
             };
             self.outstanding -= 1;
             self.event_ids.retain(|&id| id != entry.id);
+            if let Some(at) = self.unconfirmed.iter().position(|it| it.id == entry.id) {
+                let command = self.unconfirmed.remove(at);
+                if entry.outcome().is_ok() {
+                    self.setup.record(command);
+                }
+            }
             let watched = self.watched.take_if(|(id, _)| *id == entry.id);
             match watched.filter(|_| entry.outcome().is_ok()) {
                 Some((_, Change::QueueCounts(counts))) => {
@@ -211,10 +251,27 @@ impl AdminQueue {
         self.submissions.has_new() || self.waiting.is_some() || self.watched.is_some()
     }
 
+    /// Whether the controller has no command but event requests.
+    pub fn is_drained(&self) -> bool {
+        self.outstanding == self.event_ids.len()
+    }
+
+    pub fn is_vector_shared(&self) -> bool {
+        self.setup.pairs().any(|pair| pair.vector() == Some(0))
+    }
+
+    /// Says why commands of ours cannot go through it beside the event requests, if so.
+    pub fn vet(&self) -> Result<(), &'static str> {
+        let has_room = self.submissions.entries > 2
+            && self.event_ids.len() < self.completions.cursor.entries as usize;
+        let is_usable = has_room && !self.laps().are_too_long();
+        (is_usable.then_some(())).ok_or("its driver's admin queues are of unusual sizes")
+    }
+
     pub fn is_idle(&self) -> bool {
         self.was_used
             && !self.is_held()
-            && self.outstanding == self.event_ids.len()
+            && self.is_drained()
             && self.acknowledged == self.completions.cursor.index
     }
 

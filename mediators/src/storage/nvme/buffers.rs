@@ -3,7 +3,7 @@
 use core::cell::Cell;
 use core::ops::Range;
 
-use lostwax_hal::{GuestMemory, GuestPhys, NotGuestMemory, PAGE_BYTES, Payload};
+use lostwax_hal::{DmaLog, GuestMemory, GuestPhys, NotGuestMemory, PAGE_BYTES, Payload};
 
 use super::command::Command;
 
@@ -18,6 +18,15 @@ pub struct GuestBuffers<'a, M> {
 }
 
 impl<M: GuestMemory> GuestBuffers<'_, M> {
+    /// A controller goes no further than the first entry that is unsound, either.
+    pub fn log(&self, log: &mut dyn DmaLog) {
+        let note = |page, part: Range<usize>| {
+            log.note(page, part.len() as u64);
+            Ok(())
+        };
+        self.walk(0, self.length as usize, note).unwrap_or(());
+    }
+
     /// Visits the pieces of `length` bytes from offset `at` of the transfer, each with its place
     /// in those bytes.
     fn walk(

@@ -1,6 +1,7 @@
 //! Commands and completions as they lie in a queue (4.2, 4.6).
 
 use lostwax_hal::HostPhys;
+use serde::{Deserialize, Serialize};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// The namespace id that means all of them.
@@ -18,10 +19,14 @@ pub mod admin {
     pub const SET_FEATURES: u8 = 0x09;
     pub const GET_FEATURES: u8 = 0x0A;
     pub const AWAIT_EVENT: u8 = 0x0C;
+    pub const MANAGE_NAMESPACE: u8 = 0x0D;
     pub const SELF_TEST: u8 = 0x14;
+    pub const ATTACH_NAMESPACE: u8 = 0x15;
     pub const KEEP_ALIVE: u8 = 0x18;
     pub const DIRECTIVE_RECEIVE: u8 = 0x1A;
     pub const MANAGEMENT_RECEIVE: u8 = 0x1E;
+    pub const SHADOW_DOORBELLS: u8 = 0x7C;
+    pub const FORMAT: u8 = 0x80;
     pub const SECURITY_RECEIVE: u8 = 0x82;
     pub const GET_LBA_STATUS: u8 = 0x86;
 }
@@ -42,9 +47,25 @@ pub mod io {
 pub mod feature {
     pub const RESERVED: u8 = 0x00;
     pub const ARBITRATION: u8 = 0x01;
+    pub const TEMPERATURE: u8 = 0x04;
     pub const WRITE_CACHE: u8 = 0x06;
     pub const QUEUE_COUNT: u8 = 0x07;
+    pub const VECTOR: u8 = 0x09;
     pub const WRITE_PROTECTION: u8 = 0x84;
+
+    /// Those that a command sets without data, and that mean the same on another controller.
+    pub const PORTABLE: &[u8] = &[
+        0x02, // Power Management
+        0x05, // Error Recovery
+        0x08, // Interrupt Coalescing
+        0x0A, // Write Atomicity Normal
+        0x0B, // Asynchronous Event Configuration
+        0x10, // Host Controlled Thermal Management
+        0x11, // Non-Operational Power State Config
+        ARBITRATION,
+        TEMPERATURE,
+        VECTOR,
+    ];
 }
 
 /// What an Identify asks about (5.15.1).
@@ -61,7 +82,9 @@ pub mod queue_flag {
     pub const MEDIUM_PRIORITY: u32 = 2 << 1;
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
+#[derive(
+    Clone, Copy, Default, PartialEq, Eq, FromBytes, Immutable, IntoBytes, Serialize, Deserialize,
+)]
 #[repr(C)]
 pub struct Command {
     pub opcode: u8,
@@ -99,9 +122,16 @@ impl Command {
         Self::new(admin::GET_FEATURES, 0, [feature.into(), 0, 0])
     }
 
+    pub fn set_feature(feature: u8, value: u32) -> Self {
+        Self::new(admin::SET_FEATURES, 0, [feature.into(), value, 0])
+    }
+
     pub fn allocate_queues(count: u16) -> Self {
-        let arguments = [feature::QUEUE_COUNT.into(), queue_counts(count), 0];
-        Self::new(admin::SET_FEATURES, 0, arguments)
+        Self::set_feature(feature::QUEUE_COUNT, queue_counts(count))
+    }
+
+    pub fn await_event() -> Self {
+        Self::new(admin::AWAIT_EVENT, 0, [0; 3])
     }
 
     pub fn create_queue(opcode: u8, queue: u16, entries: u32, flags: u32) -> Self {
@@ -115,6 +145,11 @@ impl Command {
 
     pub fn flush(namespace: u32) -> Self {
         Self::new(io::FLUSH, namespace, [0; 3])
+    }
+
+    /// A Dataset Management without attributes, which asks nothing of its one range.
+    pub fn hint(namespace: u32) -> Self {
+        Self::new(io::DATASET_MANAGEMENT, namespace, [0; 3])
     }
 
     /// Any command that names a run of sectors as a read does.

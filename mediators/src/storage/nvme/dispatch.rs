@@ -10,6 +10,8 @@ use super::command::Command;
 use super::io::Context;
 use super::life::Phase;
 use super::regs::{ADMIN, Doorbell};
+use super::ring::Submissions;
+use super::traffic::{Flow, Traffic};
 
 /// The most admin commands that one call passes. Their completions bring the next call.
 const BUDGET: usize = 32;
@@ -29,8 +31,14 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
             self.dispatch_admin();
             self.io.cancel_withdrawn(gate);
         }
+        if let Some(traffic) = self.traffic.as_mut().filter(|_| self.usable) {
+            let now = self.clock.now();
+            traffic.settle(&self.guest, &self.controller, &mut self.io, now);
+        }
+        self.log_unlogged(gate.dma_log());
+        let is_draining = self.traffic.as_ref().is_some_and(Traffic::is_draining);
         // A write that was passed during a shutdown would look durable, and need not be.
-        if self.usable && !self.shutdown.is_raised() {
+        if self.usable && !self.shutdown.is_raised() && !is_draining {
             let context = Context {
                 guest: &self.guest,
                 namespace: self.namespace,
@@ -67,6 +75,9 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
             };
             admin.watched = change.map(|change| (command.id, change));
             admin.pass(&self.guest, sent.with_id(command.id));
+            if let Some(traffic) = &mut self.traffic {
+                traffic.unlogged.push((ADMIN, sent));
+            }
             self.controller
                 .ring(Doorbell::Submitted(ADMIN), admin.submissions.passed);
         }
@@ -88,9 +99,11 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
                 return Some((sent, Some(change)));
             }
             Plan::DeleteQueue(deleted) => {
-                self.io.remove(|queue| queue == deleted);
+                self.remove_queues(|queue| queue == deleted);
                 command
             }
+            // Passing a stand-in takes a tail that is known.
+            Plan::Abort { .. } if !self.is_settled() => command,
             Plan::Abort { queue, id } => {
                 self.io
                     .abort(&self.guest, &self.controller, self.namespace, queue, id);
@@ -103,6 +116,22 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
             Plan::CacheOff => self.turn_cache_off(command)?,
         };
         Some((sent, None))
+    }
+
+    pub(super) fn remove_queues(&mut self, which: impl Fn(u16) -> bool) {
+        self.io.remove(&which);
+        if let Some(traffic) = &mut self.traffic {
+            traffic.remove(which);
+        }
+    }
+
+    fn add_queue(&mut self, queue: u16, submissions: Submissions) {
+        self.io.add(queue, submissions);
+        let pair = self.admin.as_ref().and_then(|it| it.setup.pair(queue));
+        let rings = pair.and_then(|pair| self.rings(pair).ok());
+        if let Some((traffic, (_, completions))) = self.traffic.as_mut().zip(rings) {
+            traffic.flows.insert(queue, Flow::new(completions));
+        }
     }
 
     fn turn_cache_off(&mut self, command: Command) -> Option<Command> {
@@ -124,13 +153,14 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
         let Some(admin) = &mut self.admin else {
             return;
         };
-        match admin.follow(&self.guest) {
-            Some(Change::NewQueue(queue, submissions)) => self.io.add(queue, submissions),
+        let (change, is_watching) = (admin.follow(&self.guest), admin.watched.is_some());
+        match change {
+            Some(Change::NewQueue(queue, submissions)) => self.add_queue(queue, submissions),
             Some(Change::CacheOn) => self.caching = self.identity.has_write_cache(),
             _ => {}
         }
         if self.vector.is_masked()
-            && (admin.watched.is_none() || self.clock.now() > self.admin_used_at + STALL)
+            && (!is_watching || self.clock.now() > self.admin_used_at + STALL)
         {
             self.vector.unmask(&self.controller);
         }

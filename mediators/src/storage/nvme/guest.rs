@@ -24,7 +24,7 @@ const ABILITIES: usize = regs::ABILITIES.offset;
 const CONFIG: usize = regs::CONFIG.offset;
 const STATUS: usize = regs::STATUS.offset;
 
-impl<R: Registers, M: GuestMemory, C: Clock> Mediator for Nvme<R, M, C> {
+impl<R: Registers + Clone, M: GuestMemory, C: Clock> Mediator for Nvme<R, M, C> {
     fn windows(&self) -> Vec<Window> {
         self.vector.windows()
     }
@@ -122,6 +122,9 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
         if self.usable {
             if mem::take(&mut self.reconfigured) {
                 self.notice_reset();
+            }
+            if let Some(traffic) = &mut self.traffic {
+                traffic.follow(&self.guest, &self.io, self.clock.now());
             }
             self.advance();
         }
@@ -221,6 +224,9 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
             Doorbell::Acknowledged(queue) => {
                 if self.admin.is_some() && queue < self.worker.pair.queue {
                     self.controller.ring(doorbell, index);
+                }
+                if let Some(traffic) = &mut self.traffic {
+                    traffic.acknowledge(queue, index);
                 }
             }
         }

@@ -10,6 +10,8 @@ use core::time::Duration;
 
 use lostwax_hal::{Gate, GuestMemory, Registers, Ticket, Verdict};
 
+use super::command::Command;
+use super::fills;
 use super::identify::Namespace;
 use super::io::{self, Context, Request};
 use super::regs::{Controller, Doorbell};
@@ -52,11 +54,31 @@ pub struct IoQueues {
     /// The guest has reset the controller over a command that we held too long. Linux gives the
     /// disk up for good if one times out again then, so they fail first, until a held one passes.
     impatient: bool,
+    /// A command has passed whose buffers the gate's log could not be told of.
+    pub unlogged: bool,
 }
 
 impl IoQueues {
     pub fn exists(&self, queue: u16) -> bool {
         self.queues.contains_key(&queue)
+    }
+
+    pub fn queue(&self, queue: u16) -> Option<&Submissions> {
+        self.queues.get(&queue)
+    }
+
+    pub fn queue_mut(&mut self, queue: u16) -> Option<&mut Submissions> {
+        self.queues.get_mut(&queue)
+    }
+
+    pub fn held_of(&self, queue: u16) -> impl Iterator<Item = Command> {
+        let held = self.held.iter().filter(move |held| held.queue == queue);
+        held.map(|held| held.request.command())
+    }
+
+    /// The queue has no unread commands any more.
+    pub fn end_turn(&mut self, queue: u16) {
+        self.turns.retain(|&(other, _)| other != queue);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -214,6 +236,10 @@ impl IoQueues {
         self.impatient &= !was_held || verdict == Verdict::Fail;
         self.in_use &= !(1 << held.ticket.0);
         let command = held.request.outcome(context, verdict);
+        if let Some(log) = gate.dma_log().filter(|_| verdict == Verdict::Pass) {
+            let passed = (held.queue, &command);
+            self.unlogged |= !fills::log(context.guest, context.namespace, passed, log);
+        }
         if let Some(submissions) = self.queues.get_mut(&held.queue)
             && submissions.pass(context.guest, &command).is_ok()
             && !self.unrung.contains(&held.queue)

@@ -22,6 +22,7 @@ const WRITE_CACHE: usize = 525;
 const SCATTER_GATHER: Range<usize> = 536..540;
 
 const HAS_SHADOW_DOORBELLS: u64 = 1 << 8;
+const HAS_DATASET_MANAGEMENT: u64 = 1 << 2;
 const HAS_WRITE_ZEROES: u64 = 1 << 3;
 const HAS_COPY: u64 = 1 << 8;
 
@@ -66,6 +67,10 @@ impl Identity {
             doublings @ 1..32 => (PAGE_BYTES as u64) << doublings,
             _ => u64::MAX,
         }
+    }
+
+    pub fn has_dataset_management(&self) -> bool {
+        number(&self.0[IO_COMMANDS]) & HAS_DATASET_MANAGEMENT != 0
     }
 
     pub fn has_write_zeroes(&self) -> bool {

@@ -18,7 +18,7 @@ use super::ring::{Completions, Submissions};
 const BUDGET: usize = 64;
 
 /// Twice what the largest queues take if they are of one size. Coprime sizes could take millions.
-const LONGEST: u32 = 16384;
+pub const LONGEST: u32 = 16384;
 
 /// Admin commands that run one after the other, and their completions so far.
 #[derive(Default)]

@@ -88,7 +88,11 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
             laps.give_back(&self.guest).unwrap_or(());
         }
         self.unmask_quietly();
-        self.io.remove(|_| true);
+        self.remove_queues(|_| true);
+        if let Some((traffic, admin)) = self.traffic.as_mut().zip(self.admin.as_ref()) {
+            traffic.retired.push(admin.completions.extent());
+        }
+        self.abandoned = false;
         self.cache_off.lower();
         self.worker.interrupt();
         self.wishes.failed |= error.is_some() && self.owner == Owner::Guest;
@@ -143,13 +147,11 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
             return;
         }
         if self.applied.is_none() {
-            for (offset, value) in regs::ADMIN_QUEUES.step_by(4).zip(self.wishes.admin_queues) {
-                self.controller.block.registers.write(offset, value);
-            }
+            self.controller.place_admin_queues(self.wishes.admin_queues);
         }
         if self.wishes.wants_controller() {
             let small_pages = !self.wishes.config.intersects(Config::PAGE_SIZE);
-            let admin = AdminQueue::new(&self.guest, self.wishes.admin_queues);
+            let admin = AdminQueue::new(&self.guest, self.wishes.admin_queues, self.os_has_started);
             self.admin = admin.filter(|admin| small_pages && !admin.laps().are_too_long());
             self.wishes.failed = self.admin.is_none();
         }
@@ -253,7 +255,8 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
             Owner::Us => {}
             Owner::Guest => self.apply_config(),
         }
-        if self.worker.has_commands() && self.is_open() && now >= self.resume_at {
+        let may_submit = self.is_open() && self.is_settled() && now >= self.resume_at;
+        if self.worker.has_commands() && may_submit {
             self.notice_reset();
             if self.equipped {
                 self.worker.submit(&self.controller);

@@ -8,6 +8,7 @@ mod barrier;
 mod buffers;
 mod command;
 mod dispatch;
+mod fills;
 mod guest;
 mod held;
 mod identify;
@@ -18,9 +19,16 @@ mod life;
 mod moving;
 mod pair;
 mod probe;
+mod pump;
+mod rebuild;
 mod regs;
 mod ring;
+mod setup;
+mod state;
+mod traffic;
 mod vector;
+mod waking;
+mod watch;
 mod withdrawal;
 
 use alloc::boxed::Box;
@@ -45,6 +53,7 @@ use life::{Owner, Phase, Wishes};
 use pair::Pair;
 pub use probe::Refusal;
 use regs::{ADMIN, Config, Controller};
+use traffic::Traffic;
 use vector::Vector;
 
 const WINDOW: Window = Window::Bar(0);
@@ -102,6 +111,14 @@ pub struct Nvme<R: Registers, M, C: Clock> {
     resume_at: Duration,
     /// When we were first told to withdraw.
     withdrawal: Option<Duration>,
+
+    /// Whether ours is the controller's only namespace, and still as we probed it.
+    alone: bool,
+    os_has_started: bool,
+    /// Whether the controller may have a queue pair of ours that we could not take out.
+    abandoned: bool,
+    /// From the first waking or restoring on.
+    traffic: Option<Traffic>,
 }
 
 impl<R: Registers + Clone, M: GuestMemory + Clone, C: Clock + Clone> Nvme<R, M, C> {
@@ -118,6 +135,7 @@ impl<R: Registers + Clone, M: GuestMemory + Clone, C: Clock + Clone> Nvme<R, M, 
             Ok(survey) => survey,
             Err(refusal) => return vec![Err(refusal)],
         };
+        let alone = survey.disks.len() == 1;
         let mediator = |(id, info)| {
             let controller = Controller::new(registers.clone());
             let namespace = Namespace::new(id, &info, &survey.identity);
@@ -157,6 +175,10 @@ impl<R: Registers + Clone, M: GuestMemory + Clone, C: Clock + Clone> Nvme<R, M, 
                 settled_at: Duration::ZERO,
                 resume_at: Duration::ZERO,
                 withdrawal: None,
+                alone,
+                os_has_started: false,
+                abandoned: false,
+                traffic: None,
             }
         };
         let disks = survey.disks.into_iter();
@@ -168,6 +190,11 @@ impl<R: Registers, M, C: Clock> Nvme<R, M, C> {
     /// Whether a running controller would take a command.
     fn is_open(&self) -> bool {
         self.usable && !self.shutdown.has_passed()
+    }
+
+    /// Whether no command is in flight that the gate has not heard of.
+    fn is_settled(&self) -> bool {
+        self.traffic.as_ref().is_none_or(Traffic::is_settled)
     }
 }
 
@@ -182,7 +209,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Disk for Nvme<R, M, C> {
 
     fn is_available(&self) -> bool {
         match self.admin {
-            Some(_) => self.equipped && self.is_open(),
+            Some(_) => self.equipped && self.is_open() && self.is_settled(),
             None => self.may_take(self.clock.now()),
         }
     }

@@ -22,7 +22,7 @@ pub const ADMIN_COMPLETIONS: Register<u64> = Register::at(0x30);
 /// The three registers that place the admin queues.
 pub const ADMIN_QUEUES: Range<usize> = ADMIN_SIZES.offset..ADMIN_COMPLETIONS.offset + 8;
 
-const SUBSYSTEM_RESET: Range<usize> = 0x20..0x24;
+pub const SUBSYSTEM_RESET: Range<usize> = 0x20..0x24;
 const MEMORY_BUFFER_PLACE: Range<usize> = 0x38..0x40;
 const MEMORY_BUFFER_CONTROL: Range<usize> = 0x50..0x64;
 const SUBSYSTEM_SHUTDOWN: Range<usize> = 0x64..0x68;
@@ -87,6 +87,11 @@ bitflags! {
     }
 }
 
+/// The entries of the admin submission and completion queues, from [`ADMIN_SIZES`].
+pub fn admin_entries(sizes: u32) -> [u32; 2] {
+    [sizes, sizes >> 16].map(|last| (last & 0xFFF) + 1)
+}
+
 /// The queue with this id is the admin queue.
 pub const ADMIN: u16 = 0;
 
@@ -125,6 +130,17 @@ impl<R: Registers> Controller<R> {
     /// Starts a reset, which has ended every command once the controller is no longer ready.
     pub fn disable(&self) {
         self.block.set(CONFIG, Config::STANDARD_ENTRIES);
+    }
+
+    /// The registers of [`ADMIN_QUEUES`].
+    pub fn admin_queues(&self) -> [u32; 5] {
+        core::array::from_fn(|n| self.block.registers.read(ADMIN_QUEUES.start + 4 * n))
+    }
+
+    pub fn place_admin_queues(&self, registers: [u32; 5]) {
+        for (offset, value) in ADMIN_QUEUES.step_by(4).zip(registers) {
+            self.block.registers.write(offset, value);
+        }
     }
 
     pub fn ring(&self, doorbell: Doorbell, index: u32) {

@@ -40,6 +40,11 @@ impl Cursor {
         status & Completion::PHASE == self.phase
     }
 
+    /// How many entries there have been, as far as the index and the phase tag tell.
+    pub fn position(&self) -> u32 {
+        self.index + u32::from(self.phase == 0) * self.entries
+    }
+
     pub fn advance(&mut self) {
         self.index = (self.index + 1) % self.entries;
         if self.index == 0 {
@@ -60,7 +65,7 @@ pub struct Submissions {
     pub passed: u32,
     taken: u32,
     /// The tail that the guest rang.
-    tail: u32,
+    pub tail: u32,
 }
 
 impl Submissions {
@@ -79,6 +84,31 @@ impl Submissions {
         if tail < self.entries && self.beyond_passed(tail) >= self.beyond_passed(self.tail) {
             self.tail = tail;
         }
+    }
+
+    pub fn extent(&self) -> (GuestPhys, usize) {
+        (self.base, self.entries as usize * size_of::<Command>())
+    }
+
+    /// Makes it an empty queue whose next entry is this one.
+    pub fn stand_at(&mut self, index: u32) {
+        (self.passed, self.taken, self.tail) = (index, index, index);
+    }
+
+    /// Goes past a command that reaches the controller without us. None may be held.
+    pub fn adopt(&mut self, guest: &impl GuestMemory) -> Option<Command> {
+        let command = self.load(guest, self.passed).ok();
+        let (next, tail) = ((self.passed + 1) % self.entries, self.tail);
+        let had_new = self.has_new();
+        self.stand_at(next);
+        if had_new {
+            self.tail = tail;
+        }
+        command
+    }
+
+    pub fn distance(&self, from: u32, to: u32) -> u32 {
+        (to + self.entries - from) % self.entries
     }
 
     pub fn has_new(&self) -> bool {
@@ -146,7 +176,7 @@ impl Submissions {
     }
 
     fn beyond_passed(&self, index: u32) -> u32 {
-        (index + self.entries - self.passed) % self.entries
+        self.distance(self.passed, index)
     }
 }
 
@@ -162,6 +192,32 @@ impl Completions {
         let base = place::<Completion>(guest, base, entries)?;
         let cursor = Cursor::new(entries);
         Some(Self { base, cursor })
+    }
+
+    pub fn extent(&self) -> (GuestPhys, usize) {
+        let bytes = self.cursor.entries as usize * size_of::<Completion>();
+        (self.base, bytes)
+    }
+
+    /// With the cursor where the phase tag changes. The controller may be writing, but the guest
+    /// must be stopped, so that it cannot go round more than once.
+    pub fn found(mut self, guest: &impl GuestMemory) -> Option<Self> {
+        let phase = |index| Some(self.entry(guest, index)?.status & Completion::PHASE);
+        let search = || {
+            let first = phase(0)?;
+            let change = (1..self.cursor.entries).find(|&index| phase(index) != Some(first));
+            let place = change.map_or((0, first ^ Completion::PHASE), |index| (index, first));
+            (phase(0)? == first).then_some(place)
+        };
+        (self.cursor.index, self.cursor.phase) = search().or_else(search)?;
+        Some(self)
+    }
+
+    /// How far the controller had read the submission queue at the entry before the cursor.
+    pub fn last_head(&self, guest: &impl GuestMemory) -> Option<u32> {
+        let index = self.cursor.index.checked_sub(1);
+        let entry = self.entry(guest, index.unwrap_or(self.cursor.entries - 1))?;
+        Some(entry.head.into())
     }
 
     /// The entry at the cursor, if the controller has written it.
@@ -185,6 +241,11 @@ impl Completions {
         const EMPTY: [u8; size_of::<Completion>()] = [0; _];
         (0..self.cursor.entries as usize)
             .try_for_each(|index| guest.write(self.address(index * EMPTY.len()), &EMPTY))
+    }
+
+    fn entry(&self, guest: &impl GuestMemory, index: u32) -> Option<Completion> {
+        let offset = index as usize * size_of::<Completion>();
+        guest.load(self.address(offset)).ok()
     }
 
     fn address(&self, offset: usize) -> GuestPhys {

@@ -14,16 +14,16 @@ const MSI_X: u8 = 0x11;
 const HEADER: Register = Register::at(0x0);
 const TABLE: Register = Register::at(0x4);
 const MSI_X_ENABLED: u32 = 1 << 31;
+const LAST_VECTOR: u32 = 0x7FF << 16;
 const TABLE_BAR: u32 = 7;
 
 // An entry of its table.
 const ADDRESS: Register<u64> = Register::at(0x0);
 const CONTROL: Register = Register::at(0xC);
 const MASKED: u32 = 1;
+const ENTRY_BYTES: usize = 16;
 
-/// The admin queue always has the first vector.
-const FIRST_VECTOR: u32 = 1;
-
+#[derive(Clone)]
 struct MsiX<R> {
     capability: Block<R>,
     bar: u8,
@@ -44,6 +44,8 @@ enum Mask {
 
 pub struct Vector<R> {
     msi_x: Option<MsiX<R>>,
+    /// In the controller's own mask registers.
+    bit: u32,
     mask: Option<Mask>,
 }
 
@@ -63,7 +65,31 @@ impl<R: Registers> Vector<R> {
                 entry: Block { registers, base },
             })
         });
-        Self { msi_x, mask: None }
+        // The admin queue always has the first vector.
+        Self {
+            msi_x,
+            bit: 1,
+            mask: None,
+        }
+    }
+
+    /// The vector with this number, if the controller has one, from the admin queue's.
+    pub fn sibling(&self, number: u16) -> Option<Self>
+    where
+        R: Clone,
+    {
+        let (mut msi_x, mask) = (self.msi_x.clone(), None);
+        let Some(table) = msi_x.as_mut().filter(|_| self.is_msi_x()) else {
+            let bit = 1u32.checked_shl(number.into())?;
+            return Some(Self { msi_x, bit, mask });
+        };
+        let last = (table.capability.read(HEADER) & LAST_VECTOR) >> 16;
+        table.entry.base += usize::from(number) * ENTRY_BYTES;
+        (u32::from(number) <= last).then_some(Self {
+            msi_x,
+            bit: 0,
+            mask,
+        })
     }
 
     /// The controller's registers, and then the MSI-X table's if it has a BAR of its own.
@@ -97,7 +123,7 @@ impl<R: Registers> Vector<R> {
             }
             None => {
                 let masked = controller.block.read(regs::MASK_INTERRUPTS);
-                controller.block.write(regs::MASK_INTERRUPTS, FIRST_VECTOR);
+                controller.block.write(regs::MASK_INTERRUPTS, self.bit);
                 Mask::Controller { masked }
             }
         });
@@ -120,9 +146,9 @@ impl<R: Registers> Vector<R> {
     pub fn unmask(&mut self, controller: &Controller<R>) {
         match (self.mask.take(), &self.msi_x) {
             (Some(Mask::Table { control }), Some(msi_x)) => msi_x.entry.write(CONTROL, control),
-            (Some(Mask::Controller { masked }), _) if masked & FIRST_VECTOR == 0 => {
+            (Some(Mask::Controller { masked }), _) if masked & self.bit == 0 => {
                 let block = &controller.block;
-                block.write(regs::UNMASK_INTERRUPTS, FIRST_VECTOR);
+                block.write(regs::UNMASK_INTERRUPTS, self.bit);
             }
             _ => {}
         }

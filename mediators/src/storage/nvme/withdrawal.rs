@@ -14,7 +14,7 @@ use super::laps::{Laps, Script};
 use super::life::{Owner, Phase};
 
 /// Admin commands come in bursts, and the guest writes one to its queue with no word to us.
-const LULL: Duration = Duration::from_millis(100);
+pub const LULL: Duration = Duration::from_millis(100);
 
 /// How long we wait for such a lull.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -37,7 +37,7 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
             (self.phase, self.progress_at) = (Phase::Unequipping(script, admin.laps()), now);
         } else if !possible || now > since + PATIENCE {
             self.worker.pair.wipe();
-            self.equipped = false;
+            (self.equipped, self.abandoned) = (false, true);
         }
     }
 
