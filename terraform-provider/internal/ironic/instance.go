@@ -50,7 +50,7 @@ func (i Instance) mustHold(node Node) error {
 }
 
 // Locate finds the node that has the instance now. If none has, the node is empty, and exists
-// tells whether an allocation is left.
+// tells whether an allocation is left. In a migration's hand-over, it is either of the two nodes.
 func (c *Client) Locate(ctx context.Context, i Instance) (node Node, exists bool, err error) {
 	isByNode := strings.HasPrefix(i.ID, byNode)
 	if !isByNode {
@@ -60,6 +60,9 @@ func (c *Client) Locate(ctx context.Context, i Instance) (node Node, exists bool
 		}
 		if len(found) > 0 {
 			return found[0], true, nil
+		}
+		if node, err := c.inHandOver(ctx, i); err != nil || node.UUID != "" {
+			return node, err == nil, err
 		}
 	}
 	if i.NodeUUID != "" {
@@ -109,13 +112,15 @@ func (c *Client) Adopt(ctx context.Context, name string) (Instance, error) {
 	return instance, ignoreMissing(err)
 }
 
-// Release undeploys the instance from any state, and frees its node. It does not wait for cleaning.
+// Release undeploys the instance from any state, and frees its node. It waits for a transfer to end,
+// but not for cleaning.
 func (c *Client) Release(ctx context.Context, i Instance) error {
-	node, exists, err := c.Locate(ctx, i)
-	if !exists {
+	node, exists, err := c.Settle(ctx, i, func(Transfer) {})
+	if err != nil || !exists {
 		return err
 	}
 	if node.isDeployed() && node.UUID != "" {
+		wasHeld := node.InstanceUUID == i.ID
 		node, err = c.follow(ctx, node.UUID, route{
 			goal:    "free",
 			arrived: func(node Node) bool { return !i.isOn(node) || !node.isDeployed() },
@@ -124,6 +129,9 @@ func (c *Client) Release(ctx context.Context, i Instance) error {
 		// A lessee may lose sight of the node with the instance.
 		if err != nil {
 			return ignoreMissing(err)
+		}
+		if wasHeld && i.hasLeft(node) {
+			return c.Release(ctx, Instance{ID: i.ID}) // A migration came first.
 		}
 	}
 	// Undeploying removes all of this, but the node may never have been deployed.

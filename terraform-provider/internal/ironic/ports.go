@@ -71,12 +71,16 @@ func (c *Client) portRecords(ctx context.Context, node Node) ([]ports.Port, erro
 // Ports lists a node's ports by address.
 func (c *Client) Ports(ctx context.Context, node Node) ([]Port, error) {
 	records, err := c.portRecords(ctx, node)
+	return portsOf(records, node), err
+}
+
+func portsOf(records []ports.Port, node Node) []Port {
 	var found []Port
 	for _, record := range records {
 		found = append(found, portOf(record, node))
 	}
 	slices.SortFunc(found, func(a, b Port) int { return strings.Compare(a.MAC, b.MAC) })
-	return found, err
+	return found
 }
 
 const recabling = "Terraform is changing its ports"
@@ -86,8 +90,9 @@ func (n Node) IsLeftInMaintenance() bool {
 	return n.Maintenance && n.MaintenanceReason == recabling
 }
 
-// SetPorts makes these the node's ports, and keeps what else is known of those that stay.
-func (c *Client) SetPorts(ctx context.Context, id string, wanted []Port) (err error) {
+// SetPorts makes these the node's ports, and keeps what else is known of those that stay. Of the
+// known ones, any that a migration has given another address keeps that.
+func (c *Client) SetPorts(ctx context.Context, id string, known, wanted []Port) (err error) {
 	node, err := c.Node(ctx, id)
 	if err != nil {
 		return err
@@ -111,6 +116,7 @@ func (c *Client) SetPorts(ctx context.Context, id string, wanted []Port) (err er
 	if err != nil {
 		return err
 	}
+	wanted = withSwaps(wanted, swaps(node, known, portsOf(records, node)))
 	// A port that is refused must not cost the node the one that it was to replace.
 	for _, port := range wanted {
 		if at := slices.IndexFunc(records, func(r ports.Port) bool { return r.Address == port.MAC }); at >= 0 {

@@ -93,6 +93,22 @@ type route struct {
 	check func(Node) error
 	// request has the arguments of the route's verbs.
 	request nodes.ProvisionStateOpts
+	// noAgent has their steps run without a boot of Ironic's agent.
+	noAgent bool
+}
+
+// order is a route's request for one verb. Gophercloud's own type lacks disable_ramdisk.
+type order struct {
+	nodes.ProvisionStateOpts
+	noAgent bool
+}
+
+func (o order) ToProvisionStateMap() (map[string]any, error) {
+	body, err := o.ProvisionStateOpts.ToProvisionStateMap()
+	if err == nil && o.noAgent {
+		body["disable_ramdisk"] = true
+	}
+	return body, err
 }
 
 func in(state nodes.ProvisionState) func(Node) bool {
@@ -131,7 +147,7 @@ func (c *Client) follow(ctx context.Context, id string, r route) (Node, error) {
 				return false, err
 			}
 		}
-		request := r.request
+		request := order{r.request, r.noAgent}
 		request.Target = verb
 		err := translate("Ironic", nodes.ChangeProvisionState(ctx, c.api, id, request).ExtractErr())
 		switch {

@@ -10,8 +10,8 @@ import (
 	"terraform-provider-lostwax/internal/ironic"
 )
 
-// instanceUpdates are the arguments that can change in place.
-var instanceUpdates = []string{
+// instanceSettings are the arguments that can change in place, beside `node`.
+var instanceSettings = []string{
 	"name", "traits", "port_ids", "policy", "background_copy", "boot_profile", "moderation", "wait_for", "power_state",
 }
 
@@ -21,6 +21,11 @@ func planInstance(ctx context.Context, d *schema.ResourceDiff, meta any) error {
 	}
 	if ironic.IsBroken(text(d, "provision_state")) {
 		return errors.Join(d.SetNewComputed("provision_state"), d.ForceNew("provision_state"))
+	}
+	if isPlanned(d, "node") {
+		if err := planPlacement(d); err != nil {
+			return err
+		}
 	}
 	if isPlanned(d, "policy") && needsHypervisorBack(d) {
 		return d.ForceNew("policy")
@@ -37,7 +42,7 @@ func planInstance(ctx context.Context, d *schema.ResourceDiff, meta any) error {
 			return err
 		}
 	}
-	if slices.ContainsFunc(instanceUpdates, func(key string) bool { return isPlanned(d, key) }) {
+	if isPlanned(d, "node") || slices.ContainsFunc(instanceSettings, func(key string) bool { return isPlanned(d, key) }) {
 		return setUnknown(d, "progress", "copy_state", "hypervisor_state", "current_policy", "last_error")
 	}
 	return nil

@@ -26,10 +26,11 @@ func instanceSchema() map[string]*schema.Schema {
 			Description:      "The instance's name, which is its host name at the first boot.",
 		},
 		"node": {
-			Type: schema.TypeString, Optional: true, ForceNew: true, ExactlyOneOf: placement, ValidateFunc: isNodeName,
-			DiffSuppressFunc: isCurrentNode,
-			Description: "The UUID or name of the node to deploy to. Another node replaces the instance. Prefer the " +
-				"UUID, which stays when the node is renamed.",
+			Type: schema.TypeString, Optional: true, ExactlyOneOf: placement, ValidateFunc: isNodeName,
+			DiffSuppressFunc: isPlacedNode,
+			Description: "The UUID or name of the node to deploy to. Another node migrates a `resident` instance while it " +
+				"runs, which takes an operator's rights, and replaces any other. An operator's own migration is not " +
+				"undone. Prefer the UUID, which stays when the node is renamed.",
 		},
 		"resource_class": {
 			Type: schema.TypeString, Optional: true, Computed: true, ForceNew: true, ExactlyOneOf: placement,
@@ -73,7 +74,8 @@ func instanceSchema() map[string]*schema.Schema {
 		"network_data": {
 			Type: schema.TypeString, Optional: true, ForceNew: true, ValidateFunc: isNetworkData,
 			DiffSuppressFunc: isSameNetworkData,
-			Description:      "OpenStack's `network_data.json`, for static addresses. A change replaces the instance.",
+			Description: "OpenStack's `network_data.json`, for static addresses. A change replaces the instance, but " +
+				"one of MAC addresses alone is ignored if the instance is `resident` or an operator has moved it.",
 		},
 		"port_ids": {
 			Type: schema.TypeList, Optional: true, Elem: textElements(validation.IsUUID),
@@ -113,6 +115,8 @@ func instanceSchema() map[string]*schema.Schema {
 
 		"current_node":      computed(schema.TypeString, "The UUID of the node that has the instance."),
 		"current_node_name": computed(schema.TypeString, "That node's name."),
+		"placed_node":       computed(schema.TypeString, "The UUID of the node on which Terraform has last placed or found it. An operator's migration leaves this as it is."),
+		"placed_node_name":  computed(schema.TypeString, "The name of `placed_node`."),
 		"current_policy":    computed(schema.TypeString, "The policy that holds, whoever has set it."),
 		"provision_state":   computed(schema.TypeString, "The node's state in Ironic. One that has lost the instance, such as `deploy failed`, replaces it."),
 		"addresses":         computed(schema.TypeList, "The fixed addresses of `port_ids`, and then those of `network_data`."),
@@ -163,18 +167,24 @@ func wasNotImported(key, old, wanted string, d *schema.ResourceData) bool {
 	return old == "" && isImported(key, old, wanted, d)
 }
 
-func isCurrentNode(key, _, wanted string, d *schema.ResourceData) bool {
-	if d.Id() == "" {
-		return false
-	}
-	return configured(d, key).IsNull() ||
-		wanted != "" && (wanted == text(d, "current_node_name") || strings.EqualFold(wanted, text(d, "current_node")))
-}
-
 func isSameNetworkData(key, old, wanted string, d *schema.ResourceData) bool {
 	before, _ := parseNetworkData(old)
 	after, _ := parseNetworkData(wanted)
+	if d.Id() != "" && (isResident(d) || hasBeenMoved(d)) {
+		// They are often read from the node, whose addresses change while the instance keeps its own.
+		forgetMACs(before)
+		forgetMACs(after)
+	}
 	return isImported(key, old, wanted, d) || before != nil && reflect.DeepEqual(before, after)
+}
+
+func forgetMACs(networkData object) {
+	links, _ := networkData["links"].([]any)
+	for _, each := range links {
+		link, _ := each.(object)
+		delete(link, "ethernet_mac_address")
+		delete(link, "vlan_mac_address")
+	}
 }
 
 func hasSameKeys(key, old, wanted string, d *schema.ResourceData) bool {

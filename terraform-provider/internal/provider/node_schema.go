@@ -17,14 +17,14 @@ const fakeHardware = "fake-hardware"
 var (
 	// Each argument of the bmc block is the key of driver_info with "redfish_" before it.
 	bmcArguments       = []string{"address", "system_id", "username", "password", "auth_type", "verify_ca"}
-	reservedProperties = []string{"lostwax_status", "root_device"}
+	reservedProperties = []string{"lostwax_status", ironic.TransferKey, "root_device"}
 	// Inspection sets these, so they stay unless the configuration has named them.
 	inspectedTraits = []string{"CUSTOM_LOSTWAX", "CUSTOM_LOSTWAX_SLEEPS"}
 )
 
 func isReservedInfo(key string) bool {
 	argument, isRedfish := strings.CutPrefix(key, "redfish_")
-	return key == ironic.ManagementMAC || isRedfish && slices.Contains(bmcArguments, argument)
+	return key == ironic.ManagementMAC || key == ironic.MigrationTarget || isRedfish && slices.Contains(bmcArguments, argument)
 }
 
 func nodeSchema() map[string]*schema.Schema {
@@ -41,7 +41,8 @@ func nodeSchema() map[string]*schema.Schema {
 		},
 		"port": {
 			Type: schema.TypeList, Required: true, Elem: portBlock(), DiffSuppressFunc: hasSameCabling,
-			Description: "Its NICs, in any order. Those of a node with an instance change only in maintenance.",
+			Description: "Its NICs, in any order. Those of a node with an instance change only in maintenance. A NIC " +
+				"keeps its `mac` here when a migration gives it another.",
 		},
 		"resource_class": {
 			Type: schema.TypeString, Optional: true, Default: "baremetal", ValidateFunc: isResourceClass,

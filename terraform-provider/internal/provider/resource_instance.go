@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,7 +40,7 @@ func instanceResource() *schema.Resource {
 }
 
 func instanceOf(d values) ironic.Instance {
-	return ironic.Instance{ID: d.Id(), NodeUUID: text(d, "current_node")}
+	return ironic.Instance{ID: d.Id(), NodeUUID: cmp.Or(text(d, currentNode), stored(d, currentNode))}
 }
 
 func waitFor(d values) ironic.Milestone {
@@ -173,6 +174,9 @@ func readInstance(ctx context.Context, d *schema.ResourceData, client *ironic.Cl
 		return nil
 	case node.UUID == "":
 		return d.Set("provision_state", ironic.NoNode)
+	case instanceOf(d).IsMoving(node) && stored(d, "provision_state") != "":
+		// Its parts are on their way between two nodes, and neither shows them all.
+		return nil
 	}
 	ports, err := client.VIFs(ctx, node)
 	if err != nil {
@@ -211,7 +215,6 @@ func instanceValues(d values, node ironic.Node) object {
 	}
 	facts := object{
 		"name":              node.InstanceName(),
-		"resource_class":    node.ResourceClass,
 		"traits":            node.InstanceTraits(),
 		"root_device":       asTexts(node.InstanceInfo["root_device"]),
 		"policy":            node.Setting("policy"),
@@ -228,6 +231,8 @@ func instanceValues(d values, node ironic.Node) object {
 		"hypervisor_state":  status.Hypervisor,
 		"last_error":        node.LastError,
 	}
+	maps.Copy(facts, placementValues(d, node))
+	maps.Copy(facts, arrivalValues(d, node))
 	known := imageSource(text(d, "image"))
 	shown := ironic.Text(node.InstanceInfo, "image_source")
 	if isByAgent := node.InstanceInfo["image_url"] != nil; isByAgent && isWeb(shown) {
@@ -254,7 +259,12 @@ func staticAddresses(networkData object) []string {
 func updateInstance(ctx context.Context, d *schema.ResourceData, meta any) diag.Diagnostics {
 	const summary = "Cannot change the instance"
 	client, err := meta.(*session).ironic(ctx)
-	if err == nil {
+	if err == nil && d.HasChange("node") {
+		if err := placeInstance(ctx, d, client); err != nil {
+			return failure("Cannot migrate the instance", err)
+		}
+	}
+	if err == nil && d.HasChanges(instanceSettings...) {
 		err = changeInstance(ctx, d, client)
 	}
 	if err != nil {
@@ -270,17 +280,21 @@ func updateInstance(ctx context.Context, d *schema.ResourceData, meta any) diag.
 }
 
 func changeInstance(ctx context.Context, d *schema.ResourceData, client *ironic.Client) error {
-	node, _, err := client.Locate(ctx, instanceOf(d))
+	node, err := client.Holder(ctx, instanceOf(d), logProgress(ctx))
+	if err == nil {
+		err = d.Set(currentNode, node.UUID)
+	}
 	if err != nil {
 		return err
-	}
-	if node.UUID == "" {
-		return fmt.Errorf("no node has the instance %s any more: plan again", d.Id())
 	}
 	if added := addedTraits(d); !added.Admits(node) {
 		return fmt.Errorf("the node %s lacks one of the traits %s", node.Label(), strings.Join(added.Traits, ", "))
 	}
-	err = client.Reconfigure(ctx, node, text(d, "name"), texts(d.Get("traits")), settingsOf(d))
+	settings := settingsOf(d)
+	if !d.HasChange("policy") {
+		delete(settings, "policy") // One that a migration has written out must stay.
+	}
+	err = client.Reconfigure(ctx, node, text(d, "name"), texts(d.Get("traits")), settings)
 	if err == nil && d.HasChange("port_ids") {
 		err = client.SetVIFs(ctx, node.UUID, portIDsOf(d))
 	}
@@ -291,14 +305,21 @@ func changeInstance(ctx context.Context, d *schema.ResourceData, client *ironic.
 }
 
 func deleteInstance(ctx context.Context, d *schema.ResourceData, meta any) diag.Diagnostics {
+	instance := instanceOf(d)
 	client, err := meta.(*session).ironic(ctx)
 	if err == nil {
-		err = client.Release(ctx, instanceOf(d))
+		// It may have moved since the state was last refreshed.
+		var node ironic.Node
+		node, _, err = client.Settle(ctx, instance, logProgress(ctx))
+		instance.NodeUUID = cmp.Or(node.UUID, instance.NodeUUID)
+	}
+	if err == nil {
+		err = client.Release(ctx, instance)
 	}
 	if err != nil {
 		return failure("Cannot destroy the instance", err)
 	}
-	return warning("The instance is gone, but its node is not available yet", client.AwaitCleaning(ctx, instanceOf(d)))
+	return warning("The instance is gone, but its node is not available yet", client.AwaitCleaning(ctx, instance))
 }
 
 func importInstance(ctx context.Context, d *schema.ResourceData, s *session) error {

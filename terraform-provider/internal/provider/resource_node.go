@@ -114,7 +114,8 @@ func convergeCabling(ctx context.Context, d *schema.ResourceData, client *ironic
 	if !d.HasChange("port") {
 		return nil
 	}
-	return client.SetPorts(ctx, node.UUID, portsOf(d.Get("port")))
+	old, wanted := d.GetChange("port")
+	return client.SetPorts(ctx, node.UUID, portsOf(old), portsOf(wanted))
 }
 
 func convergeFirmware(ctx context.Context, d *schema.ResourceData, client *ironic.Client, node ironic.Node) (err error) {
@@ -198,7 +199,7 @@ func readNode(ctx context.Context, d *schema.ResourceData, client *ironic.Client
 		return err
 	}
 	facts["bmc"], facts["driver_info"] = driverInfoValues(d, node)
-	facts["port"] = portValues(d, ports)
+	facts["port"] = portValues(d, ironic.WithoutSwaps(node, portsOf(d.Get("port")), ports))
 	facts["traits"] = withoutInspected(node.Traits, texts(d.Get("traits")))
 	facts["root_device"] = asTexts(node.Properties["root_device"])
 	facts["interfaces"] = node.Interfaces()

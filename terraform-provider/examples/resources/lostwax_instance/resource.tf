@@ -6,6 +6,7 @@ variable "address" {
   type = string
 }
 
+# With policy = "resident" and wait_for = "copied", an edit of node migrates it while it runs.
 resource "lostwax_instance" "web" {
   name     = "web"
   node     = lostwax_node.server.id
