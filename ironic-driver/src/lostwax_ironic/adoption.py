@@ -4,7 +4,7 @@ from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 from oslo_log import log
 
-from lostwax_ironic import boot, client, guard, orphans, policy, record
+from lostwax_ironic import boot, client, devices, guard, orphans, policy, record
 
 LOG = log.getLogger(__name__)
 
@@ -34,6 +34,8 @@ def prepare(task: TaskManager) -> None:
     record.set_policy(
         node, {"policy": deployment.policy, "background_copy": deployment.background_copy}
     )
+    if deployment.policy == policy.RESIDENT:
+        record.set_hidden(node, devices.hidden(node))
     guard.remember(node)
     record.begin(node)
     LOG.info("Adopted node %s with deployment %s", node.uuid, deployment.id)

@@ -159,6 +159,8 @@ class HypervisorBoot(base.BootInterface):
 
     def _media(self, task: TaskManager, credentials: Credentials, more: str = "") -> str:
         settings = iso.config(credentials, conf.wire_address(), management_nic.of(task))
+        if hidden := record.hidden(task.node):
+            settings += f"hide = {', '.join(hidden)}\n"
         return self._publish(task, credentials.deployment + credentials.key, settings + more)
 
     def _hand_over(self, task: TaskManager, credentials: Credentials) -> None:

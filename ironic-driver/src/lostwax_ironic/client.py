@@ -20,7 +20,17 @@ from lostwax_ironic.errors import (
     ServiceUntrusted,
     Unbootable,
 )
-from lostwax_ironic.resources import Check, Credentials, Deployment, Hypervisor, Image, Part, Terms
+from lostwax_ironic.resources import (
+    Check,
+    Checkpoint,
+    Credentials,
+    Deployment,
+    Hypervisor,
+    Image,
+    Part,
+    Terms,
+    Transfer,
+)
 
 __all__ = [
     "Check",
@@ -191,6 +201,43 @@ class Client:
     def delete(self, deployment: str) -> None:
         """Revoke a deployment, and have the service forget it."""
         self._send("delete the deployment", "DELETE", f"deployments/{deployment}")
+
+    def delete_image(self, name: str) -> None:
+        """Delete an image that no deployment needs."""
+        self._send("delete the image", "DELETE", f"images/{name}")
+
+    def create_transfer(self, request: Mapping[str, object]) -> Transfer:
+        """Start a migration, checkpoint, snapshot or restore."""
+        action = f"start the {request['kind']}"
+        return self._call(action, "POST", "transfers", Transfer.from_json, json=request)
+
+    def transfer(self, transfer: str) -> Transfer:
+        """Look up a transfer."""
+        return self._call("show the transfer", "GET", f"transfers/{transfer}", Transfer.from_json)
+
+    def cancel_transfer(self, transfer: str) -> Transfer:
+        """End a transfer. One that was committed stays so."""
+        path = f"transfers/{transfer}/cancel"
+        return self._call("cancel the transfer", "POST", path, Transfer.from_json)
+
+    def delete_transfer(self, transfer: str) -> None:
+        """Have the service forget a transfer that has ended."""
+        self._send("delete the transfer", "DELETE", f"transfers/{transfer}")
+
+    def transfers(self) -> list[Transfer]:
+        """List all transfers."""
+        return self._list("transfers", Transfer.from_json)
+
+    def checkpoints(self) -> list[Checkpoint]:
+        """List all checkpoints."""
+        return self._list("checkpoints", Checkpoint.from_json)
+
+    def delete_checkpoint(self, name: str) -> None:
+        """Delete a checkpoint."""
+        self._send("delete the checkpoint", "DELETE", f"checkpoints/{name}")
+
+    def _list(self, things: str, read: Callable[[Any], _T]) -> list[_T]:
+        return self._call(f"list {things}", "GET", things, lambda all_: [*map(read, all_[things])])
 
     def _call(
         self,

@@ -14,6 +14,7 @@ CONF = cfg.CONF
 GROUP = cfg.OptGroup("lostwax", title="Lostwax streaming deployment")
 DEFAULT_WIRE_PORT = 7470
 MAX_WIRE_ADDRESSES = 4
+MAX_DOWNTIME_MS = 60_000
 
 MODERATION_LIMITS = {
     "guest_io_threshold": 10_000_000,
@@ -110,6 +111,45 @@ OPTIONS: list[cfg.Opt] = [
         help="Options that no node, flavor or instance may override: 'all', or some of "
         f"{', '.join(SETTINGS)}. A node's driver_info/lostwax_fixed_settings closes more to "
         "flavors and instances.",
+    ),
+    cfg.ListOpt(
+        "hide_devices",
+        default=["usb", "vga"],
+        mutable=True,
+        help="PCI devices that a resident instance does not see, so that they do not keep it from "
+        "migrating: usb, vga, ids such as 1a03:2000, or addresses such as 00:1f.2. It counts from "
+        "the next deployment. A node's driver_info/lostwax_hide_devices overrides this.",
+    ),
+    cfg.ListOpt(
+        "ignore_devices",
+        default=[],
+        mutable=True,
+        help="PCI devices, in the same form, whose state a migration or a checkpoint may leave "
+        "behind. A node's driver_info/lostwax_ignore_devices overrides this.",
+    ),
+    cfg.IntOpt(
+        "downtime_ms",
+        default=300,
+        min=1,
+        max=MAX_DOWNTIME_MS,
+        mutable=True,
+        help="The pause that a migration or a checkpoint aims for, unless its request names one.",
+    ),
+    cfg.IntOpt(
+        "transfer_timeout",
+        default=86_400,
+        min=0,
+        mutable=True,
+        help="Seconds after which a migration, checkpoint, snapshot or restore is cancelled. With "
+        "0 there is no limit.",
+    ),
+    cfg.IntOpt(
+        "transfer_silence_timeout",
+        default=60,
+        min=1,
+        mutable=True,
+        help="Seconds that the hypervisors of a transfer may be silent. Before the hand-over it "
+        "is then cancelled. After it, the destination is restarted.",
     ),
     cfg.IntOpt(
         "slow_copy_timeout",

@@ -14,6 +14,7 @@ from oslo_log import log
 from lostwax_ironic import client, network, network_link, record
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import ServiceError
+from lostwax_ironic.transfer import journal
 
 LOG = log.getLogger(__name__)
 
@@ -39,6 +40,9 @@ class Watch:
     )
     def poll(self, task: TaskManager, manager: Any, context: Any) -> None:
         """Look once at a node. Takes a task with a shared lock."""
+        # A cold transfer has a key and a management port of its own.
+        if journal.is_open(task.node):
+            return
         try:
             if record.has_released_key(task.node):
                 _end_key(task)
@@ -59,7 +63,8 @@ def _end_key(task: TaskManager) -> None:
     seen = record.deployment(task.node)
     task.upgrade_lock(retry=False)
     node = task.node
-    if not (record.has_released_key(node) and record.deployment(node) == seen):
+    is_same = record.has_released_key(node) and record.deployment(node) == seen
+    if not is_same or journal.is_open(node):
         return
     if live and node.power_state != states.POWER_OFF:
         network_link.keep(node, GRACE_SECONDS)

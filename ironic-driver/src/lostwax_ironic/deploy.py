@@ -17,6 +17,7 @@ from lostwax_ironic import (
     conf,
     config_drive,
     departure,
+    devices,
     ending,
     fallback,
     file_urls,
@@ -42,13 +43,19 @@ from lostwax_ironic import (
     upkeep,
     waiting,
 )
-from lostwax_ironic.errors import Unbootable, Unsupported
+from lostwax_ironic.errors import Refused, Unbootable, Unsupported
 from lostwax_ironic.polling import contained, every_poll, through_outages
+from lostwax_ironic.transfer import journal, service_steps, watch
 
 LOG = log.getLogger(__name__)
 
 
-class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.DeployInterface):
+class LostwaxDeploy(
+    service_steps.TransferSteps,
+    agent_base.AgentBaseMixin,
+    agent_base.HeartbeatMixin,
+    base.DeployInterface,
+):
     """Boots the instance under the hypervisor, which fills the disk behind it.
 
     The mixins bring the agent's cleaning: without them Ironic would hand on disks unerased.
@@ -62,7 +69,7 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
 
     def get_properties(self) -> dict[str, Any]:
         """Describe the ``driver_info`` fields that are not the boot interface's."""
-        return dict(policy.PROPERTIES)
+        return {**policy.PROPERTIES, **devices.PROPERTIES}
 
     def supports_deploy(self, task: TaskManager) -> bool:
         """Tell ``autodetect`` whether the node streams."""
@@ -86,6 +93,7 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
             adoption.prepare(task)
         elif node.provision_state == states.DEPLOYING:
             task.driver.network.validate(task)
+            watch.make_way(task)
             if node.power_state != states.POWER_OFF:
                 ending.stop(task)
             # A rebuild comes here without a tear-down.
@@ -170,6 +178,8 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
         credentials = through_outages(create)
         record.set_deployment(node, credentials.deployment)
         record.set_policy(node, settings)
+        if settings["policy"] == policy.RESIDENT:
+            record.set_hidden(node, devices.hidden(node))
         guard.remember(node)
         LOG.info("Node %s runs deployment %s", node.uuid, credentials.deployment)
 
@@ -181,6 +191,11 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
 
     def clean_up(self, task: TaskManager) -> None:
         """Revoke, power off and eject: after a failure or an abort, and before a tear-down."""
+        if task.node.provision_state == states.DELETING:
+            watch.make_way(task)
+        elif journal.is_open(task.node):
+            # Ironic's time-out has struck a destination, which may have the instance by now.
+            return
         ending.clean_up(task)
 
     @task_manager.require_exclusive_lock
@@ -189,19 +204,34 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
         record.forget(task.node)
         return str(super().tear_down(task))
 
+    def get_service_steps(self, task: TaskManager) -> list[dict[str, Any]]:
+        """List the transfers, and the agent's steps if it runs."""
+        return [*self.service_steps, *super().get_service_steps(task)]
+
+    def execute_service_step(self, task: TaskManager, step: dict[str, Any]) -> Any:
+        """Run one here, or in the agent."""
+        if step["step"] in journal.STEPS:
+            return base.DeployInterface.execute_service_step(self, task, step)
+        return super().execute_service_step(task, step)
+
     def prepare_service(self, task: TaskManager) -> Any:
         """Boot the agent for service steps, once the disk is whole."""
         boot.refuse_while_copying(task, "run service steps in the agent")
+        if journal.is_requested(task.node):
+            raise Refused(
+                problem="A transfer boots no agent",
+                cure="ask for it alone, and with no other arguments than its own",
+            )
         return super().prepare_service(task)
 
     def tear_down_service(self, task: TaskManager) -> None:
-        """Boot the instance again after service steps. During the copy it never stopped."""
-        if not record.is_copying(task.node):
+        """Boot the instance again after service steps. A copy or a transfer has not stopped it."""
+        if not (record.is_copying(task.node) or journal.is_requested(task.node)):
             super().tear_down_service(task)
 
     def heartbeat(self, task: TaskManager, *args: Any, **kwargs: Any) -> None:
         """Take an agent's heartbeat, except during our steps, which no agent may advance."""
-        if waiting.is_waiting(task.node):
+        if waiting.is_waiting(task.node) or journal.is_open(task.node):
             LOG.warning("Ignoring a heartbeat from node %s, which runs no agent", task.node.uuid)
         else:
             super().heartbeat(task, *args, **kwargs)
@@ -224,3 +254,5 @@ class LostwaxDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.D
     _watch = upkeep.Watch()
     _poll_revoking, _poll_ended, _poll_abandoned = _watch.revoke, _watch.tidy, _watch.fail_abandoned
     _poll_orphans = orphans.Sweep().poll
+    _transfers = watch.Watch()
+    _poll_transfers, _poll_unbegun = _transfers.poll, _transfers.revive

@@ -168,3 +168,27 @@ class HypervisorUntrusted(exception.IronicException):
     """The node's firmware would not start the hypervisor."""
 
     _msg_fmt = "Secure Boot would refuse the hypervisor, since %(path)s %(problem)s: %(cure)s"
+
+
+class Refused(exception.InvalidParameterValue):
+    """A transfer cannot be, and nothing has been changed for it."""
+
+    _msg_fmt = "%(problem)s: %(cure)s"
+
+
+class TransferInProgress(exception.InvalidParameterValue):
+    """The operation would get in the way of a migration, checkpoint, snapshot or restore."""
+
+    _msg_fmt = "Cannot %(action)s during a transfer: see properties/lostwax_transfer"
+
+
+class NoTransfer(exception.IronicException):
+    """The node's transfer has ended."""
+
+    _msg_fmt = "Node %(node)s has no part in a transfer"
+
+
+class MacNotSet(exception.IronicException):
+    """The BMC does not let a NIC's address be changed."""
+
+    _msg_fmt = "The BMC of node %(node)s cannot set the MAC address %(address)s (%(reason)s)"

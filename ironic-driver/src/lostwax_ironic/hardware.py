@@ -11,6 +11,7 @@ from lostwax_ironic import (
     management,
     network_interfaces,
     power,
+    vendor,
 )
 
 
@@ -52,3 +53,8 @@ class LostwaxHardware(redfish.RedfishHardware):
         """With a stock one the node cannot stream once a VIF is on its management port."""
         ours = [network_interfaces.LostwaxFlat, network_interfaces.LostwaxNeutron]
         return [*ours, *super().supported_network_interfaces]
+
+    @property
+    def supported_vendor_interfaces(self) -> list[type]:
+        """Ours lists and deletes checkpoints."""
+        return [vendor.LostwaxVendor, *super().supported_vendor_interfaces]

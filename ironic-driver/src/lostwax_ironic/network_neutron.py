@@ -24,6 +24,24 @@ AGENT = "lostwax-agent"
 """With the node as its device, a name finds a port again whose creation was never heard of."""
 
 
+def describe(task: TaskManager, port: Port, name: str) -> dict[str, Any]:
+    """Return the fields of a Neutron port that is the node's own, and bound to ``port``."""
+    request = {
+        "name": name,
+        "device_id": task.node.uuid,
+        "device_owner": "baremetal:none",
+        "mac_address": port.address,
+        "binding:vnic_type": neutron.VNIC_BAREMETAL,
+        "binding:host_id": task.node.uuid,
+    }
+    if network_ports.is_switched(task):
+        profile = {"local_link_information": [port.local_link_connection]}
+        if port.physical_network:
+            profile["physical_network"] = port.physical_network
+        request["binding:profile"] = profile
+    return request
+
+
 def create(
     task: TaskManager, port: Port, address: IPv4Interface | None = None, name: str = HYPERVISOR
 ) -> Any:
@@ -32,24 +50,12 @@ def create(
     On a flat network, an ``address`` that Neutron knows nothing of needs no port: then None.
     """
     node = task.node
-    request = {
-        "name": name,
-        "device_id": node.uuid,
-        "device_owner": "baremetal:none",
-        "mac_address": port.address,
-        "binding:vnic_type": neutron.VNIC_BAREMETAL,
-        "binding:host_id": node.uuid,
-    }
+    request = describe(task, port, name)
     is_switched = network_ports.is_switched(task)
-    if is_switched:
-        profile = {"local_link_information": [port.local_link_connection]}
-        if port.physical_network:
-            profile["physical_network"] = port.physical_network
-        request["binding:profile"] = profile
-        if groups := CONF.neutron.provisioning_network_security_groups:
-            request["security_groups"] = groups
+    if is_switched and (groups := CONF.neutron.provisioning_network_security_groups):
+        request["security_groups"] = groups
 
-    with _neutron(task, "put the management port on the provisioning network") as api:
+    with connect(task, "put the management port on the provisioning network") as api:
         network = api.find_network(_network_name(task), ignore_missing=False)
         if address:
             if any(address.ip in _range(each) for each in _subnets(api, network.id)):
@@ -75,7 +81,7 @@ def create(
 
 def lease(task: TaskManager, made: Any) -> dict[str, Any]:
     """Return the ``address``, ``gateway`` and ``mtu`` that a port gives a hypervisor."""
-    with _neutron(task, "read the provisioning network") as api:
+    with connect(task, "read the provisioning network") as api:
         mtu = api.get_network(made.network_id).mtu
         subnets = {subnet.id: subnet for subnet in _subnets(api, made.network_id)}
     given = next((each for each in made.fixed_ips if each["subnet_id"] in subnets), None)
@@ -95,7 +101,7 @@ def lease(task: TaskManager, made: Any) -> dict[str, Any]:
 
 def delete(task: TaskManager, name: str = HYPERVISOR) -> None:
     """Delete the node's ports of this name, on whichever network they are."""
-    with _neutron(task, "take the management port off the provisioning network") as api:
+    with connect(task, "take the management port off the provisioning network") as api:
         for port in list(api.ports(device_id=task.node.uuid, name=name)):
             api.delete_port(port.id, ignore_missing=True)
 
@@ -139,7 +145,7 @@ def _gateway(subnet: Any) -> str | None:
 
 
 @contextmanager
-def _neutron(task: TaskManager, action: str) -> Iterator[Any]:
+def connect(task: TaskManager, action: str) -> Iterator[Any]:
     """Give a client with Ironic's own rights: the tenant may not see the network."""
     try:
         with neutron.get_client(context=task.context, auth_from_config=True) as api:

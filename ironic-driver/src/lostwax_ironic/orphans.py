@@ -4,6 +4,7 @@ Several Ironics may share an image service, so each deployment names a conductor
 and an Ironic touches only those of its own. Revoking twice does no harm: every conductor sweeps.
 """
 
+from contextlib import suppress
 from typing import Any
 
 from ironic.common import exception
@@ -14,9 +15,13 @@ from oslo_log import log
 
 from lostwax_ironic import client, polling, record
 from lostwax_ironic.conf import CONF
-from lostwax_ironic.errors import BadOption, ServiceError
+from lostwax_ironic.errors import BadOption, Conflict, NotFound, ServiceError
+from lostwax_ironic.transfer import journal
 
 LOG = log.getLogger(__name__)
+
+IN_TRANSIT = "cold-migration-"
+"""How the name of an image starts that carries a disk from one node to another."""
 
 _LOOKS_PER_TIMEOUT = 4
 
@@ -38,6 +43,7 @@ class Sweep:
 
     def __init__(self) -> None:
         self._sightings = polling.Sightings[str]()
+        self._disks = polling.Sightings[tuple[str, str]]()
 
     @periodics.periodic(spacing=lambda: CONF.lostwax.orphan_timeout / _LOOKS_PER_TIMEOUT)
     def poll(self, manager: Any, context: Any) -> None:
@@ -53,8 +59,23 @@ class Sweep:
             for orphan in self._sightings.lasting(unknown, CONF.lostwax.orphan_timeout):
                 service.revoke(orphan)
                 LOG.warning("Revoked deployment %s, which no node has on record", orphan)
+            self._delete_disks(service, ours)
         except (ServiceError, BadOption) as error:
             LOG.warning("Will look for orphaned deployments again. %s", error)
+
+    def _delete_disks(self, service: client.Client, ours: list[str]) -> None:
+        """Delete the images of cold migrations. The service keeps one that a deployment needs."""
+        ended = [
+            (each.id, each.name)
+            for each in service.transfers()
+            if each.creator in ours and not each.is_open
+            if each.name and each.name.startswith(IN_TRANSIT)
+        ]
+        for transfer, image in self._disks.lasting(ended, CONF.lostwax.orphan_timeout):
+            with suppress(Conflict):
+                with suppress(NotFound):
+                    service.delete_image(image)
+                service.delete_transfer(transfer)
 
 
 def _is_on_record(context: Any, deployment: client.Deployment) -> bool:
@@ -64,4 +85,4 @@ def _is_on_record(context: Any, deployment: client.Deployment) -> bool:
         return False
     check = record.check(node)
     is_its_check = check is not None and check.deployment == deployment.id
-    return is_its_check or record.has_deployment(node, deployment.id)
+    return is_its_check or journal.is_open(node) or record.has_deployment(node, deployment.id)

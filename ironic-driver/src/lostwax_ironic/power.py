@@ -5,7 +5,7 @@ refuse, or end up off, and a rebuild would start while the old instance still wr
 """
 
 import sushy
-from ironic.common import states
+from ironic.common import exception, states
 from ironic.conductor import task_manager
 from ironic.conductor import utils as manager_utils
 from ironic.conductor.task_manager import TaskManager
@@ -15,7 +15,8 @@ from ironic.objects.node import Node
 
 from lostwax_ironic import bmc
 from lostwax_ironic.conf import CONF
-from lostwax_ironic.errors import PowerTimeout
+from lostwax_ironic.errors import PowerTimeout, TransferInProgress
+from lostwax_ironic.transfer import journal
 
 _ON = (sushy.PowerState.ON, sushy.PowerState.POWERING_ON)
 
@@ -34,6 +35,8 @@ class LostwaxPower(redfish_power.RedfishPower):
     ) -> None:
         """Change the power state, and wait until it is reached."""
         node = task.node
+        if power_state == states.POWER_OFF and _is_failing_transfer(node):
+            raise TransferInProgress(action="power the node off for a failed service step")
         if power_state == states.POWER_ON:
             system = _wait_while(node, sushy.PowerState.POWERING_OFF)
             if isinstance(task.driver.management, redfish_management.RedfishManagement):
@@ -80,6 +83,20 @@ def switch_off(task: TaskManager) -> None:
         return
     manager_utils.node_power_action(task, states.POWER_OFF, timeout=_off_seconds(None))
     _wait_while(node, sushy.PowerState.POWERING_OFF)
+
+
+def is_seen_off(node: Node) -> bool:
+    """Tell whether the BMC answers, and says that the node is off."""
+    try:
+        return bmc.system(node).power_state is sushy.PowerState.OFF
+    except (exception.RedfishError, sushy.exceptions.SushyError):
+        return False
+
+
+def _is_failing_transfer(node: Node) -> bool:
+    """Tell the power-off of ``[conductor]poweroff_in_servicefail`` from any other."""
+    is_failing = node.provision_state in (states.SERVICING, states.SERVICEFAIL)
+    return is_failing and journal.is_requested(node)
 
 
 def _off_seconds(timeout: int | None) -> int:

@@ -26,6 +26,7 @@ _IN_USE = "lostwax_in_use"
 _PROBLEM = "lostwax_problem"
 _LEAVING_UNTIL = "lostwax_leaving_until"
 _CHECK = "lostwax_check"
+_HIDDEN = "lostwax_hidden"
 
 
 class Phase(StrEnum):
@@ -146,6 +147,12 @@ def policy(node: Node) -> dict[str, bool | int | str | None]:
     return dict(node.driver_internal_info.get(_POLICY, {}))
 
 
+def hidden(node: Node) -> list[str] | None:
+    """Return the devices that are hidden from the instance, which keeps them at every boot."""
+    devices: list[str] | None = node.driver_internal_info.get(_HIDDEN)
+    return devices
+
+
 def problem(node: Node) -> str | None:
     """Return the problem that the operator has been told of, if it has lasted."""
     text: str | None = node.driver_internal_info.get(_PROBLEM)
@@ -250,6 +257,11 @@ def set_policy(node: Node, value: Mapping[str, int | str | None]) -> None:
     _save(node, {_POLICY: dict(value)})
 
 
+def set_hidden(node: Node, value: list[str] | None) -> None:
+    """Remember which devices the boot media hide."""
+    _save(node, {_HIDDEN: value})
+
+
 def set_problem(node: Node, value: str | None) -> None:
     """Remember what the operator has been told."""
     _save(node, {_PROBLEM: value})
@@ -279,7 +291,7 @@ def forget(node: Node) -> None:
     """Drop everything but a revocation that is still owed."""
     changes = dict.fromkeys((_DEPLOYMENT, _IMAGE, _WAIT, _POLICY, _PROBLEM, _LEAVING_UNTIL))
     changes[_DEPLOYED_AT] = changes[_INTERFACES] = changes[_KEY_DEAD] = None
-    changes[_FAILURE] = changes[_RETRY_AT] = None
+    changes[_FAILURE] = changes[_RETRY_AT] = changes[_HIDDEN] = None
     if phase(node.driver_internal_info) is not Phase.REVOKING:
         changes[_PHASE] = None
     _save(node, changes)

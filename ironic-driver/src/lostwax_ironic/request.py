@@ -7,6 +7,7 @@ from ironic.objects.node import Node
 
 from lostwax_ironic import (
     boot,
+    devices,
     images,
     inspection,
     network,
@@ -28,7 +29,8 @@ def validate(task: TaskManager) -> None:
         raise found
     images.source_of(node)
     root_device.hints(node)
-    policy.of(node)
+    if policy.of(node)["policy"] == policy.RESIDENT:
+        devices.hidden(node)
 
 
 def obstacle(task: TaskManager) -> Unsupported | None:

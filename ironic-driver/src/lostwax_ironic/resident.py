@@ -13,6 +13,7 @@ from ironic.conductor.task_manager import TaskManager
 from lostwax_ironic import client, finishing, policy, polling, progress, record, verdict
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import NotFound
+from lostwax_ironic.transfer import journal
 
 
 class Watch:
@@ -28,7 +29,8 @@ class Watch:
     def poll(self, task: TaskManager, manager: Any, context: Any) -> None:
         """Look once at a node. Takes a task with a shared lock."""
         with polling.contained(task):
-            if record.is_resident(task.node):
+            # A hand-over revokes the source, whose disk must not become its boot device for that.
+            if record.is_resident(task.node) and not journal.is_open(task.node):
                 _poll(task)
 
 

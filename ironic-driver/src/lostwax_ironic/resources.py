@@ -1,7 +1,7 @@
 """What the image service's API takes and gives."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 
@@ -115,6 +115,7 @@ class Deployment:
     error_kind: str | None = None
     policy: str = "vanish"
     check: Check | None = None
+    transfer: str | None = None
 
     @classmethod
     def from_json(cls, body: Any) -> Self:
@@ -134,6 +135,7 @@ class Deployment:
             error_kind=body.get("error_kind"),
             policy=body.get("policy", "vanish"),
             check=check and Check.from_json(check),
+            transfer=body.get("transfer"),
         )
 
 
@@ -143,3 +145,55 @@ class Credentials:
 
     deployment: str
     key: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """A migration, checkpoint, snapshot or restore, between two deployments or from or to one.
+
+    ``state`` is waiting or running, and then committed, fit, failed or cancelled.
+    """
+
+    id: str
+    state: str
+    source: str | None = None
+    destination: str | None = None
+    name: str | None = None
+    creator: str | None = None
+    error: str | None = None
+    seconds_since_heard: float | None = None
+    progress: Mapping[str, Any] | None = None
+
+    @property
+    def is_open(self) -> bool:
+        """Tell whether it may still end either way."""
+        return self.state in ("waiting", "running")
+
+    @property
+    def step(self) -> str | None:
+        """Return what was last reported: connecting, disk, memory, paused or resumed."""
+        return self.progress["step"] if self.progress else None
+
+    @classmethod
+    def from_json(cls, body: Any) -> Self:
+        """Read the API's form."""
+        return cls(**{each.name: body[each.name] for each in fields(cls) if each.name in body})
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """An instance's memory, devices and disk, as the service keeps them."""
+
+    name: str
+    deployment: str
+    node: str | None = None
+    owner: str | None = None
+    image: str | None = None
+    created: str | int | None = None
+    memory_bytes: int | None = None
+    disk_bytes: int | None = None
+
+    @classmethod
+    def from_json(cls, body: Any) -> Self:
+        """Read the API's form."""
+        return cls(**{each.name: body[each.name] for each in fields(cls) if each.name in body})

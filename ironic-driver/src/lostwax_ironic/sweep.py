@@ -9,6 +9,7 @@ from ironic.objects.node import Node
 from oslo_log import log
 
 from lostwax_ironic import publisher, record
+from lostwax_ironic.transfer import journal
 
 LOG = log.getLogger(__name__)
 
@@ -34,4 +35,4 @@ def _owns_media(context: RequestContext, uuid: str) -> bool:
         node = Node.get_by_uuid(context, uuid)
     except exception.NodeNotFound:
         return False
-    return record.needs_media(node) or node.provision_state in _CHECKING
+    return record.needs_media(node) or journal.is_open(node) or node.provision_state in _CHECKING

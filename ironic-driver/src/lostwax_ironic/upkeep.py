@@ -15,6 +15,7 @@ from ironic.objects.node import Node
 
 from lostwax_ironic import ending, fallback, polling, progress, record, revocation
 from lostwax_ironic.conf import CONF
+from lostwax_ironic.transfer import journal
 
 # Each attempt locks the node, so a broken BMC must not be tried at every poll.
 RETRY_SECONDS = 30
@@ -29,7 +30,8 @@ _TRANSIENT = set(states.STUCK_STATES_TREATED_AS_FAIL) - {states.CLEANING}
 
 
 def _needs_clean_up(node: Node) -> bool:
-    return node.provision_state in _ENDED and record.owes_clean_up(node)
+    is_ended = node.provision_state in _ENDED and not journal.is_open(node)
+    return is_ended and record.owes_clean_up(node)
 
 
 def _has_other_cause(node: Node) -> bool:

@@ -13,7 +13,8 @@ from keystoneauth1.exceptions import ClientException
 from openstack.exceptions import SDKException
 from osc_lib.exceptions import CommandError
 
-from lostwax_client.report import FIELDS, Report, printable
+from lostwax_client.checked import printable
+from lostwax_client.report import FIELDS, Report
 
 # The first with lessees.
 _MICROVERSION = "1.65"
@@ -21,6 +22,7 @@ _TIMEOUT_SECONDS = 60
 # They come at doubling intervals, and so bridge a minute's restart of the API.
 _RETRIES = 7
 _OUTAGES = [HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.GATEWAY_TIMEOUT]
+_BUSY = [HTTPStatus.CONFLICT, HTTPStatus.SERVICE_UNAVAILABLE]
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _NAME = re.compile(r"(?!\.+$)[\w.~-]+", re.ASCII)
 _CHECK = "check your OS_* variables or clouds.yaml, and that the cloud has a baremetal service"
@@ -40,32 +42,55 @@ class Ironic:
     """The calls that the commands make. Each raises a ``CommandError`` when it fails."""
 
     def __init__(self, connection: Any) -> None:
-        self._connection = connection
+        self.connection = connection
         self._has_answered = False
 
     def reports(self, names: Sequence[str] = ()) -> list[Report]:
         """Return the named nodes, or else all that use Lostwax."""
         try:
-            return [self._named(name) for name in dict.fromkeys(names)] or self._listed()
+            named = [Report.from_json(*self.node(name, FIELDS)) for name in dict.fromkeys(names)]
+            return named or self._listed()
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise CommandError(f"The answer is not that of Ironic: {_CHECK}.") from error
 
-    def _named(self, name: str) -> Report:
+    def node(self, name: str, fields: Sequence[str]) -> tuple[Any, datetime]:
+        """Return some fields of the node with this name, UUID or instance, and the time."""
         if _NAME.fullmatch(name):
-            node, now = self._get(f"/nodes/{quote(name)}")
+            node, now = self._get(f"/nodes/{quote(name)}", fields)
             if node and "uuid" in node:
-                return Report.from_json(node, now)
+                return node, now
         if _UUID.fullmatch(name):
-            page, now = self._get("/nodes", instance_uuid=name)
+            page, now = self._get("/nodes", fields, instance_uuid=name)
             if page["nodes"]:
-                return Report.from_json(page["nodes"][0], now)
+                return page["nodes"][0], now
         raise NoSuchNode(name)
+
+    def request(self, method: str, path: str, **options: Any) -> Any:
+        """Return Ironic's answer, whatever its status. A change waits for a node that is locked."""
+        is_read = method == "GET"
+        retries = _RETRIES if self._has_answered else 0
+        try:
+            response = self.connection.baremetal.request(
+                path,
+                method,
+                timeout=_TIMEOUT_SECONDS,
+                raise_exc=False,
+                # A change whose answer was lost may have been made.
+                connect_retries=retries if is_read else 0,
+                status_code_retries=retries,
+                retriable_status_codes=_OUTAGES if is_read else _BUSY,
+                **options,
+            )
+        except (ClientException, SDKException) as error:
+            raise CommandError(f"Cannot reach Ironic ({printable(error)}): {_CHECK}.") from error
+        self._has_answered = True
+        return response
 
     def _listed(self) -> list[Report]:
         found: list[Report] = []
         marker = None
         while True:
-            page, now = self._get("/nodes", marker=marker)
+            page, now = self._get("/nodes", FIELDS, marker=marker)
             found += [
                 Report.from_json(node, now)
                 for node in page["nodes"]
@@ -75,22 +100,10 @@ class Ironic:
                 return sorted(found, key=lambda report: report.name)
             marker = page["nodes"][-1]["uuid"]
 
-    def _get(self, path: str, **query: str | None) -> tuple[Any, datetime]:
+    def _get(self, path: str, fields: Sequence[str], **query: str | None) -> tuple[Any, datetime]:
         """Return the body, or ``None`` if there is no such thing, and the server's time."""
-        retries = _RETRIES if self._has_answered else 0
-        try:
-            response = self._connection.baremetal.get(
-                path,
-                params={"fields": ",".join(FIELDS), **query},
-                microversion=_MICROVERSION,
-                timeout=_TIMEOUT_SECONDS,
-                connect_retries=retries,
-                status_code_retries=retries,
-                retriable_status_codes=_OUTAGES,
-            )
-        except (ClientException, SDKException) as error:
-            raise CommandError(f"Cannot reach Ironic ({printable(error)}): {_CHECK}.") from error
-        self._has_answered = True
+        params = {"fields": ",".join(fields), **query}
+        response = self.request("GET", path, params=params, microversion=_MICROVERSION)
         date = response.headers.get("Date")
         now = parsedate_to_datetime(date) if date else datetime.now(UTC)
         # A name that is also a route, such as "detail", makes a bad request.
@@ -98,11 +111,12 @@ class Ironic:
         if is_route or response.status_code == HTTPStatus.NOT_FOUND:
             return None, now
         if not response.ok:
-            raise CommandError(f"Ironic refused to show nodes: {printable(_complaint(response))}")
+            raise CommandError(f"Ironic refused to show nodes: {printable(complaint(response))}")
         return response.json(), now
 
 
-def _complaint(response: Any) -> str:
+def complaint(response: Any) -> str:
+    """Return why Ironic has refused a request."""
     if response.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
         return "you need the reader role, in the system or in a project that owns or leases them."
     try:

@@ -1,12 +1,14 @@
 """A report's columns. Tables show them with units, and the other formats as plain values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from cliff.columns import FormattableColumn
 
+from lostwax_client.checked import printable
 from lostwax_client.report import Report
+from lostwax_client.transfer import Transfer
 
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 
@@ -42,6 +44,8 @@ class _Cell(FormattableColumn[Any]):
         return "" if self._value is None else self._show(self._value)
 
     def __lt__(self, other: Any) -> bool:
+        if isinstance(self._value, dict):
+            return self.human_readable() < str(other.human_readable())
         return (self._value is None, self._value) < (other._value is None, other._value)
 
 
@@ -59,6 +63,11 @@ def _policy_source(report: Report) -> _Cell:
     return _Cell(setting and setting.source, lambda source: f"{source}{mark}")
 
 
+def _transfer(report: Report) -> _Cell:
+    transfer = report.transfer
+    return _Cell(transfer and asdict(transfer), lambda _: transfer.summary if transfer else "")
+
+
 _Columns = dict[str, Callable[[Report], _Cell]]
 
 SHORT: _Columns = {
@@ -72,6 +81,7 @@ SHORT: _Columns = {
     "Hypervisor": lambda report: _Cell(report.hypervisor),
     "Policy": lambda report: _Cell(report.policy),
     "Policy Source": _policy_source,
+    "Transfer": _transfer,
 }
 LONG: _Columns = {
     **SHORT,
@@ -84,3 +94,37 @@ LONG: _Columns = {
     "Instance UUID": lambda report: _Cell(report.instance_uuid),
     "Last Error": lambda report: _Cell(report.last_error),
 }
+
+
+def of_transfer(node: str, transfer: Transfer) -> tuple[Sequence[str], list[Any]]:
+    """Return the columns and values of one transfer."""
+    figures = transfer.figures
+    cells = {
+        "Node": _Cell(node),
+        "ID": _Cell(transfer.id or None),
+        "Kind": _Cell(transfer.kind),
+        "State": _Cell(transfer.state),
+        "Destination": _Cell(transfer.peer),
+        "Instance UUID": _Cell(transfer.instance_uuid),
+        "Percent": _Cell(transfer.percent, "{:.1f}%".format),
+        "Memory Sent": _Cell(figures.get("memory_sent_bytes"), size),
+        "Disk Sent": _Cell(figures.get("disk_sent_bytes"), size),
+        "Sent While Paused": _Cell(figures.get("paused_bytes"), size),
+        "Pause": _Cell(figures.get("paused_ms"), "{} ms".format),
+        "Rounds": _Cell(figures.get("rounds")),
+        "Error": _Cell(transfer.error),
+    }
+    return list(cells), list(cells.values())
+
+
+def of_checkpoints(checkpoints: Iterable[Mapping[str, Any]]) -> tuple[Sequence[str], list[Any]]:
+    """Return the columns and rows of checkpoints."""
+    words = ("Name", "Created", "Node", "Owner", "Image")
+    rows = [
+        [
+            *(_Cell(each[name.lower()], printable) for name in words),
+            *(_Cell(each[name], size) for name in ("memory_bytes", "disk_bytes")),
+        ]
+        for each in checkpoints
+    ]
+    return (*words, "Memory", "Disk"), rows

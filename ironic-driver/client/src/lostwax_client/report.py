@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
 
+from lostwax_client.checked import figure, printable, text
+from lostwax_client.transfer import Transfer
+
 _VERSION = 1
 UNREADABLE = "unreadable"
 """The state of a node whose status is malformed, or of a later version."""
@@ -46,6 +49,7 @@ class Report:
     settings: dict[str, Setting] = field(default_factory=dict)
     updated_at: str | None = None
     stale: bool = False
+    transfer: Transfer | None = None
 
     @classmethod
     def from_json(cls, node: Any, now: datetime) -> Self:
@@ -60,16 +64,12 @@ class Report:
             uuid=printable(node["uuid"]),
             name=printable(node["name"] or node["uuid"]),
             provision_state=printable(node["provision_state"]),
-            instance_uuid=_text(node["instance_uuid"]),
+            instance_uuid=text(node["instance_uuid"]),
             is_off=node["power_state"] == "power off" and not node["target_power_state"],
-            last_error=None if str(error).startswith("** Value Redacted") else _text(error),
+            last_error=None if str(error).startswith("** Value Redacted") else text(error),
+            transfer=Transfer.of(node),
             **status,
         )
-
-
-def printable(text: object) -> str:
-    """Escape whatever a terminal would not show as it stands."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
 
 
 def _status(body: Any, now: datetime) -> dict[str, Any]:
@@ -78,8 +78,8 @@ def _status(body: Any, now: datetime) -> dict[str, Any]:
     figures = ("percent", "done_bytes", "total_bytes", "bytes_per_second", "eta_seconds")
     words = ("state", "stall", "hypervisor", "policy", "updated_at")
     return {
-        **{name: _figure(body[name]) for name in figures},
-        **{name: _text(body[name]) for name in words},
+        **{name: figure(body[name]) for name in figures},
+        **{name: text(body[name]) for name in words},
         "settings": {printable(name): _setting(each) for name, each in body["settings"].items()},
         "stale": body["stale_at"] is not None and datetime.fromisoformat(body["stale_at"]) < now,
     }
@@ -88,17 +88,7 @@ def _status(body: Any, now: datetime) -> dict[str, Any]:
 def _setting(body: Any) -> Setting:
     value = body["value"]
     return Setting(
-        value if isinstance(value, int) else _text(value),
+        value if isinstance(value, int) else text(value),
         printable(body["source"]),
         bool(body["fixed"]),
     )
-
-
-def _figure(value: Any) -> Any:
-    if value is not None and not 0 <= value < 2**64:
-        raise ValueError(value)
-    return value
-
-
-def _text(value: object) -> str | None:
-    return None if value is None else printable(value)

@@ -1,17 +1,14 @@
 """``openstack lostwax status``."""
 
 import argparse
-import math
 from collections.abc import Sequence
 from typing import Any
 
 from osc_lib.command import command
 from osc_lib.exceptions import CommandError
 
-from lostwax_client import columns, watch
+from lostwax_client import base, columns, watch
 from lostwax_client.api import Ironic
-
-_INTERVAL_SECONDS = 2
 
 
 class ShowStatus(command.Lister):
@@ -32,13 +29,7 @@ class ShowStatus(command.Lister):
         parser.add_argument(
             "--long", action="store_true", help="Add every setting and its source, and more"
         )
-        parser.add_argument(
-            "--json",
-            action="store_const",
-            const="json",
-            dest="formatter",
-            help="The same as -f json",
-        )
+        base.add_json(parser)
         parser.add_argument(
             "--watch",
             action="store_true",
@@ -47,13 +38,13 @@ class ShowStatus(command.Lister):
             "and 4 at the time-out",
         )
         parser.add_argument(
-            "--timeout", type=_seconds, metavar="<seconds>", help="Watch for this long at most"
+            "--timeout", type=base.seconds, metavar="<seconds>", help="Watch for this long at most"
         )
         parser.add_argument(
             "--interval",
-            type=_seconds,
+            type=base.seconds,
             metavar="<seconds>",
-            help=f"Time between two looks while watching (default: {_INTERVAL_SECONDS})",
+            help=f"Time between two looks while watching (default: {base.INTERVAL_SECONDS})",
         )
         return parser
 
@@ -78,18 +69,9 @@ class ShowStatus(command.Lister):
                 lambda: ironic.reports(args.nodes),
                 self.app.stderr,
                 named=bool(args.nodes),
-                interval=args.interval or _INTERVAL_SECONDS,
+                interval=args.interval or base.INTERVAL_SECONDS,
                 timeout=args.timeout,
             )
         else:
             reports = ironic.reports(args.nodes)
         return list(chosen), [[cell(report) for cell in chosen.values()] for report in reports]
-
-
-def _seconds(text: str) -> float:
-    try:
-        if 0 < (seconds := float(text)) < math.inf:
-            return seconds
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")

@@ -1,7 +1,7 @@
 """Follow nodes until there is nothing more to wait for."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import TextIO
@@ -17,6 +17,9 @@ from lostwax_client.report import UNREADABLE, Report
 
 _DEPLOYING = ("deploying", "wait call-back")
 _BAR_WIDTH = 24
+
+Row = tuple[str, float | None, str]
+"""A node's name, percentage and summary."""
 
 
 class Exit(IntEnum):
@@ -38,6 +41,8 @@ class Ending:
 
 def ending(report: Report) -> Ending | None:
     """Judge a node, or return ``None`` while it is getting on by itself."""
+    if report.transfer and report.transfer.is_open:
+        return None
     if report.stale:
         return Ending(
             Exit.HELD,
@@ -85,13 +90,7 @@ def follow(
             reports = look()
             counted |= {each.uuid for each in reports if named or not _is_idle(each)}
             watched = [(each, ending(each)) for each in reports if each.uuid in counted]
-            if stream.isatty():
-                live.update(_bars(each for each, _ in watched), refresh=True)
-            else:
-                lines = [f"{each.name}: {_summary(each)}\n" for each, _ in watched]
-                stream.writelines(line for line in lines if line not in shown)
-                stream.flush()
-                shown = set(lines)
+            shown = show(live, stream, [_row(each) for each, _ in watched], shown)
             left = deadline - time.monotonic()
             if left <= 0 or all(end for _, end in watched):
                 break
@@ -103,8 +102,30 @@ def follow(
     return reports, min((end.code for _, end in troubled), default=Exit.DONE)
 
 
+def show(live: Live, stream: TextIO, rows: Sequence[Row], shown: set[str]) -> set[str]:
+    """Draw bars on a terminal. Elsewhere write the lines not yet ``shown``, and return all."""
+    lines = [f"{name}: {summary}\n" for name, _, summary in rows]
+    if stream.isatty():
+        table = Table.grid(padding=(0, 2))
+        for name, percent, summary in rows:
+            bar = ProgressBar(completed=percent or 0, width=_BAR_WIDTH)
+            table.add_row(Text(name), bar, Text(summary))
+        live.update(table, refresh=True)
+    else:
+        stream.writelines(line for line in lines if line not in shown)
+        stream.flush()
+    return set(lines)
+
+
 def _is_idle(report: Report) -> bool:
-    return report.state is None and report.provision_state not in _DEPLOYING
+    is_moving = report.transfer and report.transfer.is_open
+    return report.state is None and not (is_moving or report.provision_state in _DEPLOYING)
+
+
+def _row(report: Report) -> Row:
+    if report.transfer and report.transfer.is_open:
+        return report.name, report.transfer.percent, report.transfer.summary
+    return report.name, report.percent, _summary(report)
 
 
 def _summary(report: Report) -> str:
@@ -120,11 +141,3 @@ def _summary(report: Report) -> str:
     if report.stall:
         parts.append(f"waiting for the {report.stall}")
     return ", ".join(parts)
-
-
-def _bars(reports: Iterable[Report]) -> Table:
-    table = Table.grid(padding=(0, 2))
-    for report in reports:
-        bar = ProgressBar(completed=report.percent or 0, width=_BAR_WIDTH)
-        table.add_row(Text(report.name), bar, Text(_summary(report)))
-    return table

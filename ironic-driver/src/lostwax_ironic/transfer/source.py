@@ -1,0 +1,181 @@
+"""The part of the node that has the service step."""
+
+import time
+
+from ironic.common import states
+
+from lostwax_ironic import power
+from lostwax_ironic.conf import CONF
+from lostwax_ironic.errors import Refused
+from lostwax_ironic.resources import Transfer
+from lostwax_ironic.transfer import display, errand, holding, nics, reboot, suitability
+from lostwax_ironic.transfer.journal import Entry, Kind, Stage
+from lostwax_ironic.transfer.turn import Action, Turn, failing, noting
+
+# The outcome waits for the destination to be free again, but not for a BMC that has died.
+RELEASE_SECONDS = 120
+CANCELLED = "Cancelled by request"
+
+
+def look(turn: Turn) -> Action | None:
+    """Return what is due."""
+    entry = turn.entry
+    if entry.stage is Stage.MOVED:
+        return _retire if turn.peer()[1] is None else None
+    if entry.stage is Stage.ENDING:
+        return _look_at_end(turn)
+    if not entry.error and (objection := _objection(turn)):
+        return objection
+
+    match entry.stage:
+        case Stage.NEW | Stage.STOPPING if entry.error:
+            return noting(stage=Stage.ENDING)
+        case Stage.NEW:
+            return _begin
+        case Stage.STOPPING:
+            return _look_before_stopping(turn)
+        case Stage.ASKING:
+            return _ask
+        case Stage.PREPARING if not entry.error:
+            return reboot.prepare
+        case Stage.STARTING if not entry.error:
+            return reboot.start
+        case Stage.SENT:
+            return _look_at_destination(turn)
+        case _:
+            return _look_at_transfer(turn)
+
+
+def _objection(turn: Turn) -> Action | None:
+    if holding.is_aborted(turn):
+        return failing(CANCELLED, cancelled=True)
+    node, theirs = turn.peer()
+    if theirs:
+        return failing(theirs.error, cancelled=theirs.cancelled) if theirs.error else None
+    shown = display.shown(node, turn.entry) if node else {}
+    if shown.get("error"):
+        return failing(shown["error"], cancelled=shown["state"] == display.State.CANCELLED)
+    return None
+
+
+def _begin(turn: Turn) -> None:
+    if turn.entry.peer:
+        try:
+            holding.claim(turn)
+        except Refused:
+            if not turn.entry.is_any_peer:
+                raise
+            # Another request was quicker.
+            turn.note(peer=suitability.choose(turn.task, cold=turn.entry.cold))
+            return
+    if turn.entry.reboots_source:
+        was_on = turn.node.power_state != states.POWER_OFF
+        turn.note(stage=Stage.STOPPING, was_on=was_on, is_touched=True)
+    else:
+        _ask(turn)
+
+
+def _look_before_stopping(turn: Turn) -> Action | None:
+    """Spare the instance a shutdown for a destination that is out of order."""
+    theirs = turn.peer()[1]
+    if theirs is None or theirs.is_surveyed:
+        return reboot.stop_instance
+    if time.time() - turn.entry.since > CONF.lostwax.contact_timeout:
+        return failing("No conductor has seen to the destination: check its conductor group")
+    return None
+
+
+def _ask(turn: Turn) -> None:
+    if turn.entry.stage is Stage.ASKING:
+        errand.cancel_unheard_of(turn)
+    else:
+        turn.note(stage=Stage.ASKING)
+    entry = turn.entry
+    if entry.error:
+        turn.note(stage=Stage.ENDING)
+        return
+    transfer = errand.create(turn)
+    turn.note(
+        stage=Stage.PREPARING if entry.reboots_source else Stage.RUNNING,
+        transfer=transfer.id,
+        deployment=transfer.source if entry.cold else transfer.destination,
+    )
+
+
+def _look_at_transfer(turn: Turn) -> Action | None:
+    entry = turn.entry
+    transfer = errand.look(entry)
+    if transfer.state in ("failed", "cancelled"):
+        # The destination writes its reason before it cancels.
+        if not entry.error and (objection := _objection(turn)):
+            return objection
+        return ending_in(entry, transfer)
+    display.follow(turn, transfer)
+    if transfer.is_open:
+        reason = errand.trouble(entry, transfer)
+        if not (reason or entry.cold) and power.is_seen_off(turn.node):
+            reason = f"The node was powered off during the {entry.kind}"
+        return failing(reason) if reason else None
+
+    if entry.kind is Kind.RESTORE:
+        return reboot.look_at_restored(turn, transfer)
+    if entry.kind is not Kind.MIGRATION or entry.dry_run:
+        return noting(stage=Stage.ENDING, error=None)
+    if entry.cold:
+        return noting(stage=Stage.ENDING) if entry.error else _pass_on
+    return noting(stage=Stage.SENT)
+
+
+def ending_in(entry: Entry, transfer: Transfer) -> Action:
+    """Return the action that records a transfer's failure or cancellation."""
+    cancelled = entry.cancelled if entry.error else transfer.state == "cancelled"
+    error = entry.error or transfer.error or "Cancelled in the image service"
+    # The machines are compared before the first write. A report that is missing proves nothing.
+    is_spared = transfer.state == "failed" and transfer.step == "connecting"
+    is_written = entry.is_written and not (is_spared and entry.kind is Kind.RESTORE)
+    return noting(stage=Stage.ENDING, error=error, cancelled=cancelled, is_written=is_written)
+
+
+def _pass_on(turn: Turn) -> None:
+    power.switch_off(turn.task)
+    errand.discard_deployment(turn.entry)
+    turn.note(stage=Stage.SENT)
+
+
+def _look_at_destination(turn: Turn) -> Action | None:
+    """Wait. A disk that was sent cold is the source's again once the destination has given up."""
+    entry = turn.entry
+    if not entry.cold:
+        display.follow(turn, errand.look(entry))
+        return None
+    theirs = turn.peer()[1]
+    if theirs is None or theirs.stage is Stage.RETIRING:
+        return noting(stage=Stage.ENDING, error=entry.error or "The destination is gone")
+    return None
+
+
+def _look_at_end(turn: Turn) -> Action | None:
+    entry = turn.entry
+    if entry.is_touched:
+        return reboot.resume_instance
+    if entry.needs_power:
+        return reboot.power_on
+    if turn.peer()[1] and time.time() - entry.since < RELEASE_SECONDS:
+        return None
+    return _end
+
+
+def _end(turn: Turn) -> None:
+    errand.discard_deployment(turn.entry)
+    holding.end_service(turn.task)
+
+
+def _retire(turn: Turn) -> None:
+    node, entry = turn.node, turn.entry
+    if display.shown(node, entry).get("state") != display.State.DONE:
+        display.conclude(node, entry)
+        node.save()
+    power.switch_off(turn.task)
+    # Before the agent that cleans the node can speak with the instance's address.
+    nics.take_peers_addresses(node, entry)
+    holding.retire(turn)

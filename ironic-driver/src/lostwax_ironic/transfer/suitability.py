@@ -1,0 +1,113 @@
+"""Which node can take an instance, as far as Ironic's records tell.
+
+The two hypervisors compare the machines themselves, before anything moves.
+"""
+
+import random
+from contextlib import suppress
+
+from ironic.common import exception, states
+from ironic.conductor import task_manager
+from ironic.conductor.task_manager import TaskManager
+from ironic.objects.node import Node
+
+from lostwax_ironic import boot, network, network_ports, record, request
+from lostwax_ironic.errors import Refused
+from lostwax_ironic.transfer import journal, nics
+
+_ALIKE = ("cpu_arch", "cpus", "memory_mb")
+
+
+def named(source: TaskManager, name: str, *, cold: bool) -> str:
+    """Return the UUID of the node that the operator has chosen, if it will do."""
+    try:
+        with task_manager.acquire(source.context, name, shared=True, purpose="migration") as task:
+            check(source, task, cold=cold)
+            return str(task.node.uuid)
+    except (exception.NodeNotFound, exception.InvalidIdentity):
+        raise Refused(problem=f"There is no node {name}", cure="name another") from None
+
+
+def choose(source: TaskManager, *, cold: bool) -> str:
+    """Return the UUID of an available node that is like the source."""
+    node = source.node
+    filters = {"provision_state": states.AVAILABLE, "driver": node.driver, "maintenance": False}
+    alike = [
+        each
+        for each in Node.list(source.context, filters=filters)
+        if (each.resource_class, each.owner) == (node.resource_class, node.owner)
+        and (cold or all(_figure(each, name) == _figure(node, name) for name in _ALIKE))
+    ]
+    # Requests that come together should not all want the same node.
+    random.shuffle(alike)
+    for each in alike:
+        with suppress(exception.InvalidParameterValue, exception.DriverNotFound):
+            return named(source, each.uuid, cold=cold)
+    raise Refused(
+        problem=f"No available node is like this one, with the resource class "
+        f"{node.resource_class} and the same owner{'' if cold else ', CPUs, memory and ports'}",
+        cure="provide one, or name a node with --to to hear why it will not do",
+    )
+
+
+def check(source: TaskManager, destination: TaskManager, *, cold: bool) -> None:
+    """Raise ``InvalidParameterValue`` unless the destination can have the source's instance."""
+    node = destination.node
+    label = f"The destination {node.name or node.uuid}"
+    if problem := _why_taken(source.node, node):
+        raise Refused(problem=f"{label} {problem}", cure="choose an available node")
+    if node.deploy_interface not in ("lostwax", "autodetect"):
+        problem = f"{label} has the deploy interface {node.deploy_interface}"
+        raise Refused(problem=problem, cure="give it lostwax or autodetect")
+    obstacle = (
+        boot.obstacle(destination) or request.of_machine(node) or network.obstacle(destination)
+    )
+    if obstacle:
+        raise Refused(problem=f"{label} cannot run the hypervisor", cure=obstacle)
+    if _network(source) != _network(destination):
+        problem = f"{label} has a {_network(destination)} network, but the source a "
+        raise Refused(problem=f"{problem}{_network(source)} one", cure="choose another node")
+    _check_ports(source, destination, label, cold=cold)
+
+
+def _why_taken(source: Node, node: Node) -> str | None:
+    if node.provision_state != states.AVAILABLE:
+        return f"is {node.provision_state}, not available"
+    if node.maintenance or node.retired:
+        return "is in maintenance" if node.maintenance else "is retired"
+    if node.instance_uuid:
+        return f"is reserved for the instance {node.instance_uuid}"
+    if node.lessee not in (None, source.lessee):
+        return "is leased to another project"
+    is_revoking = record.phase(node.driver_internal_info) is record.Phase.REVOKING
+    if is_revoking or record.owes_clean_up(node) or journal.is_open(node):
+        return "is still being cleared of its last deployment"
+    return None
+
+
+def _check_ports(source: TaskManager, destination: TaskManager, label: str, *, cold: bool) -> None:
+    ours, theirs = nics.tenant_ports(source), nics.tenant_ports(destination)
+    if any(network_ports.vif(port) for port in theirs):
+        raise Refused(problem=f"{label} has a VIF attached", cure="detach it")
+    needed = sum(bool(network_ports.vif(port)) for port in ours) if cold else len(ours)
+    if len(theirs) < needed or (len(theirs) > needed and not cold):
+        raise Refused(
+            problem=f"{label} has {len(theirs)} tenant port(s), but the instance has {needed}",
+            cure="choose a like node" if cold else "choose a like node, or use --cold",
+        )
+    reached = {port.physical_network for port in theirs}
+    for port in ours:
+        if port.physical_network and None not in reached and port.physical_network not in reached:
+            problem = f"{label} has no port on the physical network {port.physical_network}"
+            raise Refused(problem=problem, cure="choose another node")
+
+
+def _network(task: TaskManager) -> str:
+    if network_ports.is_switched(task):
+        return "neutron"
+    return "flat" if network_ports.uses_neutron(task) else "noop"
+
+
+def _figure(node: Node, name: str) -> str:
+    """Inspection stores numbers, and the command line strings."""
+    return str(node.properties.get(name))
