@@ -3,7 +3,7 @@
 use alloc::vec;
 use alloc::vec::Vec;
 use core::iter;
-use core::ops::RangeInclusive;
+use core::ops::{Range, RangeInclusive};
 
 use lostwax_hal::{GuestMemory, GuestPhys, NotGuestMemory};
 
@@ -14,6 +14,27 @@ const MAX_TABLE_BYTES: usize = 1 << 20;
 
 /// The flags of a CPU that is enabled, or can be.
 const USABLE: u8 = 0b11;
+
+/// Offsets in the FADT (5.2.9). A block has an old field for its port, and an extended one.
+mod fadt {
+    pub const SMI_COMMAND: usize = 48;
+    pub const ACPI_ENABLE: usize = 52;
+    pub const PM1_EVENT: (usize, usize) = (56, 148);
+    pub const PM1_CONTROL: (usize, usize) = (64, 172);
+    pub const PM_TIMER: (usize, usize) = (76, 208);
+    pub const GPE: (usize, usize) = (80, 220);
+    pub const PM1_EVENT_BYTES: usize = 88;
+    pub const GPE_BYTES: usize = 92;
+    pub const FLAGS: usize = 112;
+    pub const WIDE_TIMER: u32 = 1 << 8;
+}
+
+/// The offset of the registers' address in the HPET's table.
+const HPET_ADDRESS: usize = 40;
+
+// The spaces of a generic address (5.2.3.2).
+const IN_MEMORY: u8 = 0;
+const AT_PORTS: u8 = 1;
 
 /// Memory-mapped PCI configuration space.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -37,6 +58,23 @@ pub enum Iommu {
     },
 }
 
+/// Where the fixed devices are. What a machine lacks is none, or an empty range.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Chipset {
+    pub io_apics: Vec<u64>,
+    pub hpet: Option<u64>,
+    /// The ports of PM1a's status, and then of its enable bits.
+    pub pm1_event: Range<u16>,
+    pub pm1_control: Option<u16>,
+    pub pm_timer: Option<u16>,
+    pub pm_timer_bits: u8,
+    /// The ports of GPE0's status, and then of its enable bits.
+    pub gpe: Range<u16>,
+    pub smi_command: Option<u16>,
+    /// What to write there to have the firmware hand the events over to the OS.
+    pub acpi_enable: u8,
+}
+
 pub struct Tables<'a, M> {
     memory: &'a M,
     tables: Vec<([u8; 4], GuestPhys)>,
@@ -57,11 +95,8 @@ impl<'a, M: GuestMemory> Tables<'a, M> {
     /// Every CPU that is there or could be added, from the MADT.
     pub fn cpus(&self) -> Result<Vec<ApicId>, NotGuestMemory> {
         let madt = self.find(b"APIC")?;
-        let mut entries = madt.get(8..).unwrap_or_default();
         let mut cpus = Vec::new();
-        while let [_, length @ 2..=u8::MAX, ..] = *entries
-            && let Some((entry, rest)) = entries.split_at_checked(length.into())
-        {
+        for entry in controllers(&madt) {
             cpus.push(match *entry {
                 [0, _, _, id, flags, ..] if flags & USABLE != 0 => {
                     ApicId::from_xapic(u32::from(id) << 24)
@@ -71,13 +106,42 @@ impl<'a, M: GuestMemory> Tables<'a, M> {
                 }
                 _ => ApicId::BROADCAST,
             });
-            entries = rest;
         }
         // Firmware gives this id to the entries of empty sockets.
         cpus.retain(|&id| id != ApicId::BROADCAST);
         cpus.sort_unstable();
         cpus.dedup();
         Ok(cpus)
+    }
+
+    /// From the MADT, the FADT and the HPET's table.
+    pub fn chipset(&self) -> Result<Chipset, NotGuestMemory> {
+        let (madt, fixed) = (self.find(b"APIC")?, self.find(b"FACP")?);
+        let io_apics = controllers(&madt).filter_map(|entry| match *entry {
+            [1, _, _, _, a, b, c, d, ..] => Some(u32::from_le_bytes([a, b, c, d]).into()),
+            _ => None,
+        });
+        let byte = |at| field(&fixed, at).map_or(0, u8::from_le_bytes);
+        let word = |at| field(&fixed, at).map_or(0, u32::from_le_bytes);
+        let as_port = |address: u64| u16::try_from(address).ok().filter(|&port| port != 0);
+        let port = |(old, extended)| {
+            as_port(generic_address(&fixed, extended, AT_PORTS).unwrap_or(word(old).into()))
+        };
+        let ports = |block, length| {
+            port(block).map_or(0..0, |port| port..port.saturating_add(byte(length).into()))
+        };
+        let is_wide = word(fadt::FLAGS) & fadt::WIDE_TIMER != 0;
+        Ok(Chipset {
+            io_apics: io_apics.collect(),
+            hpet: generic_address(&self.find(b"HPET")?, HPET_ADDRESS, IN_MEMORY),
+            pm1_event: ports(fadt::PM1_EVENT, fadt::PM1_EVENT_BYTES),
+            pm1_control: port(fadt::PM1_CONTROL),
+            pm_timer: port(fadt::PM_TIMER),
+            pm_timer_bits: if is_wide { 32 } else { 24 },
+            gpe: ports(fadt::GPE, fadt::GPE_BYTES),
+            smi_command: as_port(word(fadt::SMI_COMMAND).into()),
+            acpi_enable: byte(fadt::ACPI_ENABLE),
+        })
     }
 
     /// From the MCFG.
@@ -136,6 +200,25 @@ impl<'a, M: GuestMemory> Tables<'a, M> {
             .find(|(signature, _)| signature == wanted);
         table.map_or(Ok(Vec::new()), |&(_, address)| body(self.memory, address))
     }
+}
+
+/// The entries of the MADT.
+fn controllers(madt: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut entries = madt.get(8..).unwrap_or_default();
+    iter::from_fn(move || {
+        let length = entries.get(1).filter(|&&length| length >= 2)?;
+        entries.split_off(..usize::from(*length))
+    })
+}
+
+/// The bytes of a table's body at an offset that counts the header, as the standard's do.
+fn field<const N: usize>(body: &[u8], offset: usize) -> Option<[u8; N]> {
+    body.get(offset - HEADER_BYTES..)?.first_chunk().copied()
+}
+
+fn generic_address(body: &[u8], offset: usize, space: u8) -> Option<u64> {
+    let [found, _, _, _, address @ ..] = field::<12>(body, offset)?;
+    Some(u64::from_le_bytes(address)).filter(|&address| found == space && address != 0)
 }
 
 /// The starts of an IOMMU table's blocks. In both kinds, a block's length is its second word.
