@@ -1,7 +1,8 @@
 //! Device knowledge, and nothing else: mediators that share a disk controller with the guest, and
-//! drivers for a NIC that is ours alone.
+//! drivers for a NIC that is ours alone, and the [`state`] of the guest's devices.
 //!
-//! A new device is one module, and one line in [`storage::driver_for`] or [`net::driver_for`].
+//! A new device is one module, and one line in [`storage::driver_for`], [`net::driver_for`] or
+//! `net::state_module_for`.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -10,6 +11,7 @@ extern crate alloc;
 
 pub mod net;
 mod pci;
+mod platform;
 mod register;
 pub mod state;
 pub mod storage;

@@ -48,6 +48,10 @@ pub(crate) struct Block<R> {
 }
 
 impl<R: Registers> Block<R> {
+    pub fn new(registers: R) -> Self {
+        Self { registers, base: 0 }
+    }
+
     pub fn read<T>(&self, register: Register<T>) -> u32 {
         self.registers.read(self.base + register.offset)
     }

@@ -80,11 +80,7 @@ impl<C: Controls> Nic for Card<C> {
             return;
         };
         let (ring, header) = (&mut rings.transmit, rings.header_bytes);
-        for _ in 0..ring.shape.slots {
-            if ring.reclaim().is_none() {
-                break;
-            }
-        }
+        ring.reclaim_all();
         let queued = ring.lend(header + frame.len().max(MIN_FRAME_BYTES), |buffer| {
             let (room, padding) = buffer[header..].split_at_mut(frame.len());
             room.copy_from_slice(frame);
@@ -93,6 +89,13 @@ impl<C: Controls> Nic for Card<C> {
         if queued {
             ring.notify();
         }
+    }
+
+    fn has_room(&mut self) -> bool {
+        self.rings.as_mut().is_some_and(|rings| {
+            rings.transmit.reclaim_all();
+            rings.transmit.can_lend()
+        })
     }
 
     fn receive(&mut self, into: &mut [u8]) -> Option<usize> {

@@ -2,21 +2,25 @@
 //!
 //! A driver resets and configures its card, and knows the format of its descriptors. The buffers,
 //! their order and every check on what the card hands back are shared, in `ring` and `card`.
+//!
+//! The tenant's NIC is the guest's to drive. A card's `state` module moves it to another machine.
 
 mod alarm;
 mod card;
 mod intel;
 mod realtek;
 mod ring;
+mod tenant;
 mod virtio;
 
 use alloc::boxed::Box;
 use core::time::Duration;
 
-use lostwax_hal::{Clock, Nic, PciFunction};
+use lostwax_hal::{Board, Clock, Nic, PciFunction};
 
 use crate::PciId;
 pub use crate::pci::Message;
+use crate::state::{Function, Module};
 pub use alarm::{Alarm, WITH_ALARM, alarm_for};
 
 /// The cards that [`driver_for`] knows, for an operator who has none of them.
@@ -65,6 +69,16 @@ pub fn driver_for<F: PciFunction, C: Clock + 'static>(id: PciId) -> Option<Drive
         (0x8086, 0x10C9) => Some(intel::igb::driver()),
         (0x10EC, 0x8139) => Some(realtek::driver()),
         (0x1AF4, 0x1000 | 0x1041) => Some(virtio::driver()),
+        _ => None,
+    }
+}
+
+/// What moves a card of the guest's.
+pub(crate) fn state_module_for<B: Board>(board: &B, at: &Function) -> Option<Box<dyn Module>> {
+    match (at.id.vendor, at.id.device) {
+        (0x8086, 0x100E) => Some(intel::state::module(board, at, &intel::settings::E1000)),
+        (0x8086, 0x10D3) => Some(intel::state::module(board, at, &intel::settings::E1000E)),
+        (0x10EC, 0x8139) => Some(realtek::state::module(board, at)),
         _ => None,
     }
 }

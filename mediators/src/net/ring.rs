@@ -89,10 +89,14 @@ impl Ring {
         }
     }
 
+    pub fn can_lend(&self) -> bool {
+        // One slot stays ours, or a full ring would look empty to a card with a head and a tail.
+        self.ours.len() >= 2
+    }
+
     /// Lends the card the first `bytes` of a buffer, and says whether there was one to lend.
     pub fn lend(&mut self, bytes: usize, fill: impl FnOnce(&mut [u8])) -> bool {
-        // One slot stays ours, or a full ring would look empty to a card with a head and a tail.
-        if self.ours.len() < 2 {
+        if !self.can_lend() {
             return false;
         }
         let slot = self.ours[0];
@@ -107,6 +111,15 @@ impl Ring {
 
     pub fn notify(&mut self) {
         self.descriptors.notify();
+    }
+
+    /// Takes back every buffer that the card has finished with.
+    pub fn reclaim_all(&mut self) {
+        for _ in 0..self.shape.slots {
+            if self.reclaim().is_none() {
+                break;
+            }
+        }
     }
 
     /// Takes a buffer back, with what the card received in it. That is empty unless it is sound.

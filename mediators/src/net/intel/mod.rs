@@ -5,7 +5,11 @@ mod descriptors;
 pub mod e1000;
 pub mod igb;
 mod phy;
+mod posted;
 mod regs;
+mod ring;
+pub mod settings;
+pub mod state;
 
 use core::time::Duration;
 

@@ -2,15 +2,18 @@
 //! goes by its name in that chip's datasheet.
 
 use bitflags::bitflags;
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::register::Register;
 
 // 13.4
 pub const CONTROL: Register<Control> = Register::at(0x0000);
 pub const STATUS: Register<DeviceStatus> = Register::at(0x0008);
+pub const EEPROM_CONTROL: Register<EepromControl> = Register::at(0x0010);
+pub const EXTENDED_CONTROL: Register<ExtendedControl> = Register::at(0x0018);
 pub const PHY_ACCESS: Register<PhyAccess> = Register::at(0x0020);
 pub const INTERRUPT_CAUSES: Register<Interrupts> = Register::at(0x00C0);
+pub const INTERRUPT_CAUSE_SET: Register<Interrupts> = Register::at(0x00C8);
 pub const INTERRUPT_MASK_SET: Register<Interrupts> = Register::at(0x00D0);
 pub const INTERRUPT_MASK_CLEAR: Register = Register::at(0x00D8);
 pub const RECEIVE_CONTROL: Register<ReceiveControl> = Register::at(0x0100);
@@ -31,6 +34,16 @@ pub const RING_BASE: Register<u64> = Register::at(0x00);
 pub const RING_BYTES: Register = Register::at(0x08);
 pub const RING_HEAD: Register = Register::at(0x10);
 pub const RING_TAIL: Register = Register::at(0x18);
+
+// The 82574's own, by their names in its datasheet.
+/// EIAC: the causes that an MSI-X message clears.
+pub const AUTO_CLEAR: Register<Interrupts> = Register::at(0x00DC);
+/// PSRCTL: the sizes of the four buffers of a packet-split descriptor, a byte for each.
+pub const SPLIT_SIZES: Register = Register::at(0x2170);
+/// TDLEN1.
+pub const SECOND_TRANSMIT_RING_BYTES: Register = Register::at(0x3908);
+/// MRQC.
+pub const RECEIVE_QUEUES: Register<ReceiveQueues> = Register::at(0x5818);
 
 /// EIMC.
 pub const EXTENDED_INTERRUPT_MASK_CLEAR: Register = Register::at(0x1528);
@@ -68,11 +81,31 @@ bitflags! {
         const SET_LINK_UP = 1 << 6;
         const RESET = 1 << 26;
         const STRIP_VLAN_TAGS = 1 << 30;
+        const RESET_PHY = 1 << 31;
     }
 
+    pub struct EepromControl: u32 {
+        const REQUESTED = 1 << 6;
+    }
+
+    pub struct ExtendedControl: u32 {
+        const DETECT_SPEED = 1 << 12;
+        const RELOAD_EEPROM = 1 << 13;
+    }
+
+    pub struct ReceiveQueues: u32 {
+        const SEVERAL = 0b11;
+    }
+
+    #[derive(Clone, Copy)]
     pub struct Interrupts: u32 {
+        const TRANSMITTED = 1 << 0;
+        const LINK_CHANGED = 1 << 2;
         /// RXT0, which comes with no delay after a reset.
         const RECEIVED = 1 << 7;
+        /// RxQ0 and TxQ0, which stand for the two above under MSI-X.
+        const FIRST_QUEUES = 1 << 20 | 1 << 22;
+        const ASSERTED = 1 << 31;
     }
 
     pub struct DeviceStatus: u32 {
@@ -84,8 +117,10 @@ bitflags! {
     pub struct PhyAccess: u32 {
         const RESTART_NEGOTIATION = 1 << 9;
         const ENABLE_NEGOTIATION = 1 << 12;
+        const REGISTER = 0x1F << 16;
         const INTERNAL_PHY = 1 << 21;
         const WRITE = 1 << 26;
+        const READ = 1 << 27;
         const READY = 1 << 28;
     }
 
@@ -99,11 +134,17 @@ bitflags! {
     pub struct ReceiveControl: u32 {
         const ENABLE = 1 << 1;
         const LONG_PACKETS = 1 << 5;
+        const PACKET_SPLIT = 1 << 10;
         const ACCEPT_BROADCAST = 1 << 15;
+        /// How often the largest size is halved.
+        const BUFFER_SIZE = 3 << 16;
+        const LARGE_BUFFERS = 1 << 25;
         const BUFFERS_OF_4096 = 1 << 25 | 3 << 16;
         const BUFFERS_OF_8192 = 1 << 25 | 2 << 16;
         const BUFFERS_OF_16384 = 1 << 25 | 1 << 16;
         const STRIP_CRC = 1 << 26;
+        /// FLXBUF, of the 82574: a size in KiB that overrides the others.
+        const FLEXIBLE_SIZE = 0xF << 27;
     }
 
     #[derive(Clone, Copy)]
@@ -138,7 +179,7 @@ bitflags! {
 }
 
 /// A legacy receive (3.2.3) or transmit (3.3.3) descriptor. They differ only in fields that we leave 0.
-#[derive(Default, FromBytes, IntoBytes)]
+#[derive(Default, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Descriptor {
     pub address: u64,

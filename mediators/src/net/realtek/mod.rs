@@ -1,6 +1,9 @@
 //! Realtek's C+ design, as in the RTL8139C+: a bit in each descriptor says who owns it.
 
+mod pointers;
 mod regs;
+mod ring;
+pub mod state;
 
 use alloc::boxed::Box;
 use core::mem::offset_of;

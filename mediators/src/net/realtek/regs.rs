@@ -1,7 +1,7 @@
 //! The registers and descriptors of the RTL8139C+ in its C+ mode, with the datasheet's names.
 
 use bitflags::bitflags;
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::register::Register;
 
@@ -13,8 +13,12 @@ pub const FIRST_C_PLUS_REVISION: u8 = 0x20;
 pub const ADDRESS: Register<u64> = Register::at(0x00);
 /// MAR0 to MAR7: a bit for each hash of a multicast address.
 pub const MULTICAST_FILTER: Register<u64> = Register::at(0x08);
+/// DTCCR: where the card last wrote its counters, above six bits of command.
+pub const COUNTER_DUMP: Register<u64> = Register::at(0x10);
 /// TNPDS.
 pub const TRANSMIT_RING: Register<u64> = Register::at(0x20);
+/// THPDS.
+pub const URGENT_RING: Register<u64> = Register::at(0x28);
 /// CR.
 pub const COMMAND: Register<Command> = Register::at(0x37);
 /// IMR.
@@ -25,6 +29,12 @@ pub const INTERRUPT_STATUS: Register<Events> = Register::at(0x3E);
 pub const TRANSMIT_CONFIG: Register<TransmitConfig> = Register::at(0x40);
 /// RCR.
 pub const RECEIVE_CONFIG: Register<ReceiveConfig> = Register::at(0x44);
+/// 9346CR.
+pub const EEPROM_COMMAND: Register<EepromMode> = Register::at(0x50);
+/// CONFIG1, CONFIG3 and CONFIG5, in which a driver sets up power management and waking.
+pub const CONFIGS: [Register<u8>; 3] = [Register::at(0x52), Register::at(0x59), Register::at(0xD8)];
+/// MULINT.
+pub const EARLY_INTERRUPTS: Register<u16> = Register::at(0x5C);
 /// TPPoll.
 pub const TRANSMIT_POLL: Register<Poll> = Register::at(0xD9);
 /// C+CR.
@@ -37,6 +47,14 @@ pub const TRANSMIT_THRESHOLD: Register<u8> = Register::at(0xEC);
 /// Leaves a slow bus the least chance of an underrun.
 pub const HIGHEST_THRESHOLD: u8 = 0x3F;
 
+pub const COUNTER_BYTES: u64 = 64;
+
+/// In [`TRANSMIT_CONFIG`]: frames go to the card's own receiver, and not to the cable.
+pub const LOOPBACK: u32 = 3 << 17;
+
+/// In [`RECEIVE_CONFIG`]: all the bits that let some kind of frame in.
+pub const ACCEPT_ANY: u32 = 0x3F;
+
 pub const MAX_DESCRIPTORS: usize = 64;
 
 /// With its check sequence. The card calls a longer frame an error.
@@ -48,6 +66,11 @@ bitflags! {
         const TRANSMIT = 1 << 2;
         const RECEIVE = 1 << 3;
         const RESET = 1 << 4;
+    }
+
+    pub struct EepromMode: u8 {
+        /// The address and the CONFIG registers take writes.
+        const UNLOCKED = 3 << 6;
     }
 
     pub struct Events: u16 {
@@ -92,7 +115,7 @@ bitflags! {
     }
 }
 
-#[derive(FromBytes, IntoBytes)]
+#[derive(FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Descriptor {
     pub flags: u32,

@@ -1,0 +1,51 @@
+//! Which devices a machine has, and where.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use crate::PciId;
+
+/// The fixed devices, as the firmware's tables give them. What is missing is none, or empty.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Chipset {
+    pub io_apics: Vec<u64>,
+    pub hpet: Option<u64>,
+    /// The ports of the status bits, and then as many of enable bits. So is `gpe`.
+    pub pm1_event: Range<u16>,
+    pub pm1_control: Option<u16>,
+    pub pm_timer: Option<u16>,
+    pub pm_timer_bits: u8,
+    pub gpe: Range<u16>,
+    pub smi_command: Option<u16>,
+    pub acpi_enable: u8,
+}
+
+/// A PCI function that the guest sees.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Function {
+    /// Its bus, device and function.
+    pub address: u16,
+    pub id: PciId,
+    pub fate: Fate,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fate {
+    /// It needs a state module if it is in use.
+    Moves,
+    /// The operator lets it be left behind. Its like gets its addresses, and neither DMA nor
+    /// interrupts.
+    Ignored,
+    /// Its mediator moves all but its configuration.
+    RootDisk,
+}
+
+impl Function {
+    /// As in `e1000e at 00:04.0`.
+    pub(crate) fn name(&self, kind: &str) -> String {
+        let [bus, slot] = self.address.to_be_bytes();
+        format!("{kind} at {bus:02x}:{:02x}.{}", slot >> 3, slot & 7)
+    }
+}
