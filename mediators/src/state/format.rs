@@ -18,7 +18,7 @@ pub enum StateError {
     Unmovable { device: String, reason: String },
 }
 
-pub(crate) fn encode(name: String, version: u16, state: &impl Serialize) -> Part {
+pub fn encode(name: String, version: u16, state: &impl Serialize) -> Part {
     let bytes = postcard::to_extend(state, Vec::new()).expect("a vector has room");
     Part {
         name,
@@ -28,7 +28,7 @@ pub(crate) fn encode(name: String, version: u16, state: &impl Serialize) -> Part
 }
 
 /// Reads a part of this version. The bytes are as hostile as the guest.
-pub(crate) fn decode<T: DeserializeOwned>(part: &Part, version: u16) -> Result<T, StateError> {
+pub fn decode<T: DeserializeOwned>(part: &Part, version: u16) -> Result<T, StateError> {
     match postcard::take_from_bytes(&part.bytes) {
         _ if part.version > version => Err(StateError::TooNew(part.name.clone())),
         Ok((state, [])) if part.version == version => Ok(state),

@@ -11,7 +11,7 @@ mod time;
 pub use crate::platform::{LegacyWatch, apic};
 pub(crate) use device::{Device, Module, Refusal, Shadows};
 pub use devices::Devices;
-pub use format::StateError;
-pub(crate) use format::{decode, encode};
+pub use format::{StateError, decode, encode};
+
 pub use machine::{Chipset, Fate, Function};
 pub(crate) use time::{Reading, pause, within};
