@@ -60,6 +60,39 @@ pub enum Record<'a> {
     },
 }
 
+impl Record<'_> {
+    /// `None` for a block, whose bytes lie in the link's buffer.
+    pub(crate) fn into_owned(self) -> Option<Record<'static>> {
+        Some(match self {
+            Self::Data(_) => return None,
+            Self::Offer(format, bytes) => Record::Offer(format, bytes),
+            Self::Accept => Record::Accept,
+            Self::Abort(reason) => Record::Abort(reason),
+            Self::Zeros {
+                space,
+                offset,
+                bytes,
+            } => Record::Zeros {
+                space,
+                offset,
+                bytes,
+            },
+            Self::Sync => Record::Sync,
+            Self::Synced => Record::Synced,
+            Self::Part(part) => Record::Part(part),
+            Self::End => Record::End,
+            Self::Ready => Record::Ready,
+            Self::Go {
+                elapsed_us,
+                progress,
+            } => Record::Go {
+                elapsed_us,
+                progress,
+            },
+        })
+    }
+}
+
 /// What is to come.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Offer {
@@ -122,6 +155,10 @@ impl Default for Packer {
 }
 
 impl Packer {
+    pub(crate) fn starts_with_zeros(bytes: &[u8]) -> bool {
+        bytes.chunks(PAGE_BYTES).next().is_some_and(is_zero)
+    }
+
     /// The record for the first pages of `bytes` that are all zeros or all not, and their length.
     pub fn pack<'a>(
         &'a mut self,

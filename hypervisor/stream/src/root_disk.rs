@@ -61,6 +61,11 @@ pub fn find_disk(disks: &[Found], bound: &DiskIdentity) -> Option<usize> {
     find_again(&candidates(disks), bound)
 }
 
+/// The names under which these disks would be bound.
+pub fn identities(disks: &[Found]) -> Vec<DiskIdentity> {
+    candidates(disks).into_iter().map(|it| it.disk).collect()
+}
+
 /// A disk may have moved to another port, but only if it cannot be mistaken for another.
 fn find_again(candidates: &[Candidate], bound: &DiskIdentity) -> Option<usize> {
     let disks = || candidates.iter().map(|candidate| &candidate.disk);

@@ -14,6 +14,8 @@ use lostwax_wire::{
     MIN_DATAGRAM_BYTES, Object, Orders, Rejection, Reply, Request, Stage, State, Status, Tag,
 };
 
+use crate::errands::Errands;
+
 const HEARTBEAT: Duration = Duration::from_millis(250);
 
 /// Bounds the time that one poll spends in the cipher.
@@ -42,6 +44,7 @@ pub struct Service<T> {
     /// The objects that the service has refused, and not sent since.
     refused: Vec<Object>,
     orders: Option<Orders>,
+    pub(crate) errands: Errands,
     heartbeat: Option<(Tag, Stage)>,
     /// The stage in the heartbeat that `orders` answered.
     heard_stage: Stage,
@@ -81,6 +84,7 @@ impl<T: Datagrams> Service<T> {
             fetched: VecDeque::new(),
             refused: Vec::new(),
             orders: None,
+            errands: Errands::default(),
             heartbeat: None,
             heard_stage: Stage::Preparing,
             is_resident: false,
@@ -143,6 +147,10 @@ impl<T: Datagrams> Service<T> {
         self.transport
     }
 
+    pub fn transport(&mut self) -> &mut T {
+        &mut self.transport
+    }
+
     pub fn deployment(&self) -> DeploymentId {
         self.deployment
     }
@@ -175,6 +183,10 @@ impl<T: Datagrams> Service<T> {
 
     pub(crate) fn call(&mut self, request: Request) -> Tag {
         self.client.call(request)
+    }
+
+    pub(crate) fn forget(&mut self, tag: Tag) {
+        self.client.forget(tag);
     }
 
     pub(crate) fn take_reply(&mut self, tag: Tag) -> Option<Reply> {
@@ -275,12 +287,20 @@ impl<T: Datagrams> Service<T> {
                 }
             }
             Event::Reply(tag, reply) if self.heartbeat.is_some_and(|(it, _)| it == tag) => {
-                if let (Some((_, stage)), Reply::Orders(orders)) = (self.heartbeat.take(), reply) {
-                    (self.orders, self.heard_stage) = (Some(orders), stage);
+                match (self.heartbeat.take(), reply) {
+                    (Some((_, stage)), Reply::Orders(orders)) => {
+                        (self.orders, self.heard_stage) = (Some(orders), stage);
+                        self.errands.offer(None);
+                    }
+                    (_, Reply::Errand(errand)) => self.errands.offer(Some(errand)),
+                    _ => {}
                 }
             }
             Event::Reply(tag, _) if self.line_in_flight == Some(tag) => self.line_in_flight = None,
-            Event::Reply(tag, reply) => self.replies.push((tag, reply)),
+            Event::Reply(tag, reply) => {
+                let unclaimed = self.errands.claim(tag, reply);
+                self.replies.extend(unclaimed.map(|reply| (tag, reply)));
+            }
         }
     }
 

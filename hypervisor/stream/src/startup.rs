@@ -8,9 +8,9 @@ use core::time::Duration;
 
 use lostwax_hal::{Clock, Datagrams, Disk, DiskError};
 use lostwax_wire::{
-    Brief, CHUNK_BYTES, DeploymentId, DiskIdentity, Finding, MAX_FINDINGS, MacAddress, Memo,
-    Milestone, Misfit, Object, Profile, Rejection, Reply, Request, SLOTS_PER_HOLE_PAGE, Stage,
-    State, Status, VERSION, decode_profile,
+    Brief, CHUNK_BYTES, DeploymentId, DiskIdentity, Errand, Finding, MAX_FINDINGS, MacAddress,
+    Memo, Milestone, Misfit, Object, Profile, Rejection, Reply, Request, SLOTS_PER_HOLE_PAGE,
+    Stage, State, Status, VERSION, decode_profile,
 };
 
 use crate::bitmap::Bitmap;
@@ -76,6 +76,12 @@ impl Binding {
     }
 }
 
+/// What a node was booted for.
+pub enum Summons {
+    Deployment(Brief),
+    Transfer(Errand),
+}
+
 /// The steps, in order: [`describe`](Self::describe), [`bind`](Self::bind), [`open`](Self::open).
 pub struct Startup<'a, T, C> {
     pub service: &'a mut Service<T>,
@@ -84,13 +90,26 @@ pub struct Startup<'a, T, C> {
 
 impl<T: Datagrams, C: Clock> Startup<'_, T, C> {
     pub fn describe(&mut self) -> Result<Brief, StartError> {
+        match self.summons()? {
+            Summons::Deployment(brief) => Ok(brief),
+            Summons::Transfer(_) => Err(StartError::Nonsense),
+        }
+    }
+
+    /// The same, for a node that may have been booted for a transfer.
+    pub fn summons(&mut self) -> Result<Summons, StartError> {
         let (brief, is_resident) = match self.ask(Request::Describe)? {
+            Reply::Errand(errand) => {
+                self.service.errands.offer(Some(errand));
+                let errand = self.service.take_errand().ok_or(StartError::Nonsense)?;
+                return Ok(Summons::Transfer(errand));
+            }
             Reply::Brief(brief) => (brief, false),
             Reply::ResidentBrief(brief) => (brief, true),
             _ => return Err(StartError::Nonsense),
         };
         self.service.is_resident = is_resident;
-        Ok(brief)
+        Ok(Summons::Deployment(brief))
     }
 
     /// Takes steps that end with [`StartError::Unreachable`] if the service is silent for this long.

@@ -117,12 +117,38 @@ impl Controller {
         }
     }
 
+    /// Whether the function forgets its state with this write.
+    pub fn is_silenced_by(&self, write: Write) -> bool {
+        matches!(
+            self.switches.thrown_by(write),
+            Some(Switch::Reset | Switch::Power(false))
+        )
+    }
+
+    /// Follows the BARs of a controller that has no traps. Yields `None` unless it could be mediated.
+    pub fn relocate(&self) -> Option<Decoding> {
+        let (decoding, traps) = (self.decoding(), &Platform::get().traps);
+        for bar in
+            pci::bars(&self.address).filter(|bar| decoding.actual.contains(bar.space.switch()))
+        {
+            if let Some((_, region)) = self.bars.iter().find(|(index, _)| *index == bar.index)
+                && region.range().start != bar.start
+            {
+                let free = is_free(region, bar.start, Some(traps));
+                // SAFETY: it was checked just now.
+                unsafe { region.move_to(free.then_some(bar.start)) };
+            }
+        }
+        let is_somewhere = self.windows.iter().all(|(_, it)| !it.range().is_empty());
+        (is_somewhere && self.is_usable(decoding)).then_some(decoding)
+    }
+
     fn set_command(&self, command: Command) {
         self.address
             .store(pci::COMMAND, Width::Byte, command.bits().into());
     }
 
-    fn is_usable(&self, decoding: Decoding) -> bool {
+    pub fn is_usable(&self, decoding: Decoding) -> bool {
         let needed = self.windows.iter().map(|(_, region)| region.space.switch());
         decoding.powered
             && decoding

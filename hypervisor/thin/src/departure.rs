@@ -13,7 +13,7 @@ use lostwax_wire::Stage;
 use crate::crash::Lifeline;
 use crate::exit::ports::TICK_PORTS;
 use crate::machine::apic::Apic;
-use crate::machine::clock::Tsc;
+use crate::machine::clock::{InstanceClock, Tsc};
 use crate::machine::console;
 use crate::platform::Platform;
 use crate::residence::ticks;
@@ -74,6 +74,14 @@ impl Departure {
             now + PATIENCE
         });
         self.verdict = match self.verdict {
+            // Only the hypervisor keeps the clocks of an instance that has moved from jumping.
+            None if InstanceClock::offset() != 0 => {
+                log::info!(
+                    "the instance has moved, so the hypervisor stays, idle, until the machine restarts"
+                );
+                console::drain(|line| service.log(line));
+                Some(Stage::Stayed)
+            }
             None if cpus.can_all_leave() => Some(Stage::Left),
             None if now >= deadline => {
                 log::warn!(

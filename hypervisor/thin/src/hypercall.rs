@@ -7,10 +7,12 @@
 use alloc::string::ToString;
 use core::arch::x86_64::{__cpuid_count, CpuidResult};
 
+use lostwax_mediators::storage::Mediator;
 use lostwax_stream::Startup;
 use lostwax_wire::Stage;
 
 use crate::crash::Lifeline;
+use crate::firmware;
 use crate::machine::clock::Tsc;
 use crate::machine::{console, host};
 use crate::residence::ticks;
@@ -44,13 +46,15 @@ impl News {
 
     /// It is only believed while the code that speaks is ours or the boot loader's. Bad news is
     /// the end.
-    pub fn apply(self, stage: &mut Stage, service: &mut Lifeline) {
+    pub fn apply(self, stage: &mut Stage, service: &mut Lifeline, disk: &mut dyn Mediator) {
         match self {
             _ if *stage != Stage::Loader => {}
             Self::OsStarted => {
                 log::info!("{self}");
                 *stage = Stage::Os;
                 ticks::os_started();
+                disk.os_started();
+                firmware::with(|services| services.has_os = true);
             }
             _ => {
                 log::error!("{self}");

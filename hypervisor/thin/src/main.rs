@@ -10,7 +10,8 @@
 //! - [`exit`] handles what the guest does, [`runtime`] gives the engine its time, [`smp`] catches
 //!   the other CPUs, and [`controller`] follows the disk controller when the guest moves it.
 //! - [`departure`] decides whether to leave, and [`leave`] takes each CPU out.
-//! - [`residence`] takes the runtime's place if the hypervisor is to stay.
+//! - [`residence`] takes the runtime's place if the hypervisor is to stay. It then follows the
+//!   OS's calls of the [`firmware`], and may [`transfer`] the instance.
 
 #![no_std]
 #![no_main]
@@ -22,6 +23,7 @@ mod controller;
 mod crash;
 mod departure;
 mod exit;
+mod firmware;
 mod hypercall;
 mod leave;
 mod machine;
@@ -30,6 +32,8 @@ mod residence;
 mod runtime;
 mod smp;
 mod svm;
+mod transfer;
+mod turns;
 mod vcpu;
 
 /// The virtualization extension in use.

@@ -10,6 +10,7 @@ use crate::Vendor;
 use crate::controller::Controller;
 use crate::machine::config::PciAddress;
 use crate::smp::Cpus;
+use crate::transfer::Home;
 use crate::vcpu::Vcpu;
 
 static PLATFORM: Once<Platform> = Once::new();
@@ -28,13 +29,17 @@ pub struct Platform {
     pub cpus: Cpus,
     pub controller: Controller,
     pub hidden: Vec<HiddenFunction>,
-    /// Whether the hypervisor is to stay once the disk is whole.
-    pub resident: bool,
+    /// `None` unless the hypervisor is to stay once the disk is whole.
+    pub home: Option<Home>,
 }
 
 impl Platform {
     pub fn install(self) -> &'static Self {
         PLATFORM.call_once(|| self)
+    }
+
+    pub fn is_resident(&self) -> bool {
+        self.home.is_some()
     }
 
     pub fn try_get() -> Option<&'static Self> {

@@ -4,24 +4,23 @@
 //! accesses to the disk, at the end of its interrupts, and in place of its idle time.
 
 use alloc::boxed::Box;
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use core::time::Duration;
 
 use lostwax_hal::Clock;
 use lostwax_mediators::storage::Mediator;
 use lostwax_stream::{Activity, Engine, Turn, Vigil};
 use lostwax_x86::ipi::ApicId;
-use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 use crate::controller::Decoding;
-use crate::crash::{self, Lifeline};
+use crate::crash::Lifeline;
 use crate::departure::Departure;
 use crate::exit::count;
 use crate::hypercall::News;
 use crate::machine::clock::Tsc;
 use crate::machine::console;
 use crate::platform::Platform;
-use crate::residence::{self, Alarm};
+use crate::residence::{self, Alarm, Belongings};
+use crate::turns::{Shift, Turns};
 
 /// How long one exit may work for a guest command that is being held.
 const URGENT_SLICE: Duration = Duration::from_millis(2);
@@ -39,21 +38,15 @@ const REST: Duration = Duration::from_millis(10);
 const RARE_TURN_SHARE: u32 = 16;
 const LONGEST_RARE_TURN: Duration = Duration::from_millis(100);
 
-/// An idle CPU that polled this recently is still at it, and needs no help.
-const SHIFT: Duration = Duration::from_millis(2);
-
 /// `None` once there is nothing to mediate.
-static RUNTIME: SpinMutex<Option<Runtime>> = SpinMutex::new(None);
-
-/// CPUs whose guest is stopped until it gets the lock. Others step aside for them.
-static WAITERS: AtomicU32 = AtomicU32::new(0);
+static RUNTIME: Turns<Option<Runtime>> = Turns::new(None);
 
 pub struct Runtime {
     pub mediator: Box<dyn Mediator>,
     pub decoding: Decoding,
     engine: Engine,
     service: Lifeline,
-    last_idler: Option<(ApicId, Duration)>,
+    shift: Shift,
     last_work: Duration,
     resting: bool,
     departure: Departure,
@@ -71,12 +64,12 @@ pub fn install(
     service: Lifeline,
     alarm: Option<Alarm>,
 ) {
-    *RUNTIME.lock() = Some(Runtime {
+    *RUNTIME.demand() = Some(Runtime {
         mediator,
         decoding,
         engine,
         service,
-        last_idler: None,
+        shift: Shift::default(),
         last_work: Tsc.now(),
         resting: false,
         departure: Departure::default(),
@@ -86,7 +79,7 @@ pub fn install(
 
 /// Carries out a guest's access, and then some work. Yields `None` if there is no mediator any more.
 pub fn with<T>(access: impl FnOnce(&mut Runtime) -> T) -> Option<T> {
-    let mut guard = lock();
+    let mut guard = RUNTIME.demand();
     let result = access(guard.as_mut()?);
     work(&mut guard, Turn::Borrowed);
     Some(result)
@@ -94,8 +87,7 @@ pub fn with<T>(access: impl FnOnce(&mut Runtime) -> T) -> Option<T> {
 
 /// Does some work on a busy guest's time, unless another CPU is doing so.
 pub fn tick() {
-    if WAITERS.load(Relaxed) == 0
-        && let Some(mut guard) = RUNTIME.try_lock()
+    if let Some(mut guard) = RUNTIME.offer()
         && guard
             .as_ref()
             .is_some_and(|runtime| !runtime.resting || Tsc.now() >= runtime.last_work + REST)
@@ -106,7 +98,7 @@ pub fn tick() {
 
 /// Works under a guest that takes no interrupts, and so neither idles nor minds a pause.
 pub fn rare_tick() {
-    let mut guard = lock();
+    let mut guard = RUNTIME.demand();
     let Some(runtime) = guard.as_ref() else {
         return;
     };
@@ -122,15 +114,13 @@ pub fn rare_tick() {
 
 /// Works in place of a sleep, and says whether this CPU should go on doing so.
 pub fn idle(cpu: ApicId) -> bool {
-    let guard = (WAITERS.load(Relaxed) == 0).then(|| RUNTIME.try_lock());
-    let Some(mut guard) = guard.flatten() else {
+    let Some(mut guard) = RUNTIME.offer() else {
         return true;
     };
     let Some(runtime) = guard.as_mut() else {
         return false;
     };
-    let relieved = |(other, at)| other != cpu && Tsc.now() < at + SHIFT;
-    if runtime.last_idler.is_some_and(relieved) {
+    if runtime.shift.relieves(cpu) {
         return false;
     }
     let turn = match Platform::get().cpus.are_mostly_asleep() {
@@ -139,27 +129,25 @@ pub fn idle(cpu: ApicId) -> bool {
     };
     let busy = work(&mut guard, turn) != Activity::Resting;
     if let Some(runtime) = guard.as_mut() {
-        runtime.last_idler = busy.then(|| (cpu, Tsc.now()));
+        runtime.shift.worked(cpu, busy);
     }
     busy
 }
 
 pub fn hear(news: News) {
-    with(|runtime| news.apply(&mut runtime.engine.status().stage, &mut runtime.service))
-        .unwrap_or_else(|| residence::hear(news));
+    with(|it| {
+        news.apply(
+            &mut it.engine.status().stage,
+            &mut it.service,
+            &mut *it.mediator,
+        )
+    })
+    .unwrap_or_else(|| residence::hear(news));
 }
 
 /// Keeps every other CPU from the engine for good. This one may hold the lock already.
 pub fn seize() {
-    WAITERS.fetch_add(1, Relaxed);
-    crash::seize(&RUNTIME);
-}
-
-fn lock() -> SpinMutexGuard<'static, Option<Runtime>> {
-    WAITERS.fetch_add(1, Relaxed);
-    let guard = crash::lock(&RUNTIME);
-    WAITERS.fetch_sub(1, Relaxed);
-    guard
+    RUNTIME.seize();
 }
 
 fn work(slot: &mut Option<Runtime>, turn: Turn) -> Activity {
@@ -175,7 +163,7 @@ fn work(slot: &mut Option<Runtime>, turn: Turn) -> Activity {
             (Activity::Busy, Turn::Idle | Turn::Spare) => IDLE_SLICE,
             _ => break activity,
         };
-        if WAITERS.load(Relaxed) > 0 || Tsc.now() >= start + slice {
+        if RUNTIME.is_demanded() || Tsc.now() >= start + slice {
             break activity;
         }
     };
@@ -208,7 +196,7 @@ impl Runtime {
 
     fn prepare_to_leave(&mut self) {
         self.mediator.withdraw();
-        if !Platform::get().resident
+        if !Platform::get().is_resident()
             && let Some(verdict) = self.departure.rehearse(&mut self.service)
         {
             self.engine.bid_farewell(verdict);
@@ -216,7 +204,7 @@ impl Runtime {
     }
 
     fn is_done(&self) -> bool {
-        let has_said_all = match Platform::get().resident {
+        let has_said_all = match Platform::get().is_resident() {
             true => self.engine.is_released(),
             false => self.engine.is_dismissed(),
         };
@@ -224,8 +212,20 @@ impl Runtime {
     }
 
     fn end(mut self) {
-        match Platform::get().resident {
-            true => residence::begin(Vigil::new(*self.engine.status()), self.service, self.alarm),
+        match Platform::get().is_resident() {
+            true => {
+                let belongings = Belongings {
+                    service: self.service,
+                    alarm: self.alarm,
+                    disk: self.mediator,
+                };
+                residence::begin(
+                    Vigil::new(*self.engine.status()),
+                    belongings,
+                    self.decoding,
+                    None,
+                );
+            }
             false => self.departure.conclude(self.service),
         }
     }

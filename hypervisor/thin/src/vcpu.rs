@@ -5,6 +5,7 @@ use core::ops::Range;
 
 use lostwax_hal::{GuestPhys, HostPhys};
 use lostwax_x86::paging::PageFault;
+use lostwax_x86::snapshot::HiddenState;
 use lostwax_x86::state::GuestState;
 
 use crate::machine::msr::Msr;
@@ -45,6 +46,19 @@ pub trait Traps: Sync + 'static {
     fn set_port(&self, port: u16, trapped: bool);
 
     fn set_msr_writes(&self, msr: Msr, trapped: bool);
+
+    /// Maps memory by pages of this level's size, with tables from a budget of its own. This and
+    /// the next two need every CPU stopped, and flushed before it runs on.
+    fn refine(&self, memory: Range<u64>, level: u32, budget: usize);
+
+    /// Maps it by large pages again, where it has no trap.
+    fn coarsen(&self, memory: Range<u64>);
+
+    /// Visits the start and the size of each page that was written since the last call.
+    fn harvest(&self, memory: Range<u64>, visit: &mut dyn FnMut(u64, u64));
+
+    /// Makes a page count as written.
+    fn soil(&self, page: GuestPhys);
 }
 
 /// The traps that differ from CPU to CPU.
@@ -55,6 +69,8 @@ pub struct Watch {
     /// RDTSC and RDTSCP.
     pub timestamp: bool,
     pub nmi: NmiWatch,
+    /// What the guest's time-stamp counter reads more than the host's.
+    pub time_offset: u64,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -109,6 +125,10 @@ pub enum Exit {
     Port(PortAccess),
     /// An instruction's own read or write of data.
     Memory {
+        address: GuestPhys,
+    },
+    /// Any other access to a trapped page: for code, page tables or an interrupt's stack.
+    StrayAccess {
         address: GuestPhys,
     },
     /// INVD, which would throw away our writes too.
@@ -175,6 +195,14 @@ pub trait Vcpu: Sized {
 
     /// The guest takes this in place of the instruction that it stopped at.
     fn inject(&mut self, fault: Fault);
+
+    /// Whether the guest has an exception or an interrupt to take before its next instruction.
+    fn has_event(&self) -> bool;
+
+    fn hidden_state(&mut self) -> HiddenState;
+
+    /// Makes it another guest.
+    fn replace(&mut self, state: GuestState, hidden: &HiddenState);
 
     /// Puts in the CPU whatever the extension kept for the guest and [`GuestState`] does not hold.
     ///

@@ -75,7 +75,7 @@ impl phy::Device for Device {
     }
 
     fn transmit(&mut self, _: Instant) -> Option<&mut Port> {
-        Some(&mut self.port)
+        self.port.nic.has_room().then_some(&mut self.port)
     }
 
     fn capabilities(&self) -> DeviceCapabilities {

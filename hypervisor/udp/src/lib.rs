@@ -1,11 +1,12 @@
 //! UDP to one peer at a time over a polled NIC, with ARP and DHCP from smoltcp, and from one
-//! multicast group.
+//! multicast group. A transfer has one TCP connection beside it.
 
 #![no_std]
 #![forbid(unsafe_code)]
 
 extern crate alloc;
 
+mod connection;
 mod device;
 mod group;
 mod vlan;
@@ -19,7 +20,7 @@ use core::time::Duration;
 use lostwax_hal::{Datagrams, Nic};
 use lostwax_wire::multicast::is_group_datagram;
 use lostwax_wire::{Addressing, MIN_DATAGRAM_BYTES};
-use smoltcp::iface::{Config, Interface, SocketHandle, SocketSet};
+use smoltcp::iface::{Config, Interface, PollResult, SocketHandle, SocketSet};
 use smoltcp::socket::{dhcpv4, udp};
 use smoltcp::time::Instant;
 use smoltcp::wire::{EthernetAddress, IPV4_HEADER_LEN, Ipv4Cidr, UDP_HEADER_LEN};
@@ -45,6 +46,7 @@ pub struct Udp {
     sockets: SocketSet<'static>,
     socket: SocketHandle,
     dhcp: Option<SocketHandle>,
+    connection: Option<SocketHandle>,
     peers: Vec<SocketAddrV4>,
     peer: usize,
     first_port: u16,
@@ -77,6 +79,7 @@ impl Udp {
             socket: sockets.add(socket),
             sockets,
             dhcp: None,
+            connection: None,
             peers: vec![peer],
             peer: 0,
             first_port: random as u16,
@@ -143,9 +146,11 @@ impl Udp {
     fn flush(&mut self, now: Instant) {
         // Each round sends at most one packet for each socket.
         for _ in 0..=SEND_QUEUE {
-            self.interface
+            let sent = self
+                .interface
                 .poll_egress(now, &mut self.device, &mut self.sockets);
-            if self.sockets.get::<udp::Socket>(self.socket).send_queue() == 0 {
+            let queued = self.sockets.get::<udp::Socket>(self.socket).send_queue();
+            if queued == 0 && (self.connection.is_none() || sent == PollResult::None) {
                 break;
             }
         }

@@ -2,6 +2,8 @@
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+use core::ops::Range;
 use core::sync::atomic::{Ordering, fence};
 
 use lostwax_hal::HostPhys;
@@ -59,7 +61,7 @@ impl IdentityMap {
         HostPhys(self.tables[&self.root].0[0].address())
     }
 
-    /// How many tables there are. One exception adds two at most, and they stay.
+    /// How many tables there are. One exception adds two at most.
     pub fn tables(&self) -> usize {
         self.tables.len()
     }
@@ -81,6 +83,78 @@ impl IdentityMap {
             table = HostPhys(entry.address());
         }
         None
+    }
+
+    /// Maps a range by pages of at most this level's size, until there are `max_tables` tables.
+    pub fn refine(&mut self, range: Range<u64>, level: u32, max_tables: usize) {
+        let step = span(level + 1);
+        for start in (range.start / step..range.end.div_ceil(step)).map(|n| n * step) {
+            if self.tables() >= max_tables {
+                return;
+            }
+            self.entry(start, level);
+        }
+    }
+
+    /// Puts back the 2 MiB pages that have no exception in them. No CPU may be using the map, and
+    /// each must flush its TLB before it does.
+    pub fn coarsen(&mut self, range: Range<u64>) {
+        let (step, flags) = (span(2), self.flags);
+        // The first has several memory types.
+        for start in ((range.start / step).max(1)..range.end.div_ceil(step)).map(|n| n * step) {
+            if self.leaf(start).is_none_or(|(_, level)| level > 1) {
+                continue;
+            }
+            let table = HostPhys(self.entry(start, 2).address());
+            let is_plain = |(entry, page): (&Entry, u64)| {
+                (
+                    entry.address(),
+                    entry.flags() - Flags::ACCESSED - Flags::DIRTY,
+                ) == (page, flags)
+            };
+            let pages = (start..).step_by(PAGE as usize);
+            if self.table(table).iter().zip(pages).all(is_plain) {
+                *self.entry(start, 2) = Entry::new(start, flags | Flags::HUGE_PAGE);
+                self.tables.remove(&table);
+            }
+        }
+    }
+
+    /// Sets the dirty bit of the page that has this address, as a CPU would.
+    pub fn soil(&mut self, address: u64) {
+        if let Some((entry, level)) = self.leaf(address) {
+            // A CPU can only set the same bits meanwhile.
+            self.entry(address, level).0 = entry.0 | (Flags::ACCESSED | Flags::DIRTY).bits();
+        }
+    }
+
+    /// Clears the dirty bits of the pages that touch a range, and visits each page that had one by
+    /// its start and size. The same holds for the CPUs as in [`coarsen`](Self::coarsen).
+    pub fn harvest(&mut self, range: Range<u64>, visit: &mut dyn FnMut(u64, u64)) {
+        self.harvest_table(self.root, 4, range, visit);
+    }
+
+    fn harvest_table(
+        &mut self,
+        table: HostPhys,
+        level: u32,
+        range: Range<u64>,
+        visit: &mut dyn FnMut(u64, u64),
+    ) {
+        let (size, mut below) = (span(level), Vec::new());
+        let entries = self.table(table)[index(range.start, level)..].iter_mut();
+        for (entry, number) in entries.zip(range.start / size..range.end.div_ceil(size)) {
+            if !entry.is_leaf(level) {
+                below.push((HostPhys(entry.address()), number * size));
+            } else if entry.flags().contains(Flags::DIRTY) {
+                entry.0 &= !Flags::DIRTY.bits();
+                visit(number * size, size);
+            }
+        }
+        for (table, start) in below {
+            let part = start.max(range.start)..(start + size).min(range.end);
+            self.harvest_table(table, level - 1, part, visit);
+        }
     }
 
     /// The entry of `wanted` level for an address, splitting larger pages on the way.

@@ -17,4 +17,5 @@ pub mod operand;
 pub mod paging;
 pub mod pci;
 pub mod pe;
+pub mod snapshot;
 pub mod state;

@@ -99,6 +99,22 @@ pub fn translate(state: &GuestState, memory: &impl GuestMemory, linear: u64) -> 
     mapping(state, memory, linear).map(|mapping| mapping.target)
 }
 
+/// Reads the guest's memory by linear address. Permissions are not checked.
+pub fn read(
+    state: &GuestState,
+    memory: &impl GuestMemory,
+    mut linear: u64,
+    mut into: &mut [u8],
+) -> Option<()> {
+    while !into.is_empty() {
+        let length = into.len().min((PAGE - linear % PAGE) as usize);
+        let (piece, rest) = into.split_at_mut(length);
+        memory.read(translate(state, memory, linear)?, piece).ok()?;
+        (linear, into) = (linear.wrapping_add(length as u64), rest);
+    }
+    Some(())
+}
+
 /// As [`translate`], for data that we move for the guest: the access must be allowed, and the page
 /// is marked as the CPU would mark it.
 pub fn touch(

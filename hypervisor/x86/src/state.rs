@@ -5,8 +5,11 @@
 
 use core::ops::{Index, IndexMut};
 
+use serde::{Deserialize, Serialize};
 use x86_64::registers::control::{Cr0Flags, Cr4Flags, EferFlags};
 use x86_64::registers::rflags::RFlags;
+
+use crate::snapshot::as_bits;
 
 /// A general-purpose register, by its number in instruction encodings.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,7 +26,7 @@ impl Gpr {
 }
 
 /// A segment register with its hidden part.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Segment {
     pub selector: u16,
     /// Bits 40 to 47 and 52 to 55 of the descriptor, packed together.
@@ -63,23 +66,28 @@ impl Segment {
 }
 
 /// The GDT or IDT register.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Table {
     pub base: u64,
     pub limit: u16,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// The order of its fields is part of a [snapshot](crate::snapshot)'s format.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GuestState {
     pub gprs: [u64; 16],
     pub rip: u64,
+    #[serde(with = "as_bits")]
     pub rflags: RFlags,
     pub cpl: u8,
+    #[serde(with = "as_bits")]
     pub cr0: Cr0Flags,
     pub cr2: u64,
     pub cr3: u64,
+    #[serde(with = "as_bits")]
     pub cr4: Cr4Flags,
     /// As the guest believes it to be, without any bit that virtualization needs.
+    #[serde(with = "as_bits")]
     pub efer: EferFlags,
     pub pat: u64,
     pub dr6: u64,

@@ -177,7 +177,7 @@ impl Client {
     }
 
     /// Stops repeating a request, and waiting for its answer.
-    pub(crate) fn forget(&mut self, tag: Tag) {
+    pub fn forget(&mut self, tag: Tag) {
         self.pending.retain(|pending| pending.tag != tag);
     }
 

@@ -7,16 +7,15 @@ use alloc::vec::Vec;
 use lostwax_hal::Nic;
 use lostwax_stream::{Service, StartError, Startup};
 use lostwax_udp::Udp;
-use lostwax_wire::{BootConfig, Key};
+use lostwax_wire::{BootConfig, Key, Request, TransferId};
 use zeroize::Zeroizing;
 
 use super::error::BootError;
 use super::pci::Function;
-use super::requirements::{self, NO_RANDOM};
 use super::{devices, firmware_nic};
 use crate::crash::Lifeline;
 use crate::machine::clock::Tsc;
-use crate::machine::{console, host};
+use crate::machine::{console, host, random};
 
 /// Through the management NIC, which is ours from then on.
 pub fn open<'a>(
@@ -37,14 +36,13 @@ pub fn open_through_firmware(config: &BootConfig, functions: &[Function]) -> Opt
 }
 
 fn connect(config: &BootConfig, nic: Box<dyn Nic>) -> Result<Lifeline, BootError> {
-    let random = || requirements::random().ok_or(BootError::Unsupported(NO_RANDOM));
+    let lacking = || BootError::Unsupported(random::LACKING);
+    let seed = Zeroizing::new(random::bytes().ok_or_else(lacking)?);
+    let random = || random::word().ok_or_else(lacking);
     let udp = Udp::new(nic, config.addressing, config.service, random()?)
         .with_other_peers(&config.other_services)
         .with_vlan(config.vlan);
-    let mut seed = Zeroizing::new([0; 32]);
-    for word in seed.as_chunks_mut().0 {
-        *word = random()?.to_le_bytes();
-    }
+
     let service = Service::new(udp, config.credentials.clone(), Key::new(*seed), random()?);
     Ok(Lifeline::new(service))
 }
@@ -56,6 +54,14 @@ pub fn tell(startup: &mut Startup<'_, Udp, Tsc>, error: &BootError) -> Result<()
         Some(misfit) => startup.decline(misfit, error.to_string()),
         None => startup.fail(error.to_string()),
     }
+}
+
+/// The same for a transfer's node, whose failure is the transfer's.
+pub fn abort(error: &BootError, transfer: TransferId, service: &mut Service<Udp>) -> ! {
+    let (clock, cause) = (&Tsc, error.to_string());
+    // The failure below is told all the same.
+    let _ = Startup { service, clock }.ask(Request::Abort { transfer, cause });
+    halt(error, Some(service))
 }
 
 /// Stops here, so that the message stays on the console and no old OS on the disk boots.

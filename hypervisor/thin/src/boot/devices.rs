@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use lostwax_hal::{Nic, Registers, Width, Window};
 use lostwax_mediators::net;
 use lostwax_mediators::storage::{self, Mediator, Probed};
-use lostwax_stream::{Found, StartError, find_disk};
+use lostwax_stream::{Found, StartError, find_disk, identities};
 use lostwax_wire::{DiskIdentity, MacAddress};
 use lostwax_x86::pci::{COMMAND, Switches};
 
@@ -17,16 +17,20 @@ use super::firmware_nic;
 use super::pci::{BUS_MASTER, Function, MEMORY, PORTS};
 use crate::controller::Controller;
 use crate::machine::clock::Tsc;
+use crate::machine::config::PciAddress;
 use crate::machine::memory::Ram;
 
 /// In the command register.
-const NO_LINE_INTERRUPT: u32 = 1 << 10;
+pub const NO_LINE_INTERRUPT: u32 = 1 << 10;
 
 type NicDriver = net::Driver<Function, Tsc>;
 
 pub struct FoundDisk<'a> {
     pub function: &'a Function,
     pub mediator: Box<dyn Mediator>,
+    pub identity: DiskIdentity,
+    /// Once it is [picked](pick), the machine's other disks: each one's controller, and its name.
+    pub neighbours: Vec<(PciAddress, String)>,
 }
 
 impl FoundDisk<'_> {
@@ -128,13 +132,22 @@ pub fn take_disks(functions: &[Function]) -> Result<Vec<FoundDisk<'_>>, BootErro
         }
         for mediator in mediators {
             match mediator {
-                Ok(mediator) => disks.push(FoundDisk { function, mediator }),
+                Ok(mediator) => disks.push(FoundDisk {
+                    function,
+                    mediator,
+                    identity: DiskIdentity::default(),
+                    neighbours: Vec::new(),
+                }),
                 Err(why) => {
                     log::warn!("{why}");
                     others.push(format!("{} ({why})", function.id));
                 }
             }
         }
+    }
+    let identities = identities(&describe(&disks));
+    for (disk, identity) in disks.iter_mut().zip(identities) {
+        disk.identity = identity;
     }
     match disks.is_empty() {
         true => Err(BootError::NoDisk {
@@ -158,14 +171,30 @@ pub fn take_disk<'a>(
     bound: &DiskIdentity,
 ) -> Result<Option<FoundDisk<'a>>, BootError> {
     let mut disks = take_disks(functions)?;
-    Ok(find_disk(&describe(&disks), bound).map(|index| disks.swap_remove(index)))
+    Ok(find_disk(&describe(&disks), bound).map(|index| pick(&mut disks, index)))
+}
+
+/// Takes the root disk, and lets go of the others.
+pub fn pick<'a>(disks: &mut Vec<FoundDisk<'a>>, index: usize) -> FoundDisk<'a> {
+    let mut root = disks.swap_remove(index);
+    root.neighbours.extend(disks.drain(..).map(|other| {
+        let DiskIdentity { model, serial, .. } = &other.identity;
+        (other.function.address, format!("{model} (serial {serial})"))
+    }));
+    root
+}
+
+/// The storage controllers whose disks we cannot see.
+pub fn unmediated(functions: &[Function]) -> impl Iterator<Item = &Function> {
+    let storage = functions.iter().filter(|function| function.id.is_storage());
+    storage.filter(|it| storage::driver_for::<Function, Ram, Tsc>(it.id).is_none())
 }
 
 /// Hints that match none of our disks may be meant for one that we cannot see.
 pub fn explain(error: StartError, functions: &[Function]) -> BootError {
-    let storage = functions.iter().filter(|function| function.id.is_storage());
-    let unknown = storage.filter(|it| storage::driver_for::<Function, Ram, Tsc>(it.id).is_none());
-    let unknown: Vec<_> = unknown.map(|function| function.id.to_string()).collect();
+    let unknown: Vec<_> = unmediated(functions)
+        .map(|function| function.id.to_string())
+        .collect();
     match error {
         StartError::NoDiskMatches { .. } if !unknown.is_empty() => {
             BootError::Unseen(error, list(unknown))

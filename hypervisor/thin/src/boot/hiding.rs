@@ -4,18 +4,19 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use lostwax_hal::{DmaBuffer, HostPhys, PAGE_BYTES};
+use lostwax_hal::{DmaBuffer, HostPhys, PAGE_BYTES, Registers, Width};
 use lostwax_x86::acpi::Iommu;
 use lostwax_x86::paging::PAGE;
 use lostwax_x86::pci::{self, Space};
 
+use super::devices::NO_LINE_INTERRUPT;
 use super::pci::Function;
 use super::requirements::{Description, iommu_registers};
 use crate::machine::config::PciAddress;
 use crate::machine::memory::pages;
 use crate::platform::HiddenFunction;
 
-/// The management NIC and the IOMMUs.
+/// The management NIC, the IOMMUs, and what the operator wants hidden.
 pub struct Hiding {
     pub functions: Vec<HiddenFunction>,
     /// Pages, each range with the page that the guest reads there.
@@ -24,7 +25,12 @@ pub struct Hiding {
 }
 
 impl Hiding {
-    pub fn new(machine: &Description, all: &[Function], nic: &Function) -> Self {
+    pub fn new<'a>(
+        machine: &Description,
+        all: &[Function],
+        nic: &Function,
+        unwanted: impl Iterator<Item = &'a Function>,
+    ) -> Self {
         let (ones_page, ones) = page(|page| page.fill(0xFF));
         let iommus = machine.iommus.iter().filter_map(|iommu| match *iommu {
             Iommu::Amd { function, .. } => Some(PciAddress(function)),
@@ -44,7 +50,11 @@ impl Hiding {
                 backing,
             }
         };
-        let functions: Vec<_> = iommus.chain([nic.address]).map(hide).collect();
+        let functions: Vec<_> = iommus
+            .chain([nic.address])
+            .chain(unwanted.map(|it| it.address))
+            .map(hide)
+            .collect();
 
         let bars = nic
             .bars
@@ -64,6 +74,17 @@ impl Hiding {
             memory,
             ones,
         }
+    }
+}
+
+/// Takes functions from the firmware, and leaves them with no address and no DMA.
+pub fn switch_off<'a>(functions: impl Iterator<Item = &'a Function>) {
+    for function in functions {
+        // A driver that stays finds its device gone, which is the best that we can do.
+        let _ = function.disconnect();
+        function
+            .address
+            .store(pci::COMMAND, Width::Word, NO_LINE_INTERRUPT);
     }
 }
 

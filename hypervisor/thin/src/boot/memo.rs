@@ -5,6 +5,7 @@
 
 use core::time::Duration;
 
+use lostwax_migrate::Fence;
 use lostwax_stream::is_whole;
 use lostwax_wire::{DeploymentId, Memo};
 use uefi::runtime::{self, VariableAttributes, VariableVendor};
@@ -17,8 +18,10 @@ use super::pci::Function;
 /// does not know the deployment to be believed.
 pub const PATIENCE: Duration = Duration::from_secs(11);
 
+pub const ATTRIBUTES: VariableAttributes =
+    VariableAttributes::NON_VOLATILE.union(VariableAttributes::BOOTSERVICE_ACCESS);
 const NAME: &CStr16 = cstr16!("LostwaxResident");
-const VENDOR: VariableVendor = VariableVendor(guid!("4c570002-6d65-4d6f-9f3b-7a1c52e8d604"));
+pub const VENDOR: VariableVendor = VariableVendor(guid!("4c570002-6d65-4d6f-9f3b-7a1c52e8d604"));
 
 /// That of another deployment does not count: these media are stale, or have never booted.
 pub fn read(deployment: DeploymentId) -> Option<Memo> {
@@ -29,9 +32,8 @@ pub fn read(deployment: DeploymentId) -> Option<Memo> {
 
 /// The disk's old partition tables must be gone. Writes nothing if the firmware has it already.
 pub fn keep(memo: &Memo) {
-    let attributes = VariableAttributes::NON_VOLATILE | VariableAttributes::BOOTSERVICE_ACCESS;
     if read(memo.deployment).as_ref() != Some(memo)
-        && let Err(error) = runtime::set_variable(NAME, &VENDOR, attributes, &memo.to_bytes())
+        && let Err(error) = runtime::set_variable(NAME, &VENDOR, ATTRIBUTES, &memo.to_bytes())
     {
         log::warn!(
             "the firmware cannot store a variable ({}), so this node will boot only while the \
@@ -49,5 +51,7 @@ pub fn forget() {
 /// The memo's disk, if it is there and needs no hypervisor.
 pub fn whole_disk<'a>(functions: &'a [Function], memo: &Memo) -> Option<FoundDisk<'a>> {
     let mut disk = devices::take_disk(functions, &memo.disk).ok()??;
-    (is_whole(&mut *disk.mediator, memo) == Ok(true)).then_some(disk)
+    // A fenced one may be the copy that a migration has left, or has not yet handed over.
+    let is_fenced = Fence::of(disk.mediator.info()).stands(&mut *disk.mediator);
+    (is_fenced == Ok(false) && is_whole(&mut *disk.mediator, memo) == Ok(true)).then_some(disk)
 }

@@ -1,21 +1,29 @@
 //! All that calls the firmware.
 
+mod arrive;
 mod chainload;
 mod check;
 mod config;
 mod connection;
 mod devices;
 mod error;
+mod export;
 mod firmware_nic;
 mod hiding;
+mod home;
 mod install;
 mod memo;
+mod memory_map;
 mod pci;
 mod prepare;
 mod requirements;
 mod reserve;
 mod resident;
+mod services;
+mod site;
 mod snapshot;
+mod survey;
+mod variables;
 
 use lostwax_hal::Attachment;
 use uefi::{Handle, Status, boot};

@@ -3,37 +3,44 @@
 //! The image service is reached first, so that it hears of any refusal. The disk is written last.
 
 use alloc::boxed::Box;
+use core::ops::Range;
 
 use lostwax_hal::DiskInfo;
-use lostwax_stream::{StartError, Startup};
+use lostwax_migrate::Fence;
+use lostwax_stream::{StartError, Startup, Summons};
 use lostwax_udp::Udp;
-use lostwax_wire::{BootConfig, Brief, MacAddress, Memo, State};
+use lostwax_wire::{BootConfig, Brief, Errand, Memo, Role, State};
 use uefi::boot;
 
+use super::arrive::Host;
 use super::config::{Origin, Task};
 use super::connection::{self, halt};
 use super::devices::{self, FoundDisk};
 use super::error::{self, BootError};
-use super::install::{Duty, Survey};
+use super::install::{Duty, Plan};
 use super::pci::{self, Function};
 use super::resident::Handover;
-use super::{Outcome, RootDisk, check, config, memo};
+use super::site::Site;
+use super::survey::Survey;
+use super::{Outcome, RootDisk, check, config, export, memo, variables};
+use crate::crash::Lifeline;
 use crate::machine::clock::Tsc;
-use crate::machine::console;
+use crate::machine::{console, host};
 
 enum Decision<'a> {
     HandBack,
     Native(RootDisk),
-    Install(FoundDisk<'a>, Duty, Box<Survey>),
+    Install(Box<(FoundDisk<'a>, Duty, Plan)>),
+    Transfer(Errand),
 }
 
 /// One boot of a deployment, up to its decision.
 struct Boot<'a, 's> {
     startup: Startup<'s, Udp, Tsc>,
     origin: Origin,
-    mac: MacAddress,
-    nic: &'a Function,
-    functions: &'a [Function],
+    site: Site<'a>,
+    /// The resident image and its heap.
+    base: Range<u64>,
 }
 
 /// Returns only if the machine is to go on without the hypervisor.
@@ -53,7 +60,13 @@ pub fn run(handover: &mut Handover) {
     handover.outcome = match connection::open(&config, &functions) {
         Err(error) => do_without_nic(&error, &config, &functions),
         Ok((mut service, nic)) => {
-            let mac = config.mac;
+            let (mac, hide) = (config.mac, config.hide.clone());
+            let site = Site {
+                functions: &functions,
+                nic,
+                mac,
+                hide: &hide,
+            };
             // It holds a copy of the key, and an install never returns.
             drop(config);
             let mut boot = Boot {
@@ -62,17 +75,18 @@ pub fn run(handover: &mut Handover) {
                     clock: &Tsc,
                 },
                 origin,
-                mac,
-                nic,
-                functions: &functions,
+                site,
+                base: handover.memory.clone(),
             };
             let outcome = match boot.decide() {
                 Ok(Decision::HandBack) => Outcome::HandBack,
                 Ok(Decision::Native(disk)) => Outcome::Native(disk),
-                Ok(Decision::Install(disk, duty, survey)) => {
+                Ok(Decision::Transfer(errand)) => transfer(&errand, site, handover, service),
+                Ok(Decision::Install(installation)) => {
+                    let (disk, duty, plan) = *installation;
                     handover.outcome = Outcome::Guest(root_disk(&disk));
                     reconnect(&functions, Some(disk.function));
-                    survey.install(handover, disk, duty, nic, service)
+                    plan.install(handover.continuation, site, disk, duty, service)
                 }
                 Err(error @ BootError::Start(StartError::UnknownDeployment))
                     if origin == Origin::Media =>
@@ -89,6 +103,20 @@ pub fn run(handover: &mut Handover) {
     reconnect(&functions, None);
 }
 
+fn transfer(errand: &Errand, site: Site, handover: &Handover, mut service: Lifeline) -> ! {
+    let error = match errand.role {
+        Role::Arrive | Role::Restore => match Host::survey(site, handover.memory.clone()) {
+            Ok(host) => host.receive(errand, service),
+            Err(error) => error,
+        },
+        Role::Export => export::run(errand, site, &mut service)
+            .err()
+            .unwrap_or_else(|| host::halt()),
+        _ => StartError::Nonsense.into(),
+    };
+    connection::abort(&error, errand.transfer, &mut service)
+}
+
 /// A resident deployment's tenant matters more than its hypervisor. Any other is refused.
 fn do_without_nic(error: &BootError, config: &BootConfig, functions: &[Function]) -> Outcome {
     let memo = memo::read(config.credentials.deployment);
@@ -103,21 +131,27 @@ fn do_without_nic(error: &BootError, config: &BootConfig, functions: &[Function]
 impl<'a> Boot<'a, '_> {
     fn decide(&mut self) -> Result<Decision<'a>, BootError> {
         let memo = memo::read(self.startup.service.deployment());
-        let mut brief = match &memo {
-            None => self.startup.describe()?,
-            Some(memo) => match self.startup.within(memo::PATIENCE, Startup::describe) {
-                Err(StartError::Unreachable(_)) => match memo::whole_disk(self.functions, memo) {
-                    Some(disk) => {
-                        log::warn!("the disk is whole, so it boots without the image service");
-                        return Ok(self.reside(disk));
+        let summons = match &memo {
+            None => self.startup.summons()?,
+            Some(memo) => match self.startup.within(memo::PATIENCE, Startup::summons) {
+                Err(StartError::Unreachable(_)) => {
+                    match memo::whole_disk(self.site.functions, memo) {
+                        Some(disk) => {
+                            log::warn!("the disk is whole, so it boots without the image service");
+                            return Ok(self.reside(disk));
+                        }
+                        None => self.startup.summons()?,
                     }
-                    None => self.startup.describe()?,
-                },
+                }
                 other => other?,
             },
         };
+        let mut brief = match summons {
+            Summons::Deployment(brief) => brief,
+            Summons::Transfer(errand) => return Ok(Decision::Transfer(errand)),
+        };
         if let (State::Streaming, Some(memo)) = (brief.state, &memo)
-            && let Some(mut disk) = devices::take_disk(self.functions, &memo.disk)?
+            && let Some(mut disk) = devices::take_disk(self.site.functions, &memo.disk)?
         {
             self.startup
                 .catch_up(&mut brief, memo, &mut *disk.mediator)?;
@@ -131,9 +165,10 @@ impl<'a> Boot<'a, '_> {
             }
             // Nothing more is asked of the service, so that its end cannot hold up the boot.
             (State::Complete, Some(bound)) if self.startup.service.is_resident() => {
-                let Some(disk) = devices::take_disk(self.functions, bound)? else {
+                let Some(mut disk) = devices::take_disk(self.site.functions, bound)? else {
                     return self.deploy(&brief);
                 };
+                unfence(&mut disk)?;
                 let (deployment, bound) = (self.startup.service.deployment(), bound.clone());
                 memo::keep(&Memo {
                     deployment,
@@ -154,15 +189,15 @@ impl<'a> Boot<'a, '_> {
         // One that was left half filled has no partition table, and so no loader.
         log::info!("the deployment is over; booting its disk");
         let bound = brief.bound.as_ref().ok_or(BootError::Over)?;
-        let disk = devices::take_disk(self.functions, bound)?.ok_or(BootError::Over)?;
+        let disk = devices::take_disk(self.site.functions, bound)?.ok_or(BootError::Over)?;
         Ok(Decision::Native(root_disk(&disk)))
     }
 
     /// A machine that has become unfit, as by a firmware update, still boots its whole disk.
     fn reside(&mut self, disk: FoundDisk<'a>) -> Decision<'a> {
-        let survey = Survey::take(self.functions, self.nic);
-        match survey.and_then(|mut survey| survey.reserve(0).map(|()| survey)) {
-            Ok(survey) => Decision::Install(disk, Duty::Reside, survey.into()),
+        let survey = Survey::take(self.base.clone());
+        match survey.and_then(|survey| Plan::make(survey, self.site, &disk, 0, true)) {
+            Ok(plan) => Decision::Install((disk, Duty::Reside, plan).into()),
             Err(error) => {
                 log::warn!("{error}; booting the disk without the hypervisor");
                 // If it does not hear, it will find us silent.
@@ -175,41 +210,56 @@ impl<'a> Boot<'a, '_> {
     }
 
     fn deploy(&mut self, brief: &Brief) -> Result<Decision<'a>, BootError> {
-        let (startup, functions) = (&mut self.startup, self.functions);
-        let survey = (brief.state != State::Complete).then(|| Survey::take(functions, self.nic));
+        let (startup, functions) = (&mut self.startup, self.site.functions);
+        let survey = (brief.state != State::Complete).then(|| Survey::take(self.base.clone()));
         let survey = survey.transpose()?;
 
         let mut disks = devices::take_disks(functions)?;
         let found = devices::describe(&disks);
-        let binding = startup.bind(brief, self.mac, &found);
+        let binding = startup.bind(brief, self.site.mac, &found);
         let binding = binding.map_err(|error| devices::explain(error, functions))?;
         let DiskInfo { model, serial, .. } = &found[binding.disk].info;
         log::info!("the root disk is {model}, serial {serial}");
-        let mut disk = disks.swap_remove(binding.disk);
-        drop(disks);
-
-        let Some(mut survey) = survey else {
+        let mut disk = devices::pick(&mut disks, binding.disk);
+        let Some(survey) = survey else {
+            unfence(&mut disk)?;
             log::info!("the disk is complete; booting it without the hypervisor");
             console::drain(|line| startup.service.log(line));
             startup.farewell()?;
             return Ok(Decision::Native(root_disk(&disk)));
         };
-        survey.reserve(binding.bitmap_bytes())?;
         let memo = binding.memo(startup.service.deployment());
         // An earlier deployment's memo must not vouch for the disk that this one fills.
         if brief.state == State::New {
             memo::forget();
+            variables::forget_instance();
         }
+        let is_resident = startup.service.is_resident();
+        let plan = Plan::make(
+            survey,
+            self.site,
+            &disk,
+            binding.bitmap_bytes(),
+            is_resident,
+        )?;
         let engine = startup.open(binding, &mut *disk.mediator)?;
-        if startup.service.is_resident() {
+        if is_resident {
             memo::keep(&memo);
         }
         Ok(Decision::Install(
-            disk,
-            Duty::Stream(engine.into()),
-            survey.into(),
+            (disk, Duty::Stream(engine.into()), plan).into(),
         ))
     }
+}
+
+/// The service has said that the instance is this node's, so a hand-over was cut short.
+fn unfence(disk: &mut FoundDisk<'_>) -> Result<(), StartError> {
+    let (fence, disk) = (Fence::of(disk.mediator.info()), &mut *disk.mediator);
+    if fence.stands(disk)? {
+        log::info!("a migration has left the instance on this node; booting it");
+        fence.set(disk, false)?;
+    }
+    Ok(())
 }
 
 fn root_disk(disk: &FoundDisk<'_>) -> RootDisk {

@@ -9,22 +9,17 @@ use lostwax_x86::acpi::{Ecam, Iommu, Tables};
 use lostwax_x86::identity::MAX_ADDRESS_BITS;
 use lostwax_x86::ipi::ApicId;
 use uefi::table::cfg::ConfigTableEntry;
-use x86_64::instructions::random::RdRand;
 use x86_64::registers::control::{Cr4, Cr4Flags};
 
 use crate::Vendor;
-use crate::machine::apic;
 use crate::machine::memory::{Mmio, Ram};
+use crate::machine::{apic, random};
 use crate::vcpu::{Requirement, Vcpu};
 
 const FEATURES_LEAF: u32 = 0x8000_0001;
 const HAS_GIB_PAGES: u32 = 1 << 26;
 
 const ADDRESS_SIZES_LEAF: u32 = 0x8000_0008;
-
-/// RDRAND may briefly run dry. Its manual says that ten failures mean a broken CPU.
-const RANDOM_TRIES: usize = 10;
-pub const NO_RANDOM: &str = "this CPU has no working RDRAND, without which no session key is safe";
 
 /// Without interrupt remapping, no device can interrupt a CPU with a higher id.
 const LAST_PLAIN_APIC_ID: ApicId = ApicId(254);
@@ -63,7 +58,7 @@ pub fn of_cpu(machine: Option<&Description>) -> Vec<Requirement> {
             __cpuid(FEATURES_LEAF).edx & HAS_GIB_PAGES != 0,
             "this CPU has no 1 GiB pages",
         ),
-        Requirement::new("RDRAND", random().is_some(), NO_RANDOM),
+        Requirement::new("RDRAND", random::word().is_some(), random::LACKING),
         Requirement::new(
             "paging mode",
             !Cr4::read().contains(Cr4Flags::L5_PAGING),
@@ -110,8 +105,4 @@ pub fn iommu_registers(iommu: Iommu) -> Range<u64> {
 pub fn address_bits() -> u32 {
     let bits = __cpuid(ADDRESS_SIZES_LEAF).eax & 0xFF;
     (bits - Vendor::reserved_address_bits()).min(MAX_ADDRESS_BITS)
-}
-
-pub fn random() -> Option<u64> {
-    RdRand::new().and_then(|source| (0..RANDOM_TRIES).find_map(|_| source.get_u64()))
 }

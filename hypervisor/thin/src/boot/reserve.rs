@@ -12,13 +12,21 @@ use super::error::{BootError, Doing};
 /// Real-mode code must be able to name all of our memory, and so must 32-bit DMA.
 pub const BELOW_4_GIB: u64 = 0xFFFF_FFFF;
 
+/// Where the hypervisor lies if it can, on every machine and in every release. Firmware allocates
+/// from the top, and kernels are loaded at the bottom.
+pub const HOME: u64 = 256 << 20;
+
 pub fn reserve(bytes: usize, highest: u64) -> Result<Range<u64>, BootError> {
+    allocate(AllocateType::MaxAddress(highest), bytes)
+}
+
+pub fn reserve_at(start: u64, bytes: usize) -> Result<Range<u64>, BootError> {
+    allocate(AllocateType::Address(start), bytes)
+}
+
+fn allocate(place: AllocateType, bytes: usize) -> Result<Range<u64>, BootError> {
     let pages = bytes.div_ceil(PAGE_BYTES);
-    let start = boot::allocate_pages(
-        AllocateType::MaxAddress(highest),
-        MemoryType::RESERVED,
-        pages,
-    );
+    let start = boot::allocate_pages(place, MemoryType::RESERVED, pages);
     let start = start.doing("reserve memory")?.as_ptr().expose_provenance() as u64;
     Ok(start..start + (pages * PAGE_BYTES) as u64)
 }

@@ -11,7 +11,7 @@ use uefi::boot;
 use uefi::proto::loaded_image::LoadedImage;
 
 use super::error::{BootError, Doing};
-use super::reserve::{self, BELOW_4_GIB};
+use super::reserve::{self, BELOW_4_GIB, HOME};
 use super::{Outcome, prepare};
 use crate::machine::{heap, host};
 
@@ -46,7 +46,8 @@ pub fn launch() -> Result<Outcome, BootError> {
         .doing("describe this image")?
         .info();
     let image_bytes = (bytes as usize).next_multiple_of(PAGE_BYTES);
-    let memory = reserve::reserve(image_bytes + HEAP_BYTES, BELOW_4_GIB)?;
+    let memory = reserve::reserve_at(HOME, image_bytes + HEAP_BYTES)
+        .or_else(|_| reserve::reserve(image_bytes + HEAP_BYTES, BELOW_4_GIB))?;
     let heap_start = memory.start + image_bytes as u64;
     reserve::make_executable(memory.start..heap_start);
 

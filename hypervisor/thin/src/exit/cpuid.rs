@@ -7,11 +7,11 @@ use x86_64::registers::control::Cr4Flags;
 
 use crate::hypercall::{self, News};
 use crate::vcpu::Vcpu;
-use crate::{Vendor, runtime};
+use crate::{Vendor, firmware, runtime};
 
 /// Bits of ECX that mirror CR4, and so must follow the guest's and not ours.
-const OSXSAVE: u32 = 1 << 27;
-const OSPKE: u32 = 1 << 4;
+pub const OSXSAVE: u32 = 1 << 27;
+pub const OSPKE: u32 = 1 << 4;
 
 pub fn handle(state: &mut GuestState) {
     let (leaf, subleaf) = (state[Gpr::RAX] as u32, state[Gpr::RCX] as u32);
@@ -25,8 +25,10 @@ pub fn handle(state: &mut GuestState) {
         (7, 0) => answer.ecx = mirror(answer.ecx, OSPKE, Cr4Flags::PROTECTION_KEY_USER),
         (hypercall::LEAF, _) => {
             answer = hypercall::answer();
-            if let (0, Some(news)) = (state.cpl, News::from_subleaf(subleaf)) {
-                runtime::hear(news);
+            match (state.cpl, News::from_subleaf(subleaf)) {
+                (0, Some(news)) => runtime::hear(news),
+                (0, None) => firmware::hear(subleaf, state),
+                _ => {}
             }
         }
         _ => Vendor::mask_cpuid(leaf, &mut answer),

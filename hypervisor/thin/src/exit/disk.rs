@@ -1,21 +1,34 @@
 //! The guest's accesses to the disk controller.
 
 use lostwax_hal::Width;
-use lostwax_mediators::storage::{Busy, Place};
+use lostwax_mediators::storage::{Busy, Mediator, Place};
 use lostwax_x86::emulate::{Device, Later};
 use lostwax_x86::pci::Space;
 
 use super::Context;
 use super::count::Reason;
+use crate::controller::Decoding;
 use crate::platform::Platform;
-use crate::runtime::{self, Runtime};
+use crate::residence::errand;
+use crate::runtime;
+use crate::smp::Cpu;
 
 /// The controller's registers, and whatever shares a page with them.
 struct Mediated<'a> {
-    runtime: &'a mut Runtime,
+    mediator: &'a mut dyn Mediator,
+    decoding: Decoding,
     space: Space,
     direct: &'a mut dyn Device,
     rang: bool,
+}
+
+/// Yields `None` while the guest has the controller to itself.
+pub(super) fn mediate<T>(
+    cpu: &Cpu,
+    mut access: impl FnMut(&mut dyn Mediator, &mut Decoding) -> T,
+) -> Option<T> {
+    runtime::with(|it| access(&mut *it.mediator, &mut it.decoding))
+        .or_else(|| errand::mediate(cpu, access))
 }
 
 impl Context {
@@ -28,9 +41,10 @@ impl Context {
     ) -> T {
         self.wants_idle_time = true;
         self.reason = Reason::DiskRegister;
-        let mediated = runtime::with(|runtime| {
+        let mediated = mediate(self.cpu, |mediator, decoding| {
             let mut device = Mediated {
-                runtime,
+                mediator,
+                decoding: *decoding,
                 space,
                 direct,
                 rang: false,
@@ -53,7 +67,7 @@ impl Mediated<'_> {
         at: u64,
         bytes: u8,
     ) -> impl Iterator<Item = (u64, Width, Option<Place>)> + use<> {
-        let (decoding, space) = (self.runtime.decoding, self.space);
+        let (decoding, space) = (self.decoding, self.space);
         let locate = move |at| Platform::get().controller.locate(decoding, space, at);
         // A window of ports may be as small as one, and lie in the middle of an access.
         let window = |at| locate(at).map(|(window, _)| window);
@@ -84,11 +98,7 @@ impl Device for Mediated<'_> {
         self.parts(at, bytes)
             .try_fold(0, |value, (distance, width, place)| {
                 let part = match place {
-                    Some(place) => self
-                        .runtime
-                        .mediator
-                        .guest_read(place)
-                        .map_err(|Busy| Later)?,
+                    Some(place) => self.mediator.guest_read(place).map_err(|Busy| Later)?,
                     None => self.direct.load(at + distance, width as u8)? as u32,
                 };
                 Ok(value | u64::from(part & width.mask()) << (8 * distance))
@@ -102,11 +112,8 @@ impl Device for Mediated<'_> {
                 let Some(place) = place else {
                     return self.direct.store(at + distance, width as u8, part.into());
                 };
-                self.rang |= self.runtime.mediator.is_doorbell(place);
-                self.runtime
-                    .mediator
-                    .guest_write(place, part)
-                    .map_err(|Busy| Later)
+                self.rang |= self.mediator.is_doorbell(place);
+                self.mediator.guest_write(place, part).map_err(|Busy| Later)
             })
     }
 }

@@ -15,6 +15,8 @@ use crate::machine::apic::{Apic, Register};
 use crate::machine::memory::{AddressSpace, Mmio, Ram, Trap};
 use crate::machine::vectors::GuestVectors;
 use crate::platform::Platform;
+use crate::residence::{errand, watch};
+use crate::smp::Cpu;
 use crate::vcpu::Fault;
 
 impl Context {
@@ -24,12 +26,10 @@ impl Context {
         state: &mut GuestState,
         address: GuestPhys,
     ) -> Result<u8, Setback> {
-        let trap = AddressSpace::trap_at(address);
-        if trap.is_none()
-            && !Platform::get()
-                .controller
-                .traps(Space::Memory, address.0..address.0 + 1)
-        {
+        if let Some(watcher) = watch::watcher_of(address) {
+            return self.access_watched(state, address, watcher);
+        }
+        if !is_trapped(address) {
             // The trap has moved away since.
             return Err(Setback::Retry);
         }
@@ -37,10 +37,8 @@ impl Context {
         let mut access = |device: &mut dyn Device| {
             emulate::access_memory(state, &Ram, address, device, &mut vectors)
         };
-        let start = address.0 / PAGE * PAGE;
-        // SAFETY: all but hidden pages hold registers that are the guest's to use.
-        let page = || Page(unsafe { Mmio::new(start..start + PAGE) });
-        let result = match trap {
+        let page = || Page::at(address);
+        let result = match AddressSpace::trap_at(address) {
             None => self.access_disk(Space::Memory, &mut page(), access),
             Some(Trap::Apic) => {
                 self.reason = Reason::Apic;
@@ -48,7 +46,7 @@ impl Context {
             }
             Some(Trap::DiskConfig) => {
                 self.reason = Reason::Pci;
-                access(&mut DiskConfig(page()))
+                access(&mut DiskConfig(self.cpu, page()))
             }
             Some(Trap::Hidden) => access(&mut Nothing).or_else(|stop| match stop {
                 Stop::Unsupported {
@@ -59,6 +57,23 @@ impl Context {
         };
         result.map_err(|stop| setback(stop, rip, address.0))
     }
+}
+
+fn is_trapped(address: GuestPhys) -> bool {
+    let controller = &Platform::get().controller;
+    AddressSpace::trap_at(address).is_some()
+        || controller.traps(Space::Memory, address.0..address.0 + 1)
+}
+
+/// A guest with code, page tables or an interrupt stack on a device is beyond help. But a watched
+/// page of memory may have been put to another use.
+pub(super) fn stray(address: GuestPhys) -> Setback {
+    match watch::watcher_of(address) {
+        Some(watcher) => errand::lose_watch(watcher),
+        None if is_trapped(address) => return Setback::Fault(Fault::GeneralProtection),
+        None => {}
+    }
+    Setback::Retry
 }
 
 /// What becomes of an instruction at `rip` that could not finish with the device `at`.
@@ -92,7 +107,15 @@ impl Device for Nothing {
 }
 
 /// A page of registers, as it is.
-struct Page(Mmio);
+pub(super) struct Page(Mmio);
+
+impl Page {
+    pub fn at(address: GuestPhys) -> Self {
+        let start = address.0 / PAGE * PAGE;
+        // SAFETY: all trapped pages but hidden ones and memory hold registers that are the guest's.
+        Self(unsafe { Mmio::new(start..start + PAGE) })
+    }
+}
 
 fn offset(at: u64) -> usize {
     (at % PAGE) as usize
@@ -138,17 +161,17 @@ impl Device for WatchedApic<'_> {
     }
 }
 
-struct DiskConfig(Page);
+struct DiskConfig(&'static Cpu, Page);
 
 impl Device for DiskConfig {
     fn load(&mut self, at: u64, width: u8) -> Result<u64, Later> {
-        self.0.load(at, width)
+        self.1.load(at, width)
     }
 
     fn store(&mut self, at: u64, width: u8, value: u64) -> Result<(), Later> {
-        match pci::configure_disk(offset(at), width, value as u32)? {
+        match pci::configure_disk(self.0, offset(at), width, value as u32)? {
             true => Ok(()),
-            false => self.0.store(at, width, value),
+            false => self.1.store(at, width, value),
         }
     }
 }

@@ -1,13 +1,14 @@
 //! The exit loop, which is the same for every vendor.
 
 pub mod count;
-mod cpuid;
+pub mod cpuid;
 mod disk;
 mod memory;
 pub mod msr;
 mod nmi;
 mod pci;
 pub mod ports;
+mod watched;
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -17,10 +18,13 @@ use lostwax_x86::state::{Gpr, GuestState};
 
 use crate::departure::Order;
 use crate::machine::apic::{Apic, Register};
+use crate::machine::clock::InstanceClock;
+use crate::machine::host;
 use crate::machine::msr::{Msr, Refused};
-use crate::machine::{clock, host};
 use crate::platform::Platform;
+use crate::residence::errand;
 use crate::smp::Cpu;
+use crate::smp::halt::{self, Seat};
 use crate::vcpu::{Exit, Fault, NmiWatch, Vcpu, Watch};
 use crate::{Vendor, crash, leave, residence, runtime};
 use count::Reason;
@@ -75,7 +79,7 @@ pub unsafe fn run(cpu: &'static Cpu, state: GuestState) -> ! {
         cpu,
         wants_idle_time: true,
         parking: false,
-        nmi_watch: match platform.resident {
+        nmi_watch: match platform.is_resident() {
             true => NmiWatch::Arrival,
             false => NmiWatch::Nothing,
         },
@@ -83,6 +87,16 @@ pub unsafe fn run(cpu: &'static Cpu, state: GuestState) -> ! {
         reason: Reason::Other,
     };
     loop {
+        if halt::is_called() {
+            let is_in_nmi = context.nmi_watch == NmiWatch::Return;
+            let seat = &mut Seat {
+                cpu,
+                vcpu: &mut vcpu,
+                is_in_nmi,
+            };
+            halt::attend(seat, errand::lead);
+            context.wants_idle_time = true;
+        }
         let exit = context.run_guest(&mut vcpu);
         if let Exit::Cpuid { .. } | Exit::Timestamp { .. } = exit {
             match Order::current() {
@@ -128,9 +142,10 @@ impl Context {
         let exit = vcpu.run(Watch {
             sleep: self.wants_idle_time
                 && !parking
-                && !matches!(order, Order::Stay | Order::Reside),
+                && (!matches!(order, Order::Stay | Order::Reside) || errand::is_under_way()),
             timestamp,
             nmi: self.nmi_watch,
+            time_offset: InstanceClock::offset(),
         });
         self.cpu.enter_host();
         crash::heed();
@@ -154,7 +169,7 @@ impl Context {
                 if with_cpu {
                     state[Gpr::RCX] = TSC_AUX.read()?;
                 }
-                state.set_edx_eax(clock::ticks());
+                state.set_edx_eax(InstanceClock::ticks());
                 Ok(length)
             }
             Exit::Sleep { for_good: true, .. } => {
@@ -166,13 +181,17 @@ impl Context {
             // run it again would open a gap after its STI in which a real one could be.
             Exit::Sleep { length, .. } => {
                 self.cpu.awake.store(false, Relaxed);
-                self.wants_idle_time = runtime::idle(self.cpu.id);
+                self.wants_idle_time = match errand::is_under_way() {
+                    true => errand::idle(self.cpu),
+                    false => runtime::idle(self.cpu.id),
+                };
                 Ok(length)
             }
             Exit::ReadMsr { length } => msr::read(state).map(|()| length),
             Exit::WriteMsr { length } => self.write_msr(state).map(|()| length),
             Exit::Port(access) => self.access_port(state, access),
             Exit::Memory { address } => self.access_memory(state, address),
+            Exit::StrayAccess { address } => Err(memory::stray(address)),
             Exit::DiscardCaches { length } => {
                 host::write_back_caches();
                 Ok(length)

@@ -5,13 +5,15 @@ use lostwax_mediators::storage::Busy;
 use lostwax_x86::emulate::{Device, Later};
 use lostwax_x86::pci::Write;
 
+use super::disk::mediate;
 use super::ports::{Direct, width_of};
 use crate::machine::config::{CONVENTIONAL_BYTES, DATA_PORTS, PciAddress, with_guests_address};
 use crate::platform::Platform;
-use crate::runtime;
+use crate::residence::errand;
+use crate::smp::Cpu;
 
 /// The address port and the data ports.
-pub struct ConfigPorts;
+pub struct ConfigPorts(pub &'static Cpu);
 
 impl Device for ConfigPorts {
     fn load(&mut self, port: u64, width: u8) -> Result<u64, Later> {
@@ -43,14 +45,14 @@ impl Device for ConfigPorts {
         })?;
         // The mediator's lock comes before that of the ports.
         deferred.map_or(Ok(()), |offset| {
-            configure_disk(offset, width, value as u32).map(drop)
+            configure_disk(self.0, offset, width, value as u32).map(drop)
         })
     }
 }
 
 /// Carries out a write to the disk controller's configuration, unless it is to the extended part,
 /// which does not concern us. Says whether it did.
-pub fn configure_disk(offset: usize, width: u8, value: u32) -> Result<bool, Later> {
+pub fn configure_disk(cpu: &Cpu, offset: usize, width: u8, value: u32) -> Result<bool, Later> {
     if offset >= CONVENTIONAL_BYTES {
         return Ok(false);
     }
@@ -67,12 +69,15 @@ pub fn configure_disk(offset: usize, width: u8, value: u32) -> Result<bool, Late
             value,
         },
     );
-    let mediated = runtime::with(|runtime| {
-        controller.configure(write, &mut runtime.decoding, &mut *runtime.mediator)
+    let mediated = mediate(cpu, |mediator, decoding| {
+        controller.configure(write, decoding, mediator)
     });
     match mediated {
         Some(result) => result.map_err(|Busy| Later)?,
-        None => lostwax_hal::Registers::store(&controller.address, offset, width, value),
+        None => {
+            lostwax_hal::Registers::store(&controller.address, offset, width, value);
+            errand::configured(write);
+        }
     }
     Ok(true)
 }

@@ -15,7 +15,7 @@ use crate::machine::config::{ADDRESS_PORT, DATA_PORTS};
 use crate::machine::memory::Ram;
 use crate::machine::ports::{input, output};
 use crate::platform::Platform;
-use crate::residence::{self, ticks};
+use crate::residence::{self, legacy, ticks};
 use crate::runtime;
 use crate::vcpu::PortAccess;
 
@@ -56,11 +56,11 @@ impl Context {
         let mut execute = |device: &mut dyn Device| execute(state, access, device);
         let result = if touched.start < DATA_PORTS.end.into() && touched.end > ADDRESS_PORT.into() {
             self.reason = Reason::Pci;
-            execute(&mut ConfigPorts)
+            execute(&mut ConfigPorts(self.cpu))
         } else if Platform::get().controller.traps(Space::Ports, touched) {
             self.access_disk(Space::Ports, &mut Direct, execute)
         } else {
-            let result = execute(&mut Direct);
+            let result = execute(&mut legacy::Chipset);
             match polling {
                 true => {
                     runtime::rare_tick();

@@ -2,7 +2,7 @@
 
 use core::arch::x86_64::{__cpuid, __cpuid_count};
 
-use lostwax_hal::Registers;
+use lostwax_hal::{Registers, Width};
 use lostwax_x86::ipi::{ApicId, Ipi};
 use lostwax_x86::paging::PAGE;
 
@@ -108,5 +108,20 @@ impl Apic {
         page.write(Register::COMMAND.0, ipi.command);
         await_idle();
         page.write(Register::COMMAND_HIGH.0, guests);
+    }
+}
+
+/// By an xAPIC's offsets.
+impl Registers for Apic {
+    fn load(&self, offset: usize, _: Width) -> u32 {
+        self.read(Register(offset))
+    }
+
+    fn store(&self, offset: usize, _: Width, value: u32) {
+        match self {
+            Self::Xapic(page) => page.write(offset, value),
+            // SAFETY: the APIC is the guest's, and the host takes no interrupt.
+            Self::X2apic => unsafe { Register(offset).msr().write(value.into()) }.unwrap_or(()),
+        }
     }
 }

@@ -13,6 +13,7 @@ use lostwax_x86::pci::Space;
 use spin::Once;
 
 use crate::platform::Platform;
+use crate::transfer::tracking;
 
 /// What the guest finds at addresses that are not simply its own. The disk controller's registers,
 /// which may move, are not among them.
@@ -94,6 +95,7 @@ impl GuestMemory for Ram {
         let into = Self::pointer(address, from.len())?;
         // SAFETY: the source is a slice, and the destination is mapped and is not ours.
         unsafe { copy(from.as_ptr(), into, from.len()) };
+        tracking::soil(address, from.len());
         Ok(())
     }
 
@@ -105,7 +107,9 @@ impl GuestMemory for Ram {
         // SAFETY: the word is mapped, aligned and not ours.
         let word = unsafe { AtomicU64::from_ptr(word) };
         let order = Ordering::SeqCst;
-        Ok(word.compare_exchange(expected, new, order, order).is_ok())
+        let is_replaced = word.compare_exchange(expected, new, order, order).is_ok();
+        tracking::soil(address, size_of::<u64>());
+        Ok(is_replaced)
     }
 }
 

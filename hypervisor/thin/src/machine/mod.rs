@@ -1,14 +1,17 @@
 //! The bare hardware, behind safe interfaces.
 
 pub mod apic;
+pub mod board;
 pub mod clock;
 pub mod config;
 pub mod console;
 pub mod device;
+pub mod extended;
 pub mod heap;
 pub mod host;
 pub mod memory;
 pub mod msr;
 pub mod nmi;
 pub mod ports;
+pub mod random;
 pub mod vectors;

@@ -4,20 +4,28 @@
 //! CPU when a frame arrives, and the image service sends one when it wants a report. Awake, it gets
 //! [`ticks`] from the guest's interrupts, as during the copy. It is awake until the service knows
 //! where to knock, under a flood of frames, while it leaves, and always if its NIC has no alarm.
+//! It is also awake for an [`errand`].
 
 mod alarm;
+mod arming;
+pub mod errand;
+pub mod legacy;
 pub mod ticks;
+pub mod watch;
 
+use alloc::boxed::Box;
 use core::time::Duration;
 
 use lostwax_hal::Clock;
+use lostwax_mediators::storage::Mediator;
 use lostwax_stream::Vigil;
 use lostwax_wire::Stage;
-use spin::mutex::SpinMutex;
 
 pub use alarm::Alarm;
+pub use arming::Arming;
 
-use crate::crash::{self, Lifeline};
+use crate::controller::Decoding;
+use crate::crash::Lifeline;
 use crate::departure::{Departure, Order};
 use crate::exit::count;
 use crate::hypercall::News;
@@ -25,17 +33,30 @@ use crate::machine::clock::Tsc;
 use crate::machine::console;
 use crate::platform::Platform;
 use crate::smp::Cpu;
+use crate::transfer::{Means, Transfer};
+use crate::turns::Turns;
+use errand::Errand;
 
 /// The least time between two turns that ticks give.
 const REST: Duration = Duration::from_millis(10);
 
 /// `None` during the copy, and after the farewell. Its lock comes after the runtime's.
-static RESIDENT: SpinMutex<Option<Resident>> = SpinMutex::new(None);
+static RESIDENT: Turns<Option<Resident>> = Turns::new(None);
+
+/// What a residence takes over.
+pub struct Belongings {
+    pub service: Lifeline,
+    pub alarm: Option<Alarm>,
+    pub disk: Box<dyn Mediator>,
+}
 
 struct Resident {
     vigil: Vigil,
     service: Lifeline,
     alarm: Option<Alarm>,
+    disk: Box<dyn Mediator>,
+    arming: Arming,
+    errand: Option<Errand>,
     last_turn: Duration,
     /// The alarm's CPU rests by this alone. Else busier CPUs could keep it from ever arming.
     last_alarm_turn: Duration,
@@ -46,16 +67,21 @@ struct Resident {
 unsafe impl Send for Resident {}
 
 /// Nothing may need mediating any more. It begins awake.
-pub fn begin(vigil: Vigil, service: Lifeline, alarm: Option<Alarm>) {
-    let Platform {
-        controller, traps, ..
-    } = Platform::get();
-    controller.set_traps(traps, false);
+pub fn begin(vigil: Vigil, belongings: Belongings, decoding: Decoding, transfer: Option<Transfer>) {
+    let Belongings {
+        service,
+        alarm,
+        mut disk,
+    } = belongings;
+    let mut slot = RESIDENT.demand();
     Order::Reside.give();
-    *RESIDENT.lock() = Some(Resident {
+    *slot = Some(Resident {
         vigil,
         service,
         alarm,
+        arming: Arming::asleep(&mut *disk, decoding),
+        disk,
+        errand: transfer.map(Errand::new),
         last_turn: Duration::ZERO,
         last_alarm_turn: Duration::ZERO,
         departure: Departure::default(),
@@ -64,10 +90,13 @@ pub fn begin(vigil: Vigil, service: Lifeline, alarm: Option<Alarm>) {
 
 /// Takes a turn on the guest's time, unless there has just been one.
 pub fn tick(cpu: &Cpu) {
-    if let Some(mut guard) = RESIDENT.try_lock()
-        && guard.as_ref().is_some_and(|it| it.has_rested(cpu))
+    if let Some(mut guard) = RESIDENT.offer()
+        && let Some(resident) = guard.as_mut()
     {
-        turn(&mut guard, cpu);
+        resident.borrow_time(cpu);
+        if resident.has_rested(cpu) {
+            turn(&mut guard, cpu);
+        }
     }
 }
 
@@ -76,7 +105,7 @@ pub fn tick(cpu: &Cpu) {
 /// If not, the NMI is the guest's, and the alarm stays off until [`resume`]: an NMI of ours could
 /// otherwise merge with it.
 pub fn claim_nmi(cpu: &Cpu) -> bool {
-    let mut guard = crash::lock(&RESIDENT);
+    let mut guard = RESIDENT.demand();
     let Some(resident) = guard.as_mut() else {
         return false;
     };
@@ -90,21 +119,25 @@ pub fn claim_nmi(cpu: &Cpu) -> bool {
 
 /// The guest has handled an NMI of its own.
 pub fn resume(cpu: &Cpu) {
-    let mut guard = crash::lock(&RESIDENT);
+    let mut guard = RESIDENT.demand();
     if guard.as_ref().is_some_and(|it| it.is_woken_on(cpu)) {
         turn(&mut guard, cpu);
     }
 }
 
 pub fn hear(news: News) {
-    if let Some(resident) = crash::lock(&RESIDENT).as_mut() {
-        news.apply(&mut resident.vigil.status().stage, &mut resident.service);
+    if let Some(resident) = RESIDENT.demand().as_mut() {
+        news.apply(
+            &mut resident.vigil.status().stage,
+            &mut resident.service,
+            &mut *resident.disk,
+        );
     }
 }
 
 /// Keeps every other CPU from the connection for good.
 pub fn seize() {
-    crash::seize(&RESIDENT);
+    RESIDENT.seize();
 }
 
 fn turn(slot: &mut Option<Resident>, cpu: &Cpu) {
@@ -118,12 +151,14 @@ fn turn(slot: &mut Option<Resident>, cpu: &Cpu) {
     let is_asleep = resident.alarm.as_ref().is_some_and(Alarm::is_armed) || resident.work(cpu);
     ticks::want(!is_asleep);
     if resident.vigil.is_released()
+        && resident.errand.is_none()
         && let Some(verdict) = resident.departure.rehearse(&mut resident.service)
     {
         resident.vigil.bid_farewell(verdict);
     }
     if let Some(done) = slot.take_if(|it| it.vigil.is_dismissed()) {
         drop(done.alarm);
+        watch::replace(|_| true, []);
         done.departure.conclude(done.service);
     }
 }
@@ -156,7 +191,21 @@ impl Resident {
         console::drain(|line| self.service.log(line));
         let now = Tsc.now();
         self.vigil.poll(&mut self.service, now);
-        let alarm = alarm.filter(|_| self.vigil.may_sleep(&self.service, now));
+        let is_free = self.vigil.status().stage == Stage::Resident && !self.vigil.is_released();
+        if is_free
+            && self.errand.is_none()
+            && let Some(errand) = self.service.take_errand()
+        {
+            log::info!("beginning the transfer {}", errand.transfer);
+            let means = Means {
+                service: &mut self.service,
+                disk: &mut *self.disk,
+                arming: &mut self.arming,
+            };
+            self.errand = Some(Errand::new(Transfer::send(&errand, means)));
+        }
+        let alarm =
+            alarm.filter(|_| self.errand.is_none() && self.vigil.may_sleep(&self.service, now));
         alarm.map(Alarm::arm).is_some()
     }
 }

@@ -9,6 +9,7 @@ use core::time::Duration;
 use lostwax_hal::{Clock, GuestPhys, HostPhys};
 use spin::mutex::SpinMutex;
 
+use super::legacy;
 use crate::departure::Order;
 use crate::exit::msr;
 use crate::exit::ports::TICK_PORTS;
@@ -40,6 +41,10 @@ struct State {
 }
 
 impl State {
+    fn may_start_cpus(&self) -> bool {
+        Platform::get().cpus.are_several() && Tsc.now() < self.startups_until
+    }
+
     fn set(&mut self, trapped: bool) {
         if core::mem::replace(&mut self.trapped, trapped) != trapped {
             set_traps(trapped);
@@ -51,7 +56,9 @@ impl State {
 pub fn set_traps(on: bool) {
     let Platform { traps, cpus, .. } = Platform::get();
     msr::of_apic().for_each(|msr| traps.set_msr_writes(msr, on));
-    TICK_PORTS.iter().for_each(|&port| traps.set_port(port, on));
+    for port in TICK_PORTS {
+        traps.set_port(port, on || legacy::is_watched(port));
+    }
     let page = apic::page_of(Msr::APIC_BASE.get());
     let permit = if on {
         Permit::Reading
@@ -65,8 +72,17 @@ pub fn set_traps(on: bool) {
 /// Has the traps there if we want ticks, or if a CPU may be about to start.
 pub(super) fn want(ticks: bool) {
     let mut state = STATE.lock();
-    let may_start = Platform::get().cpus.are_several() && Tsc.now() < state.startups_until;
+    let may_start = state.may_start_cpus();
     state.set(ticks || may_start);
+}
+
+pub fn may_start_cpus() -> bool {
+    STATE.lock().may_start_cpus()
+}
+
+/// For an OS that has booted elsewhere.
+pub fn os_arrived() {
+    STATE.lock().startups_until = Duration::ZERO;
 }
 
 pub fn os_started() {

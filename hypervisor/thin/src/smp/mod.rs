@@ -4,6 +4,7 @@
 //! it natively, past the disk mediator. So the guest's IPIs are trapped. The INIT goes through, and
 //! the start-up is pointed at our trampoline, which starts a guest at the vector that was meant.
 
+pub mod halt;
 pub mod trampoline;
 
 use alloc::boxed::Box;
@@ -20,6 +21,7 @@ use crate::Vendor;
 use crate::machine::apic::{self, Apic};
 use crate::machine::clock::Tsc;
 use crate::machine::host;
+use crate::platform::Platform;
 use crate::vcpu::Vcpu;
 
 const STACK_BYTES: usize = 64 << 10;
@@ -27,6 +29,8 @@ const STACK_BYTES: usize = 64 << 10;
 /// No guest starts at this vector, whose page holds real mode's interrupt table.
 const NO_GUEST: u8 = 0;
 
+/// For a guest that is replaced before it runs.
+pub const ANY_GUEST: u8 = 1;
 /// Between an INIT and its start-up IPI.
 const INIT_DELAY: Duration = Duration::from_micros(50);
 
@@ -64,6 +68,9 @@ pub struct Cpu {
     pub stale: AtomicBool,
     /// Whether the next NMI is ours, and meant only to make it exit.
     pub kicked: AtomicBool,
+    /// Whether it waits in a [`halt`], and has something to do there.
+    held: AtomicBool,
+    has_task: AtomicBool,
     /// Of the guest's last start-up IPI for it.
     vector: AtomicU8,
     stack: DmaBuffer,
@@ -131,6 +138,11 @@ impl Cpu {
         self.place.load(SeqCst) == place as u8
     }
 
+    fn is_inside(&self) -> bool {
+        let place = self.place.load(SeqCst);
+        place != Place::Outside as u8 && place != Place::Starting as u8
+    }
+
     fn shift(&self, from: Place, to: Place) -> bool {
         let swap = self
             .place
@@ -159,6 +171,8 @@ impl Cpus {
             can_leave: AtomicBool::new(false),
             stale: AtomicBool::new(false),
             kicked: AtomicBool::new(false),
+            held: AtomicBool::new(false),
+            has_task: AtomicBool::new(false),
             vector: AtomicU8::new(NO_GUEST),
             stack: DmaBuffer::new(STACK_BYTES),
             private: UnsafeCell::new(Private {
@@ -177,11 +191,7 @@ impl Cpus {
     }
 
     pub fn virtualized(&self) -> u32 {
-        let inside = self
-            .all
-            .iter()
-            .filter(|cpu| !cpu.is(Place::Outside) && !cpu.is(Place::Starting));
-        inside.count() as u32
+        self.all.iter().filter(|cpu| cpu.is_inside()).count() as u32
     }
 
     pub fn are_several(&self) -> bool {
@@ -190,9 +200,13 @@ impl Cpus {
 
     /// Makes every other CPU that runs a guest exit, whatever it does. NMIs must be intercepted.
     pub fn kick_others(&self) {
+        self.kick(&[Place::Guest]);
+    }
+
+    fn kick(&self, places: &[Place]) {
         let (own, apic) = (apic::id(), Apic::current());
         for cpu in self.all.iter().filter(|cpu| cpu.id != own) {
-            if cpu.is(Place::Guest) && !cpu.kicked.swap(true, SeqCst) {
+            if places.iter().any(|&place| cpu.is(place)) && !cpu.kicked.swap(true, SeqCst) {
                 apic.send(Ipi::nmi(cpu.id));
             }
         }
@@ -226,8 +240,10 @@ impl Cpus {
                 .iter()
                 .any(|cpu| cpu.is(Place::Guest) && cpu.stale.load(SeqCst))
         };
-        if behind() {
-            Apic::current().wake_others();
+        match Platform::get().is_resident() {
+            _ if !behind() => {}
+            true => self.kick_others(),
+            false => Apic::current().wake_others(),
         }
         let deadline = Tsc.now() + FLUSH_PATIENCE;
         while behind() && Tsc.now() < deadline {
@@ -271,13 +287,33 @@ impl Cpus {
         for cpu in &self.all {
             // As `Host`, so that an INIT of the guest's waits until both of ours are out.
             if cpu.shift(Place::Parked, Place::Host) {
-                cpu.vector.store(NO_GUEST, SeqCst);
-                apic.send(Ipi::init(cpu.id));
-                Tsc::wait(INIT_DELAY);
-                apic.send(Ipi::startup(cpu.id, self.trampoline_vector));
+                self.restart(cpu, apic, NO_GUEST);
                 cpu.depart();
             }
         }
+    }
+
+    /// Takes the other CPUs from the firmware. Those that are listed come to the [`halt`] that has
+    /// been called, to be given a guest there, and the rest stop in the hypervisor's own code.
+    pub fn restart_others(&self, wanted: &[ApicId]) {
+        for cpu in self.all.iter().filter(|cpu| cpu.id != apic::id()) {
+            let has_guest = wanted.contains(&cpu.id);
+            if has_guest {
+                cpu.summon();
+            }
+            self.restart(
+                cpu,
+                &Apic::current(),
+                if has_guest { ANY_GUEST } else { NO_GUEST },
+            );
+        }
+    }
+
+    fn restart(&self, cpu: &Cpu, apic: &Apic, vector: u8) {
+        cpu.vector.store(vector, SeqCst);
+        apic.send(Ipi::init(cpu.id));
+        Tsc::wait(INIT_DELAY);
+        apic.send(Ipi::startup(cpu.id, self.trampoline_vector));
     }
 
     fn others(&self, sender: &Cpu) -> impl Iterator<Item = &Cpu> {

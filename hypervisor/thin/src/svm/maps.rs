@@ -1,6 +1,7 @@
 //! The tables that say what traps, which all CPUs share.
 
 use core::ops::Range;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use lostwax_hal::{DmaBuffer, GuestPhys, HostPhys, PAGE_BYTES};
 use lostwax_x86::identity::IdentityMap;
@@ -27,6 +28,8 @@ pub struct Maps {
     pub msr_map: HostPhys,
     nested: SpinMutex<IdentityMap>,
     max_tables: usize,
+    /// Those that [`Traps::refine`] has added.
+    extra_tables: AtomicUsize,
     ports: SpinMutex<DmaBuffer>,
     msrs: SpinMutex<DmaBuffer>,
 }
@@ -48,6 +51,7 @@ impl Traps for Maps {
             port_map: ports.address(0),
             msr_map: msrs.address(0),
             max_tables: nested.tables() + 2 * places,
+            extra_tables: AtomicUsize::new(0),
             nested: nested.into(),
             ports: ports.into(),
             msrs: msrs.into(),
@@ -59,7 +63,7 @@ impl Traps for Maps {
         let large_pages = (pages.start / span(2)..pages.end.div_ceil(span(2))).map(|n| n * span(2));
         let whole =
             large_pages.filter(|&start| nested.leaf(start).is_none_or(|(_, level)| level > 1));
-        nested.tables() + 2 * whole.count() <= self.max_tables
+        nested.tables() + 2 * whole.count() <= self.max_tables + self.extra_tables.load(Relaxed)
     }
 
     fn set_page(&self, GuestPhys(page): GuestPhys, HostPhys(backing): HostPhys, permit: Permit) {
@@ -68,7 +72,10 @@ impl Traps for Maps {
             Permit::Reading => READABLE,
             Permit::Everything => READABLE | Flags::WRITABLE,
         };
-        self.nested.lock().set(page, Entry::new(backing, flags));
+        // It may have been written under its last permit.
+        self.nested
+            .lock()
+            .set(page, Entry::new(backing, flags | Flags::DIRTY));
     }
 
     fn set_port(&self, port: u16, trapped: bool) {
@@ -79,6 +86,30 @@ impl Traps for Maps {
         if let Some(read) = read_bit(msr) {
             set_bit(&mut self.msrs.lock(), read + 1, trapped);
         }
+    }
+
+    fn refine(&self, memory: Range<u64>, level: u32, budget: usize) {
+        let mut nested = self.nested.lock();
+        let (before, extra) = (nested.tables(), self.extra_tables.load(Relaxed));
+        nested.refine(memory, level, before + budget.saturating_sub(extra));
+        self.extra_tables
+            .store(extra + nested.tables() - before, Relaxed);
+    }
+
+    fn coarsen(&self, memory: Range<u64>) {
+        let mut nested = self.nested.lock();
+        let (before, extra) = (nested.tables(), self.extra_tables.load(Relaxed));
+        nested.coarsen(memory);
+        self.extra_tables
+            .store(extra.saturating_sub(before - nested.tables()), Relaxed);
+    }
+
+    fn harvest(&self, memory: Range<u64>, visit: &mut dyn FnMut(u64, u64)) {
+        self.nested.lock().harvest(memory, visit);
+    }
+
+    fn soil(&self, GuestPhys(page): GuestPhys) {
+        self.nested.lock().soil(page);
     }
 }
 

@@ -18,6 +18,7 @@ use core::ptr;
 use lostwax_hal::{DmaBuffer, GuestPhys, PAGE_BYTES};
 use lostwax_x86::identity::IdentityMap;
 use lostwax_x86::paging::PageFault;
+use lostwax_x86::snapshot::HiddenState;
 use lostwax_x86::state::{Gpr, GuestState};
 use x86_64::registers::control::{Cr0Flags, Cr4Flags, EferFlags};
 use x86_64::registers::rflags::RFlags;
@@ -149,14 +150,7 @@ impl Vcpu for Svm {
         vmcb.nested_cr3 = maps.nested_root.0;
         vmcb.nested_paging = 1;
         vmcb.asid = 1;
-        vmcb.tlb_control = vmcb::FLUSH_WHOLE_TLB;
-        (vmcb.cs, vmcb.ss) = (state.cs.into(), state.ss.into());
-        (vmcb.ds, vmcb.es) = (state.ds.into(), state.es.into());
-        (vmcb.gdt, vmcb.idt) = (state.gdt.into(), state.idt.into());
-        (vmcb.cr0, vmcb.cr4) = (state.cr0.bits(), state.cr4.bits());
-        (vmcb.cr2, vmcb.cr3) = (state.cr2, state.cr3);
-        (vmcb.dr6, vmcb.dr7) = (state.dr6, state.dr7);
-        vmcb.cpl = state.cpl;
+        vmcb.begin_with(&state);
         Self {
             vmcb,
             state,
@@ -201,6 +195,36 @@ impl Vcpu for Svm {
         self.vmcb.injected_event = event | event::EXCEPTION | event::VALID;
     }
 
+    fn has_event(&self) -> bool {
+        self.vmcb.injected_event != 0
+    }
+
+    fn hidden_state(&mut self) -> HiddenState {
+        let vmcb = &mut *self.vmcb;
+        vmcb.save_unswitched();
+        HiddenState {
+            fs: vmcb.fs.into(),
+            gs: vmcb.gs.into(),
+            ldt: vmcb.ldt.into(),
+            task: vmcb.task.into(),
+            interrupt_shadow: vmcb.interrupt_shadow & 1 != 0 && vmcb.rip == self.state.rip,
+            speculation_control: vmcb.spec_ctrl,
+            shadow_stack: vmcb.shadow_stack,
+        }
+    }
+
+    fn replace(&mut self, state: GuestState, hidden: &HiddenState) {
+        let vmcb = &mut *self.vmcb;
+        vmcb.begin_with(&state);
+        vmcb.save_unswitched();
+        (vmcb.fs, vmcb.gs) = (hidden.fs.into(), hidden.gs.into());
+        (vmcb.ldt, vmcb.task) = (hidden.ldt.into(), hidden.task.into());
+        vmcb.load_unswitched();
+        vmcb.interrupt_shadow = hidden.interrupt_shadow.into();
+        (vmcb.spec_ctrl, vmcb.shadow_stack) = (hidden.speculation_control, hidden.shadow_stack);
+        self.state = state;
+    }
+
     unsafe fn load_hidden_state(&self) {
         if __cpuid(SVM_LEAF).edx & HAS_GUEST_SPEC_CTRL != 0 {
             // SAFETY: it only limits speculation, and the CPU took this value from the guest.
@@ -232,6 +256,7 @@ impl Svm {
         intercepts.set(Intercepts::NMI, watch.nmi == NmiWatch::Arrival);
         intercepts.set(Intercepts::IRET, watch.nmi == NmiWatch::Return);
         vmcb.set_intercepts(intercepts);
+        vmcb.time_offset = watch.time_offset;
         // The shadow of an STI covers one instruction, and we have carried that one out.
         if vmcb.rip != state.rip {
             vmcb.interrupt_shadow = 0;
@@ -341,11 +366,10 @@ impl Svm {
 
     fn memory_exit(&mut self, info: u64, address: GuestPhys) -> Exit {
         let indirect = NestedFault::from_bits_retain(info).intersects(NestedFault::all());
-        // A guest with code, page tables or an interrupt stack there is beyond help.
-        if indirect || self.vmcb.injected_event != 0 {
-            return self.refuse(Fault::GeneralProtection);
+        match indirect || self.has_event() {
+            true => Exit::StrayAccess { address },
+            false => Exit::Memory { address },
         }
-        Exit::Memory { address }
     }
 
     fn refuse(&mut self, fault: Fault) -> Exit {

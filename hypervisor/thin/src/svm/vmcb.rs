@@ -1,9 +1,10 @@
 //! The virtual machine control block (APM appendix B), and its codes (appendix C).
 
+use core::arch::asm;
 use core::mem::offset_of;
 
 use bitflags::bitflags;
-use lostwax_x86::state::{Segment, Table};
+use lostwax_x86::state::{GuestState, Segment, Table};
 
 bitflags! {
     /// Vectors 3 and 4 of the control area, as one value.
@@ -121,7 +122,7 @@ pub struct Vmcb {
     _014: [u8; 0x2C],
     pub port_map: u64,
     pub msr_map: u64,
-    _050: u64,
+    pub time_offset: u64,
     pub asid: u32,
     pub tlb_control: u8,
     _05d: [u8; 0x0B],
@@ -141,11 +142,14 @@ pub struct Vmcb {
     pub cs: VmcbSegment,
     pub ss: VmcbSegment,
     pub ds: VmcbSegment,
-    _440: [u8; 0x20],
+    /// These two, the LDT and the task register are only for VMSAVE and VMLOAD.
+    pub fs: VmcbSegment,
+    pub gs: VmcbSegment,
     pub gdt: VmcbSegment,
-    _470: [u8; 0x10],
+    pub ldt: VmcbSegment,
     pub idt: VmcbSegment,
-    _490: [u8; 0x3B],
+    pub task: VmcbSegment,
+    _4a0: [u8; 0x2B],
     pub cpl: u8,
     _4cc: u32,
     pub efer: u64,
@@ -159,7 +163,7 @@ pub struct Vmcb {
     pub rip: u64,
     _580: [u8; 0x58],
     pub rsp: u64,
-    _5e0: [u8; 0x18],
+    pub shadow_stack: [u64; 3],
     pub rax: u64,
     _600: [u8; 0x40],
     pub cr2: u64,
@@ -183,6 +187,31 @@ impl Vmcb {
     pub fn zeroed() -> Self {
         // SAFETY: every field is made of integers.
         unsafe { core::mem::zeroed() }
+    }
+
+    /// Sets what only the guest changes afterwards.
+    pub fn begin_with(&mut self, state: &GuestState) {
+        self.tlb_control = FLUSH_WHOLE_TLB;
+        (self.cs, self.ss) = (state.cs.into(), state.ss.into());
+        (self.ds, self.es) = (state.ds.into(), state.es.into());
+        (self.gdt, self.idt) = (state.gdt.into(), state.idt.into());
+        (self.cr0, self.cr4) = (state.cr0.bits(), state.cr4.bits());
+        (self.cr2, self.cr3) = (state.cr2, state.cr3);
+        (self.dr6, self.dr7) = (state.dr6, state.dr7);
+        (self.rip, self.cpl) = (state.rip, state.cpl);
+    }
+
+    /// Fills in the registers that stay in the CPU across an exit.
+    pub fn save_unswitched(&mut self) {
+        // SAFETY: SVM is on, and this is at its physical address.
+        unsafe { asm!("vmsave rax", in("rax") &raw mut *self, options(nostack, preserves_flags)) };
+    }
+
+    pub fn load_unswitched(&self) {
+        // SAFETY: as above, and the host uses none of them.
+        unsafe {
+            asm!("vmload rax", in("rax") &raw const *self, options(nostack, preserves_flags))
+        };
     }
 
     pub fn set_intercepts(&mut self, intercepts: Intercepts) {
