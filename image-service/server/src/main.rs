@@ -9,6 +9,7 @@ mod fleet;
 mod imports;
 mod multicast;
 mod node_log;
+mod stream;
 mod telemetry;
 mod udp;
 

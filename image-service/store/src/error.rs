@@ -91,7 +91,7 @@ pub enum Error {
     ConfigDriveFormat(&'static str),
 }
 
-/// A backup holds only deployments.
+/// A backup holds no images.
 fn cure_for(key: &str) -> &'static str {
     match key.split('/').next() {
         Some(crate::MARKER_KEY) => r#"write {"version":1} to it"#,

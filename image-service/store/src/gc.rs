@@ -1,4 +1,4 @@
-//! Deleting what no image and no deployment needs.
+//! Deleting what no image, checkpoint or deployment needs.
 
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
@@ -191,6 +191,13 @@ impl Store {
         for image in &images {
             let marked = self.mark_chunks(&mut marks.chunks, image.manifest);
             marked.map_err(unmarked(&format!("image {}", image.name)))?;
+        }
+        for checkpoint in self.checkpoints().map_err(unmarked("a checkpoint"))? {
+            for manifest in checkpoint.manifests() {
+                marks.manifests.insert(manifest);
+                let marked = self.mark_chunks(&mut marks.chunks, manifest);
+                marked.map_err(unmarked(&format!("checkpoint {}", checkpoint.name)))?;
+            }
         }
         for (id, manifest) in users {
             if marks.manifests.insert(manifest) {

@@ -37,6 +37,7 @@ mod policy;
 mod profile;
 mod settings;
 mod size;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -55,7 +56,7 @@ pub use backup::{BackupError, RestoreOptions, Restored};
 pub use bulletin::{Bulletin, RunId, Sighting};
 pub use cache::Plain;
 pub use changes::{ChangeCursor, News};
-pub use checkpoint::Checkpoint;
+pub use checkpoint::{Capture, Checkpoint, CheckpointReader, SavedPart, SavedState};
 pub use chunk::Digest;
 pub use claim::Claim;
 pub use deployment::{Deployment, MAX_CONFIG_DRIVE_BYTES, NewDeployment};
@@ -75,7 +76,7 @@ pub use import::{
 pub use import::{DiskFormat, DiskFormatError, Import};
 pub use import_record::{ImportOrigin, ImportRecord};
 pub use index::{NodeHash, Place, PlaceError};
-pub use ingest::{Cost, Imported};
+pub use ingest::{Cost, Imported, MAX_SCRATCH_BYTES, Scratch};
 pub use lifecycle::{ErrorKind, Lifecycle, OutOfOrder};
 pub use partitions::BootError;
 pub use policy::{ModerationChange, Policy, PolicyChange};

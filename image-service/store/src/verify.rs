@@ -8,13 +8,14 @@ use crate::chunk::{self, CHUNK};
 use crate::deployment::record_key;
 use crate::manifest::{self, Manifest};
 use crate::parallel::WINDOW;
-use crate::{Deployment, Digest, Error, ImageName, Store};
+use crate::{Deployment, Digest, Error, ImageName, Store, checkpoint};
 
 /// What needs an object.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Users {
     pub images: Vec<ImageName>,
     pub deployments: Vec<DeploymentId>,
+    pub checkpoints: Vec<ImageName>,
 }
 
 /// An object that is missing, or cannot be trusted.
@@ -31,6 +32,7 @@ pub struct Damage {
 pub struct Verified {
     pub images: u64,
     pub deployments: u64,
+    pub checkpoints: u64,
     pub chunks: u64,
     /// By key.
     pub damage: Vec<Damage>,
@@ -44,10 +46,11 @@ impl Verified {
         let mut deployments: Vec<_> = users().flat_map(|it| it.deployments.clone()).collect();
         deployments.sort_by_key(|id| id.0);
         deployments.dedup();
-        let images = images.into_iter().collect();
+        let checkpoints: BTreeSet<_> = users().flat_map(|it| it.checkpoints.clone()).collect();
         Users {
-            images,
+            images: images.into_iter().collect(),
             deployments,
+            checkpoints: checkpoints.into_iter().collect(),
         }
     }
 }
@@ -74,6 +77,10 @@ impl Verification<'_> {
         });
         damage.users.images.extend_from_slice(&users.images);
         damage.users.deployments.extend(&users.deployments);
+        damage
+            .users
+            .checkpoints
+            .extend_from_slice(&users.checkpoints);
         Ok(())
     }
 
@@ -96,6 +103,27 @@ impl Verification<'_> {
                 }
             }
             self.counts.images += 1;
+        }
+        Ok(())
+    }
+
+    fn checkpoints(&mut self) -> Result<(), Error> {
+        for name in self.store.checkpoint_names()? {
+            match self.store.checkpoint(&name) {
+                Ok(None) => continue,
+                Ok(Some(checkpoint)) => {
+                    for manifest in checkpoint.manifests() {
+                        let (users, _) = self.manifests.entry(manifest).or_default();
+                        users.checkpoints.push(name.clone());
+                    }
+                }
+                Err(error) => {
+                    let (key, mut users) = (checkpoint::key(&name), Users::default());
+                    users.checkpoints.push(name);
+                    self.note(key, &error, &users)?;
+                }
+            }
+            self.counts.checkpoints += 1;
         }
         Ok(())
     }
@@ -189,7 +217,12 @@ impl Verification<'_> {
         gone.deployments.retain(
             |&id| matches!(self.store.deployment(id), Ok(it) if !it.as_ref().is_some_and(is_alive)),
         );
+        gone.checkpoints
+            .retain(|name| matches!(self.store.checkpoint(name), Ok(None)));
         verified.damage.retain_mut(|Damage { users, .. }| {
+            users
+                .checkpoints
+                .retain(|it| !gone.checkpoints.contains(it));
             users.images.retain(|it| !gone.images.contains(it));
             users
                 .deployments
@@ -228,6 +261,9 @@ impl Store {
             return Err(Error::NoImage(name.clone()));
         }
         verification.deployments(only.is_some())?;
+        if only.is_none() {
+            verification.checkpoints()?;
+        }
         verification.content(progress)?;
         Ok(verification.finish())
     }

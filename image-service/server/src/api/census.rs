@@ -44,6 +44,11 @@ pub fn publish(Census { live, revoked }: &Census) {
         count(&|it| is_resident(it) && !is_alive(it)),
     );
     telemetry::set(
+        "lostwax_deployments_in_transfer",
+        "Deployments that are an end of an open transfer",
+        count(&|it| it.lifecycle.open_tie().is_some()),
+    );
+    telemetry::set(
         "lostwax_deployments_failed",
         "Deployments that have an error and are not revoked",
         count(&|it| it.lifecycle.error().is_some()),

@@ -2,6 +2,7 @@
 
 mod body;
 mod census;
+mod checkpoints;
 mod checks;
 mod deployments;
 mod error;
@@ -28,6 +29,7 @@ use axum::http::StatusCode;
 use lostwax_store::Store;
 use tokio::net::TcpListener;
 
+pub use checkpoints::CheckpointJson;
 pub use health::Probe;
 pub use representation::DeploymentJson;
 pub use settings::{Options, Settings, SettingsError};

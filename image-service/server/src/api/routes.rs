@@ -16,7 +16,8 @@ use super::meter::Meter;
 use super::openapi::{self, Operation};
 use super::token::Role;
 use super::{
-    Api, Settings, checks, deployments, error, guard, health, images, profiles, transfers, views,
+    Api, Settings, checkpoints, checks, deployments, error, guard, health, images, profiles,
+    transfers, views,
 };
 
 /// Nothing is served that the document does not name, and nothing is named that is not served.
@@ -54,6 +55,9 @@ fn handler(operation: &Operation) -> MethodRouter<Api> {
         "getTransfer" => on(method, transfers::show),
         "cancelTransfer" => on(method, transfers::cancel),
         "deleteTransfer" => on(method, transfers::delete),
+        "listCheckpoints" => on(method, checkpoints::list),
+        "getCheckpoint" => on(method, checkpoints::show),
+        "deleteCheckpoint" => on(method, checkpoints::remove),
         other => unreachable!("the document's operation {other} has no handler"),
     }
 }

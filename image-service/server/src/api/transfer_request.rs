@@ -53,12 +53,14 @@ fn label(node: String) -> Result<String, ApiError> {
 }
 
 fn downtime(given: Option<Number>) -> Result<u32, ApiError> {
-    let fits = |ms: &f64| ms.fract() == 0.0 && (1.0..=MAX_DOWNTIME_MS.into()).contains(ms);
-    let ms = given.map_or(Some(DEFAULT_DOWNTIME_MS.into()), |it| it.as_f64());
-    ms.filter(fits).map(|ms| ms as u32).ok_or_else(|| {
-        let rule = format!("downtime_ms must be a whole number from 1 to {MAX_DOWNTIME_MS}");
-        ApiError::bad_request(rule)
-    })
+    // JSON does not tell 3 from 3.0.
+    let whole = |number: Number| number.as_f64()?.to_string().parse().ok();
+    let ms = given.map_or(Some(DEFAULT_DOWNTIME_MS), whole);
+    ms.filter(|ms| (1..=MAX_DOWNTIME_MS).contains(ms))
+        .ok_or_else(|| {
+            let rule = format!("downtime_ms must be a whole number from 1 to {MAX_DOWNTIME_MS}");
+            ApiError::bad_request(rule)
+        })
 }
 
 fn selectors(given: &[String]) -> Result<Vec<Selector>, ApiError> {

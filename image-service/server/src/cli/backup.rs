@@ -1,4 +1,4 @@
-//! `backup`: all deployments in one private file.
+//! `backup`: all deployments and checkpoints in one private file.
 
 use std::fs::File;
 use std::io::BufWriter;
@@ -13,7 +13,8 @@ use super::{Bar, Error, Output};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "The file holds the deployments' keys and the tenants' config drives.
+    after_help = "The file holds the deployments' keys, the tenants' config drives, and
+the memory and disks of their checkpoints.
 
 Example:
   lostwax-images --store /var/lib/lostwax backup deployments.backup"
@@ -21,15 +22,22 @@ Example:
 pub struct Options {
     /// The file to make or replace, or `-` for standard output
     file: PathBuf,
+    /// Leave out the checkpoints, which are as large as their instances
+    #[arg(long)]
+    no_checkpoints: bool,
 }
 
 pub fn run(store: &Store, options: &Options, output: Output) -> Result<(), Error> {
     let path = &options.file;
     let unwritable = |cause| Error::Write(path.clone(), cause);
+    let checkpoints = match options.no_checkpoints {
+        true => Vec::new(),
+        false => store.checkpoints()?,
+    };
     let write = |to: &File| {
         let mut bar = Bar::default();
         let mut show = |done, total| bar.count("Saving", done, Some(total));
-        store.backup(BufWriter::new(to), &mut show)
+        store.backup_with(BufWriter::new(to), &checkpoints, &mut show)
     };
     if let Some(sink) = stream_at(path).map_err(unwritable)? {
         // It may be standard output: print nothing after it.
@@ -40,6 +48,13 @@ pub fn run(store: &Store, options: &Options, output: Output) -> Result<(), Error
     draft.publish().map_err(unwritable)?;
 
     let path = path.display().to_string();
-    let text = format!("Saved {} to {path}.", count(saved, "deployment"));
-    output.print(&json!({"file": path, "deployments": saved}), &text)
+    let mut what = count(saved, "deployment");
+    if !checkpoints.is_empty() {
+        what = format!(
+            "{what} and {}",
+            count(checkpoints.len() as u64, "checkpoint")
+        );
+    }
+    let result = json!({"file": path, "deployments": saved, "checkpoints": checkpoints.len()});
+    output.print(&result, &format!("Saved {what} to {path}."))
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod backup;
+mod checkpoints;
 mod deploy;
 mod deployments;
 mod draft;
@@ -109,15 +110,17 @@ enum Command {
         /// The image's name
         name: ImageName,
     },
+    /// List the checkpoints, or remove one
+    Checkpoints(checkpoints::Options),
     /// Show or change an image's owner, and whether others may deploy it
     Access(access::Options),
     /// Read everything back from the store, and name what is damaged
     Verify(verify::Options),
-    /// Free the room of what no image and no deployment needs
+    /// Free the room of what no image, checkpoint or deployment needs
     Gc(gc::Options),
-    /// Save all deployments to one file
+    /// Save all deployments and checkpoints to one file
     Backup(backup::Options),
-    /// Put the deployments of a backup into the store
+    /// Put the deployments and checkpoints of a backup into the store
     Restore(restore::Options),
 }
 
@@ -152,6 +155,7 @@ impl Cli {
             Command::Revoke { id } => deployments::revoke(store, id, output),
             Command::Finish(options) => finish::run(store, &options, output),
             Command::List => list::run(&store.open()?, output),
+            Command::Checkpoints(options) => checkpoints::run(&store.open()?, &options, output),
             Command::Access(options) => access::run(&store.open()?, &options, output),
             Command::Verify(options) => verify::run(&store.open()?, &options, output),
             Command::Gc(options) => gc::run(&store.open()?, &options, output),

@@ -1,4 +1,4 @@
-//! `restore`: deployments from a backup.
+//! `restore`: deployments and checkpoints from a backup.
 
 use std::fs::File;
 use std::io::BufReader;
@@ -61,6 +61,16 @@ pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<()
             missing.join(", ")
         ));
     }
-    let result = json!({"restored": restored, "kept": kept, "left_out": left_out, "missing_images": missing});
+    let checkpoints = texts(done.checkpoints);
+    if !checkpoints.is_empty() {
+        lines.push(format!("Restored checkpoints: {}.", checkpoints.join(", ")));
+    }
+    let result = json!({
+        "restored": restored,
+        "kept": kept,
+        "left_out": left_out,
+        "missing_images": missing,
+        "checkpoints": checkpoints,
+    });
     output.print(&result, &lines.join("\n"))
 }

@@ -15,11 +15,11 @@ use crate::fleet::{Fleet, Role};
 use crate::imports::{self, Imports};
 use crate::multicast::{self, Multicast};
 use crate::telemetry::Telemetry;
-use crate::udp;
+use crate::{stream, udp};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Where nodes reach the service, by UDP
+    /// Where nodes reach the service, by UDP, and by TCP for checkpoints and snapshots
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:7470")]
     wire: SocketAddr,
     #[command(flatten)]
@@ -54,7 +54,10 @@ pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<()
     let listener = listener.map_err(deaf("--http", options.api.http))?;
     let http = listener.local_addr().map_err(Error::Runtime)?;
     let multicast = Multicast::start(&options.multicast, options.wire)?;
-    let wire = udp::start(options.wire, fleet.clone(), multicast);
+    let wire = stream::bind(options.wire).and_then(|(datagrams, streams)| {
+        stream::start(streams, store.clone(), fleet.clone())?;
+        udp::start(datagrams, fleet.clone(), multicast)
+    });
     let wire = wire.map_err(deaf("--wire", options.wire))?;
     let url = format!("{}://{http}", settings.scheme());
     output.print(

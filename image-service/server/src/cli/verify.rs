@@ -28,13 +28,18 @@ pub fn run(store: &Store, options: &Options, output: Output) -> Result<(), Error
 
     let (damage, affected) = (&verified.damage, verified.affected());
     let (images, deployments) = (texts(affected.images), texts(affected.deployments));
+    let checkpoints = texts(affected.checkpoints);
     let mut lines = texts(damage.iter().take(MAX_LINES).map(|it| &it.problem));
     if damage.len() > MAX_LINES {
         lines.push(format!("... and {} more.", damage.len() - MAX_LINES));
     }
     lines.push(format!(
-        "Checked {}, {} and {}{}.",
+        "Checked {}, {}{} and {}{}.",
         count(verified.images, "image"),
+        match verified.checkpoints {
+            0 => String::new(),
+            some => count(some, "checkpoint") + ", ",
+        },
         count(verified.deployments, "deployment"),
         count(verified.chunks, "chunk"),
         if damage.is_empty() {
@@ -43,7 +48,11 @@ pub fn run(store: &Store, options: &Options, output: Output) -> Result<(), Error
             ""
         },
     ));
-    for (kind, names) in [("images", &images), ("deployments", &deployments)] {
+    for (kind, names) in [
+        ("images", &images),
+        ("deployments", &deployments),
+        ("checkpoints", &checkpoints),
+    ] {
         if !names.is_empty() {
             lines.push(format!("Affected {kind}: {}", names.join(", ")));
         }
@@ -53,18 +62,25 @@ pub fn run(store: &Store, options: &Options, output: Output) -> Result<(), Error
                         problem,
                         users,
                     }: &Damage| {
-        let (images, deployments) = (&users.images, texts(&users.deployments));
-        json!({"key": key, "problem": problem, "images": images, "deployments": deployments})
+        json!({
+            "key": key,
+            "problem": problem,
+            "images": users.images,
+            "deployments": texts(&users.deployments),
+            "checkpoints": users.checkpoints,
+        })
     };
     let result = json!({
         "ok": damage.is_empty(),
         "checked": {
             "images": verified.images,
             "deployments": verified.deployments,
+            "checkpoints": verified.checkpoints,
             "chunks": verified.chunks,
         },
         "damaged_images": images,
         "damaged_deployments": deployments,
+        "damaged_checkpoints": checkpoints,
         "damage": damage.iter().map(describe).collect::<Vec<_>>(),
     });
     output.print(&result, &lines.join("\n"))?;

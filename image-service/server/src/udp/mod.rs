@@ -100,12 +100,8 @@ struct Server {
 }
 
 /// Serves until the process ends. Returns the address that it listens on.
-pub fn start(
-    address: SocketAddr,
-    fleet: Arc<Fleet>,
-    multicast: Multicast,
-) -> io::Result<SocketAddr> {
-    let socket = Socket::new(UdpSocket::bind(address)?)?;
+pub fn start(socket: UdpSocket, fleet: Arc<Fleet>, multicast: Multicast) -> io::Result<SocketAddr> {
+    let socket = Socket::new(socket)?;
     let server = Arc::new_cyclic(|this| Server {
         socket,
         fleet,

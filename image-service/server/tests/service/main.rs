@@ -2,6 +2,7 @@
 
 mod api;
 mod caller;
+mod captures;
 mod checks;
 mod cli;
 mod connections;
@@ -14,6 +15,7 @@ mod finish;
 mod harness;
 mod hostile;
 mod imports;
+mod migrations;
 mod monitoring;
 mod multicast;
 mod node;
@@ -34,4 +36,5 @@ mod steering;
 mod tenant;
 mod tls;
 mod tokens;
+mod transfer;
 mod web;

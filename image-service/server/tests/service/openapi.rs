@@ -5,8 +5,10 @@ use std::collections::BTreeSet;
 use lostwax_wire::Status;
 use serde_json::{Value, json};
 
+use crate::captures::checkpoint;
 use crate::harness::{Answer, Service};
 use crate::node::Node;
+use crate::residents::put_to_sleep;
 
 const JSON: &str = "/content/application~1json/schema";
 
@@ -88,9 +90,12 @@ fn requests_and_answers_have_the_fields_of_the_document_and_no_others() {
     let mut node = Node::boot(&service, &deployed.credentials);
     node.bind();
     node.report(Status::default());
+    let (resident, mut node) = put_to_sleep(&service);
+    let transfer = checkpoint(&service, &resident, &mut node, "disk");
 
     for (method, template, operation) in document.operations() {
         let path = template.replace("/v1/deployments/{id}", &deployed.path);
+        let path = path.replace("/v1/transfers/{id}", &transfer.path);
         let (method, path) = (method.to_uppercase(), path.replace("{name}", "disk"));
         if let Some(schema) = operation["requestBody"].pointer(JSON) {
             let send = |body: Value| service.send(&method, &path, body.to_string().as_bytes());

@@ -7,7 +7,7 @@ use crate::harness::{Deployed, Service};
 use crate::node::Node;
 use crate::protocol::{COMPLETE, STREAMING, booted};
 
-fn at(stage: Stage) -> Status {
+pub fn at(stage: Stage) -> Status {
     Status {
         stage,
         ..Status::default()
@@ -20,7 +20,7 @@ fn asleep() -> (Service, Deployed, Node) {
     (service, deployed, node)
 }
 
-fn put_to_sleep(service: &Service) -> (Deployed, Node) {
+pub fn put_to_sleep(service: &Service) -> (Deployed, Node) {
     let deployed = service.deploy_with(&json!({"policy": "resident"}));
     let mut node = Node::boot(service, &deployed.credentials);
     let brief = node.call(Request::Describe);

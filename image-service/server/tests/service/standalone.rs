@@ -4,7 +4,9 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Output;
 
-use lostwax_wire::{BootConfig, Milestone, Request, State, Status, config_of_load_options};
+use lostwax_wire::{
+    BootConfig, Milestone, Request, Selector, State, Status, config_of_load_options,
+};
 use serde_json::Value;
 
 use crate::disks::{noise, run};
@@ -43,7 +45,7 @@ fn both_media_carry_a_key_that_the_running_service_takes() {
     let (service, program) = with_hypervisor();
     let file = |name: &str| service.folder.path().join(name);
     let line = "--iso n.iso --hypervisor h.efi --ipxe n.ipxe --hypervisor-url http://web/l.efi?a&b \
-                --service 192.0.2.2:7470 --address 192.0.2.9/24 --vlan 7 \
+                --service 192.0.2.2:7470 --address 192.0.2.9/24 --vlan 7 --hide usb,00:1f.2 \
                 --root-device size=<400 --root-device Rotational=False";
     let created = deploy(&service, &line.split_whitespace().collect::<Vec<_>>());
     let printed = String::from_utf8(created.stdout.clone()).unwrap();
@@ -78,6 +80,7 @@ fn both_media_carry_a_key_that_the_running_service_takes() {
     assert!(fs::read(file("BOOTX64.EFI")).unwrap() == program);
     let config = BootConfig::parse(&fs::read(file("LOSTWAX.CFG")).unwrap()).unwrap();
     assert_eq!((config.vlan, config.services().len()), (Some(7), 2));
+    assert_eq!(config.hide, [Selector::Usb, Selector::Address(0xFA)]);
     assert_eq!(config.credentials.deployment.to_string(), id);
     assert!(!printed.contains(&hex::encode(config.credentials.key.expose())));
 
@@ -146,6 +149,7 @@ fn a_refusal_leaves_no_deployment_and_no_file() {
             "192.0.2.10/24",
         ),
         (&script("--address", "198.51.100.9/24"), "gateway"),
+        (&script("--hide", "sound"), "a device is"),
         (&script("--mtu", "100"), "1280 to 9000"),
         (&script("--root-device", "hctl=1"), "hctl"),
         (&script("--config-drive", "old"), "config drive"),

@@ -1,4 +1,5 @@
-//! A backup as lines of JSON: a header, one line for each deployment, and a hash of all before.
+//! A backup as lines of JSON: a header, one line for each deployment, one for each checkpoint and
+//! each of its chunks, and a hash of all before.
 
 use std::io::{self, BufRead, Read, Write};
 
@@ -6,8 +7,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::BackupError;
-use crate::MAX_CONFIG_DRIVE_BYTES;
 use crate::document::as_base64;
+use crate::{Digest, MAX_CONFIG_DRIVE_BYTES};
 
 const VERSION: u32 = 1;
 const MAX_HEADER_BYTES: u64 = 1024;
@@ -31,9 +32,22 @@ pub(super) struct Base64(#[serde(with = "as_base64")] pub Vec<u8>);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Line {
+pub(super) enum Line {
     Deployment(Saved),
-    End { blake3: String },
+    /// With the size of each of its contents. Their chunks follow.
+    Checkpoint {
+        record: String,
+        sizes: [u64; 3],
+    },
+    Chunk {
+        content: usize,
+        index: u64,
+        digest: Digest,
+        stored: Base64,
+    },
+    End {
+        blake3: String,
+    },
 }
 
 pub(super) struct Writer<W> {
@@ -49,8 +63,8 @@ impl<W: Write> Writer<W> {
         writer.line(&Header { lostwax_backup }).map(|()| writer)
     }
 
-    pub fn add(&mut self, saved: Saved) -> io::Result<()> {
-        self.line(&Line::Deployment(saved))
+    pub fn add(&mut self, line: &Line) -> io::Result<()> {
+        self.line(line)
     }
 
     pub fn end(mut self) -> io::Result<()> {
@@ -85,10 +99,9 @@ impl<R: BufRead> Reader<R> {
     }
 
     /// Nothing that it returned can be trusted until it has returned `None`.
-    pub fn next(&mut self) -> Result<Option<Saved>, BackupError> {
+    pub fn next(&mut self) -> Result<Option<Line>, BackupError> {
         let so_far = self.hash.finalize().to_string();
         match self.line(MAX_LINE_BYTES)? {
-            Some(Line::Deployment(saved)) => Ok(Some(saved)),
             Some(Line::End { blake3 }) if blake3 == so_far => {
                 let rest = self.from.fill_buf().map_err(BackupError::Read)?;
                 let is_all = rest.trim_ascii().is_empty();
@@ -96,7 +109,8 @@ impl<R: BufRead> Reader<R> {
                     .then_some(None)
                     .ok_or(BackupError::Damaged(self.lines + 1))
             }
-            _ => Err(self.damaged()),
+            Some(Line::End { .. }) | None => Err(self.damaged()),
+            line => Ok(line),
         }
     }
 

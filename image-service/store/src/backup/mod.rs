@@ -1,5 +1,6 @@
-//! Saving the deployments, which unlike images cannot be had again from anywhere else.
+//! Saving the deployments and checkpoints, which unlike images cannot be had again from anywhere else.
 
+mod checkpoints;
 mod file;
 mod restore;
 
@@ -10,8 +11,8 @@ use lostwax_wire::{DeploymentId, State};
 pub use restore::{RestoreOptions, Restored};
 
 use crate::deployment::record_key;
-use crate::{Deployment, Error, Store, document, view};
-use file::{Base64, Saved, Writer};
+use crate::{Checkpoint, Deployment, Error, Store, document, view};
+use file::{Base64, Line, Saved, Writer};
 
 /// Few, since each may have a large config drive.
 const AT_ONCE: usize = 8;
@@ -37,12 +38,22 @@ pub enum BackupError {
 
 impl Store {
     /// Writes every deployment with its key, view and config drive, and tells how many there were.
-    /// `progress` is told how many are done, and of how many.
+    /// Then it writes every checkpoint, whole. `progress` is told how many are done, and of how many.
     ///
     /// It fails on one that is damaged: a backup without it might replace the last that has it.
     pub fn backup(
         &self,
         to: impl Write,
+        progress: &mut dyn FnMut(u64, u64),
+    ) -> Result<u64, BackupError> {
+        self.backup_with(to, &self.checkpoints()?, progress)
+    }
+
+    /// Like [`Store::backup`], with only these checkpoints.
+    pub fn backup_with(
+        &self,
+        to: impl Write,
+        checkpoints: &[Checkpoint],
         progress: &mut dyn FnMut(u64, u64),
     ) -> Result<u64, BackupError> {
         self.ensure_marked()?;
@@ -55,10 +66,15 @@ impl Store {
                 .into_iter()
                 .flatten()
             {
-                writer.add(saved).map_err(BackupError::Write)?;
+                writer
+                    .add(&Line::Deployment(saved))
+                    .map_err(BackupError::Write)?;
                 count += 1;
             }
             progress(count, ids.len() as u64);
+        }
+        for checkpoint in checkpoints {
+            self.back_up_checkpoint(checkpoint, &mut writer)?;
         }
         writer.end().map_err(BackupError::Write)?;
         Ok(count)

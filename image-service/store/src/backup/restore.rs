@@ -6,7 +6,7 @@ use std::io::{BufRead, Seek};
 use lostwax_wire::{DeploymentId, State};
 
 use super::BackupError;
-use super::file::{Base64, Reader, Saved};
+use super::file::{Base64, Line, Reader, Saved};
 use crate::deployment::{config_drive_key, record_key};
 use crate::lease::Lease;
 use crate::{Deployment, Error, ImageName, Store, document, view};
@@ -28,6 +28,8 @@ pub struct Restored {
     pub left_out: Vec<DeploymentId>,
     /// Deployments that are not revoked need them, and no image has their content.
     pub missing_images: BTreeSet<ImageName>,
+    /// The checkpoints that the store lacked. One that it has is mended, or left if it is another.
+    pub checkpoints: Vec<ImageName>,
 }
 
 enum Outcome {
@@ -43,7 +45,10 @@ fn read(
 ) -> Result<(), BackupError> {
     file.rewind().map_err(BackupError::Read)?;
     let mut reader = Reader::begin(file)?;
-    while let Some(saved) = reader.next()? {
+    while let Some(line) = reader.next()? {
+        let Line::Deployment(saved) = line else {
+            continue;
+        };
         match document::decode("a deployment", saved.record.as_bytes()) {
             Ok(record) => visit(record, saved)?,
             Err(Error::Version { version, .. }) => return Err(BackupError::Version(version)),
@@ -120,6 +125,7 @@ impl Store {
                 result.missing_images.insert(record.image);
             }
         }
+        result.checkpoints = self.restore_checkpoints(&mut file)?;
         Ok(result)
     }
 

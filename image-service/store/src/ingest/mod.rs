@@ -3,15 +3,17 @@
 //! Until it is published, an import keeps its own copy of every chunk on a [`Stage`]. So it adds
 //! nothing to the store that a refusal would leave behind, and relies on nothing that `gc` may take.
 
+mod content;
 mod links;
 mod publish;
+mod scratch;
 mod spool;
 mod workers;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::{env, io};
 
 use lostwax_wire::{CHUNK_BYTES, ChunkIndex};
@@ -19,8 +21,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::chunk::{CHUNK, Chunk, ZEROS, padded};
 use crate::{Access, Checksum, Digest, Error, Exports, Image, ImageName, ImportError, Store};
+use content::Content;
 use links::Links;
 use publish::Publication;
+pub use scratch::{MAX_SCRATCH_BYTES, Scratch};
 use spool::Spool;
 use workers::{CHUNKS_PER_JOB, Job, Staged, Workers};
 
@@ -168,15 +172,11 @@ impl Ingest {
         uploading: &mut dyn FnMut(u64, u64),
     ) -> Result<Imported, ImportError> {
         from.access.check().map_err(Error::from)?;
-        let Staged { manifest, distinct } = self.workers.finish()?;
-        let chunks = Vec::from_iter(distinct);
-        let data_bytes = manifest.filled().len() as u64 * CHUNK;
-        let manifest = manifest.encode(size);
-        let digest = Digest::of(&manifest);
+        let (store, content) = (self.store.clone(), self.finish(size)?);
         let image = Image {
             name: from.name,
             size,
-            data_bytes,
+            data_bytes: content.data_bytes,
             received_bytes: from.received_bytes,
             checksums: from.checksums,
             format: from.format,
@@ -184,16 +184,29 @@ impl Ingest {
             access: from.access,
             exports: Exports::default(),
             sources: from.sources,
-            manifest: digest,
-            profile: self.store.profile_of_twin(digest),
+            manifest: content.digest,
+            profile: store.profile_of_twin(content.digest),
         };
         let publication = Publication {
-            store: &self.store,
-            stage: &*self.stage,
-            chunks,
-            manifest,
+            store: &store,
+            content,
             image,
         };
         publication.run(uploading)
+    }
+
+    /// Waits until all `size` bytes are on the stage.
+    pub fn finish(self, size: u64) -> Result<Content, Error> {
+        let Staged { manifest, distinct } = self.workers.finish()?;
+        let data_bytes = manifest.filled().len() as u64 * CHUNK;
+        let manifest = manifest.encode(size);
+        Ok(Content {
+            stage: self.stage,
+            chunks: Vec::from_iter(distinct),
+            digest: Digest::of(&manifest),
+            manifest,
+            data_bytes,
+            cost: OnceLock::new(),
+        })
     }
 }

@@ -1,68 +1,30 @@
-//! Moving a staged image into the store: the manifest, the chunks, and last the name.
+//! Making an image of staged content: the manifest, the chunks, and last the name.
 
-use super::Stage;
+use std::slice;
+
+use super::Content;
 use crate::backend::Object;
-use crate::chunk::{self, CHUNK};
-use crate::lease::Lease;
-use crate::parallel::WINDOW;
-use crate::{Cost, Digest, Error, Image, ImportError, Imported, Store, document, manifest};
+use crate::{Cost, Error, Image, ImportError, Imported, Store, document};
 
 pub(super) struct Publication<'a> {
     pub store: &'a Store,
-    pub stage: &'a dyn Stage,
-    pub chunks: Vec<Digest>,
-    pub manifest: Vec<u8>,
+    pub content: Content,
     pub image: Image,
 }
 
 impl Publication<'_> {
     pub fn run(&self, uploading: &mut dyn FnMut(u64, u64)) -> Result<Imported, ImportError> {
         self.record()?;
-        self.stage.flush()?;
-        let (mut cost, mut imported) = (None, None);
-        // A process that was paused for too long has lost its lease, and `gc` may have taken any
-        // of the chunks. They are all still on the stage.
-        loop {
-            let lease = Lease::for_writing(self.store, vec![manifest::key(self.image.manifest)])?;
-            self.install(&lease, uploading)?;
-            let cost = *cost.get_or_insert_with(|| self.stage.cost());
-            if imported.is_none() && lease.is_held()? {
-                let (image, is_new) = self.name(cost)?;
-                imported = Some(Imported {
-                    image,
-                    is_new,
-                    cost,
-                });
-            }
-            if lease.is_held()?
-                && let Some(imported) = imported
-            {
-                return Ok(imported);
-            }
-        }
-    }
-
-    fn install(&self, lease: &Lease, uploading: &mut dyn FnMut(u64, u64)) -> Result<(), Error> {
-        let (store, key) = (self.store, manifest::key(self.image.manifest));
-        // A collector that has not seen the lease may delete the manifest.
-        let threats = lease.outwait_collectors()?;
-        store.backend.put(&key, &self.manifest)?;
-        threats.guard(store, &key, || Ok(self.manifest.clone()))?;
-
-        // One that has not seen the manifest may delete the chunks.
-        let threats = lease.outwait_collectors()?;
-        let (mut done, total) = (0, self.chunks.len() as u64 * CHUNK);
-        for window in self.chunks.chunks(WINDOW) {
-            if store.backend.folder().is_none() {
-                uploading(done, total);
-            }
-            store.each(window, |&digest| {
-                self.stage.install(store, digest)?;
-                threats.guard(store, &chunk::key(digest), || self.stage.get(digest))
-            })?;
-            done += window.len() as u64 * CHUNK;
-        }
-        self.stage.flush()
+        let contents = slice::from_ref(&self.content);
+        self.store.publish(contents, uploading, || {
+            let cost = self.content.cost();
+            let (image, is_new) = self.name(cost)?;
+            Ok(Imported {
+                image,
+                is_new,
+                cost,
+            })
+        })
     }
 
     /// Gives the content its name, which is what makes it an image, and tells whether that is new.

@@ -76,6 +76,11 @@ impl MbrRecord {
         }
     }
 
+    /// Whether it is as [`new`](Self::new) makes it.
+    pub fn has_no_chs(&self) -> bool {
+        [self.first_chs, self.last_chs] == [Self::BEYOND_CHS; 2]
+    }
+
     /// Hybrid ISO images have a record of type 0, which Linux takes for a partition.
     pub fn is_free(&self) -> bool {
         self.os_type == 0 && self.sectors == 0

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use super::bits::{Entry, Guid, Header, Mbr, MbrRecord};
-use super::{Added, BootError, Partition, Patch, SECTOR_SIZES};
+use super::{Added, BootError, Partition, Patch, SECTOR_SIZES, Trimmed};
+use crate::size::MIB;
 
 const MAX_ENTRIES: u32 = 1024;
 
@@ -101,20 +102,66 @@ impl GuidTable {
         (self.entry_sectors() + 1) * self.sector
     }
 
-    pub fn fit(mut self, disk_bytes: u64, added: Added, seed: &[u8]) -> Vec<Patch> {
+    pub fn content_bytes(&self, image_bytes: u64) -> u64 {
+        let Range { start, end } = self.bytes(self.backup_lbas());
+        let is_alone = end == image_bytes && start.is_multiple_of(MIB);
+        if is_alone { start } else { image_bytes }
+    }
+
+    pub fn fit(
+        mut self,
+        content_bytes: u64,
+        disk_bytes: u64,
+        added: Added,
+        seed: &[u8],
+    ) -> Vec<Patch> {
         let entry = |kind, name, lbas| Entry::new(kind, Guid::derive(seed, name), name, lbas);
         let config_drive = added.config_drive.into_iter();
         let added = config_drive
             .map(|lbas| entry(Guid::LINUX_DATA, CONFIG_DRIVE_NAME, lbas))
             .chain([entry(Guid::LOSTWAX_MAP, MAP_NAME, added.map)]);
 
+        let free = self.entries.iter_mut().filter(|entry| !entry.is_used());
+        free.zip(added).for_each(|(free, new)| *free = new);
+
+        let stale = self.bytes(self.backup_lbas());
+        let stale = (stale.start < content_bytes).then(|| Patch {
+            offset: stale.start,
+            bytes: vec![0; (stale.end - stale.start) as usize],
+        });
+        stale.into_iter().chain(self.lay_out(disk_bytes)).collect()
+    }
+
+    /// Undoes [`fit`](Self::fit), for a disk that ends with the last MiB of what is left.
+    pub(super) fn trim(mut self) -> Trimmed {
+        let is_added = |it: &Entry| {
+            it.kind == Guid::LOSTWAX_MAP
+                || it.kind == Guid::LINUX_DATA && it.is_named(CONFIG_DRIVE_NAME)
+        };
+        let (mut blanks, mut end) = (Vec::new(), self.header.first_usable_lba.get() + 1);
+        for entry in self.entries.iter_mut().filter(|entry| entry.is_used()) {
+            let lbas = entry.first_lba.get()..entry.last_lba.get() + 1;
+            if is_added(entry) {
+                blanks.push(lbas.start * self.sector..lbas.end * self.sector);
+                entry.zero();
+            } else {
+                end = end.max(lbas.end);
+            }
+        }
+        let size = (end * self.sector).next_multiple_of(MIB) + self.backup_bytes();
+        blanks.push(end * self.sector..size);
+        Trimmed {
+            blanks,
+            patches: self.lay_out(size).into(),
+            size,
+        }
+    }
+
+    /// Both tables, and the MBR that protects them, for a disk of this size.
+    fn lay_out(mut self, disk_bytes: u64) -> [Patch; 5] {
         let sector = self.sector;
         let last_lba = disk_bytes / sector - 1;
         let backup_entries_lba = last_lba - self.entry_sectors();
-        let stale = self.backup_lbas();
-
-        let free = self.entries.iter_mut().filter(|entry| !entry.is_used());
-        free.zip(added).for_each(|(free, new)| *free = new);
         let entries = self.entries.as_bytes();
 
         // A hybrid MBR's protective record covers just the table, whatever the disk's size.
@@ -141,15 +188,17 @@ impl GuidTable {
             offset: lba * sector,
             bytes,
         };
-        let stale_bytes = (stale.end - stale.start) * sector;
-        vec![
+        [
             patch(0, self.mbr.as_bytes().to_vec()),
             patch(primary.entries_lba.get(), entries.to_vec()),
             patch(1, primary.into_sector(sector)),
-            patch(stale.start, vec![0; stale_bytes as usize]),
             patch(backup_entries_lba, entries.to_vec()),
             patch(last_lba, backup.into_sector(sector)),
         ]
+    }
+
+    fn bytes(&self, lbas: Range<u64>) -> Range<u64> {
+        lbas.start * self.sector..lbas.end * self.sector
     }
 
     fn used(&self) -> impl Iterator<Item = &Entry> {

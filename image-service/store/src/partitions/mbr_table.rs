@@ -1,9 +1,12 @@
 //! An MBR with no GPT behind it.
 
-use zerocopy::IntoBytes;
+use lostwax_wire::map_partition_bytes;
+use zerocopy::{FromZeros, IntoBytes};
 
 use super::bits::{Mbr, MbrRecord};
-use super::{Added, BootError, Partition, Patch};
+use super::{Added, BootError, Partition, Patch, Trimmed};
+use crate::size::MIB;
+use crate::{Error, MAX_CONFIG_DRIVE_BYTES};
 
 pub(crate) struct MbrTable {
     mbr: Mbr,
@@ -61,5 +64,40 @@ impl MbrTable {
             offset: 0,
             bytes: self.mbr.as_bytes().to_vec(),
         }
+    }
+
+    /// Undoes [`fit`](Self::fit). `is_config_drive` is given a partition's first byte.
+    pub(super) fn trim(
+        mut self,
+        disk_bytes: u64,
+        is_config_drive: impl Fn(u64) -> Result<bool, Error>,
+    ) -> Result<Trimmed, Error> {
+        let before_backup = disk_bytes.saturating_sub(Self::STALE_GPT_BYTES);
+        let map_end = before_backup.min(self.reach()) / MIB * MIB;
+        let (mut blanks, mut size) = (Vec::new(), MIB);
+        for record in self.mbr.records.iter_mut().filter(|it| !it.is_free()) {
+            let start = u64::from(record.first_lba.get()) * self.sector;
+            let bytes = u64::from(record.sectors.get()) * self.sector;
+            let is_added = match record.os_type {
+                _ if !record.has_no_chs() || !(start | bytes).is_multiple_of(MIB) => false,
+                MbrRecord::NO_FILE_SYSTEM => {
+                    start + bytes == map_end && bytes <= map_partition_bytes(disk_bytes)
+                }
+                MbrRecord::LINUX_DATA => bytes <= MAX_CONFIG_DRIVE_BYTES && is_config_drive(start)?,
+                _ => false,
+            };
+            if is_added {
+                blanks.push(start..start + bytes);
+                record.zero();
+            } else {
+                size = size.max(start + bytes);
+            }
+        }
+        let bytes = self.mbr.as_bytes().to_vec();
+        Ok(Trimmed {
+            blanks,
+            patches: vec![Patch { offset: 0, bytes }],
+            size,
+        })
     }
 }

@@ -8,6 +8,7 @@ mod fat;
 mod guid_table;
 mod loader;
 mod mbr_table;
+mod trim;
 
 use std::ops::Range;
 
@@ -16,6 +17,8 @@ use serde::{Deserialize, Serialize};
 use bits::{Mbr, MbrRecord};
 use guid_table::GuidTable;
 use mbr_table::MbrTable;
+use trim::Trimmed;
+pub(crate) use trim::trim;
 
 use crate::document::as_base64;
 use crate::{Error, ImageReader};
@@ -158,6 +161,15 @@ impl Table {
         }
     }
 
+    /// How much of an image a view takes. A snapshot ends in a backup GPT that starts a MiB of its
+    /// own. That MiB is left out, or the image would not fit the disk that it came from.
+    pub fn content_bytes(&self, image_bytes: u64) -> u64 {
+        match self {
+            Self::Gpt(table) => table.content_bytes(image_bytes),
+            Self::Mbr(_) => image_bytes,
+        }
+    }
+
     /// Where the last partition must end on a disk of this size.
     pub fn usable_bytes(&self, disk_bytes: u64) -> u64 {
         let before_backup = disk_bytes - self.backup_bytes();
@@ -169,9 +181,9 @@ impl Table {
 
     /// Turns the image's tables into those of a disk that also has the `added` partitions, whose
     /// identifiers are as unique as `seed`. There must be room for them.
-    pub fn fit(self, disk_bytes: u64, added: Added, seed: &[u8]) -> Vec<Patch> {
+    pub fn fit(self, content_bytes: u64, disk_bytes: u64, added: Added, seed: &[u8]) -> Vec<Patch> {
         match self {
-            Self::Gpt(table) => table.fit(disk_bytes, added, seed),
+            Self::Gpt(table) => table.fit(content_bytes, disk_bytes, added, seed),
             Self::Mbr(table) => vec![table.fit(added)],
         }
     }

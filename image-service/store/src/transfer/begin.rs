@@ -102,6 +102,7 @@ impl Transfer {
             dry_run: matches!(new.wish, Wish::Migration { dry_run: true, .. }),
             epoch: 0,
             progress: None,
+            taken: None,
             downtime_ms: new.downtime_ms,
             ignore: new.ignore.clone(),
             phase: TransferPhase::Waiting,
@@ -209,6 +210,7 @@ impl Store {
             Wish::Restore { checkpoint, node } => {
                 let found = self.checkpoint(&checkpoint)?;
                 let found = found.ok_or(Error::NoCheckpoint(checkpoint))?;
+                transfer.taken = Some(found.created);
                 let epoch = self.ensure_vacant(&found.lineage, None)?;
                 let lineage = Lineage {
                     epoch,

@@ -21,7 +21,7 @@ pub(crate) use ties::Ties;
 pub use ties::{Lineage, Side, Tie};
 
 use crate::document::{as_optional_text, as_text};
-use crate::{Binding, ImageName};
+use crate::{Binding, Checkpoint, ImageName};
 
 /// How long the service waits for a node that it has woken, or for a replica that was at work.
 const SILENCE_LIMIT: Duration = Duration::from_secs(300);
@@ -88,6 +88,9 @@ pub struct Transfer {
     pub epoch: u64,
     /// The last figures. Until then they are in its deployments' activity.
     pub progress: Option<Progress>,
+    /// When the checkpoint of a restore was taken, which tells it from a later one of its name.
+    #[serde(default)]
+    taken: Option<SystemTime>,
     downtime_ms: u32,
     ignore: Vec<Selector>,
     phase: TransferPhase,
@@ -111,6 +114,12 @@ impl Transfer {
         self.outcome.is_none()
     }
 
+    /// Whether a node is yet to connect to the service for it.
+    pub fn awaits_connection(&self) -> bool {
+        let is_ours = self.kind != TransferKind::Migration;
+        is_ours && self.is_open() && self.phase < TransferPhase::Connected
+    }
+
     pub fn verdict(&self) -> Verdict {
         match self.outcome {
             None => Verdict::Open,
@@ -122,6 +131,17 @@ impl Transfer {
     /// Its deployments, which may have been deleted.
     pub fn ends(&self) -> Vec<DeploymentId> {
         self.source.into_iter().chain(self.destination).collect()
+    }
+
+    /// The name of the checkpoint that it reads.
+    pub fn restores(&self) -> Option<&ImageName> {
+        self.name
+            .as_ref()
+            .filter(|_| self.kind == TransferKind::Restore)
+    }
+
+    pub fn is_restore_of(&self, checkpoint: &Checkpoint) -> bool {
+        self.restores() == Some(&checkpoint.name) && self.taken == Some(checkpoint.created)
     }
 
     /// The first outcome stands.

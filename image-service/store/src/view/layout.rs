@@ -10,7 +10,7 @@ use super::{BindError, Binding, Extent, ExtentKind, Record};
 use crate::chunk::CHUNK;
 use crate::partitions::{Added, Table};
 use crate::size::MIB;
-use crate::{Error, ImageName, ImageReader, Size};
+use crate::{Error, ImageName, ImageReader, MAX_SCRATCH_BYTES, Size};
 
 /// Far beyond any disk, and small enough that no sum of offsets overflows.
 const MAX_DISK_BYTES: u64 = 1 << 60;
@@ -28,12 +28,13 @@ impl Layout {
         let drive_bytes = drive.map_or(0, |bytes| bytes.len() as u64);
         let roomy = |table: Table| table.check_room(drive_bytes > 0).map(|()| table);
         let table = Table::read(image)?.and_then(roomy);
+        let table = table.map_err(|cause| Error::Unbootable {
+            image: name.clone(),
+            cause,
+        })?;
         Ok(Self {
-            table: table.map_err(|cause| Error::Unbootable {
-                image: name.clone(),
-                cause,
-            })?,
-            image_bytes: image.size(),
+            image_bytes: table.content_bytes(image.size()),
+            table,
             config_bytes: drive_bytes.next_multiple_of(MIB),
         })
     }
@@ -86,7 +87,11 @@ impl Layout {
         };
         let backup_start = disk_bytes - self.table.backup_bytes();
         let map_end = self.table.usable_bytes(disk_bytes) / MIB * MIB;
-        let map = extent(ExtentKind::Map, map_end - self.map_bytes(), map_end);
+        // A snapshot may fill all before these partitions, and its own map must then fit here.
+        let for_snapshot = map_partition_bytes(disk_bytes.min(MAX_SCRATCH_BYTES));
+        let spare = map_end.saturating_sub(self.payload_bytes());
+        let map_bytes = for_snapshot.min(spare).max(self.map_bytes());
+        let map = extent(ExtentKind::Map, map_end - map_bytes, map_end);
         let config_start = map.start - self.config_bytes;
         let config = extent(ExtentKind::ConfigDrive, config_start, map.start);
         let config = (config.length > 0).then_some(config);
@@ -111,7 +116,7 @@ impl Layout {
                 map: chunks(map),
             },
             extents: extents.into_iter().flatten().collect(),
-            patches: self.table.fit(disk_bytes, added, &id.0),
+            patches: self.table.fit(self.image_bytes, disk_bytes, added, &id.0),
         })
     }
 }

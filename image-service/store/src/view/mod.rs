@@ -145,6 +145,10 @@ impl View {
             overlay: BTreeMap::new(),
             hole_pages: Vec::new(),
         };
+        // A snapshot's backup GPT lies past its extent.
+        let end = view.extents.first().map_or(0, Extent::end);
+        let beyond = view.image.filled().filter(|index| index.offset() >= end);
+        view.overlay.extend(beyond.map(|index| (index, None)));
         let mut extents = view.extents.iter();
         if let Some(&extent) = extents.find(|extent| extent.kind == ExtentKind::ConfigDrive) {
             for (index, bytes) in (extent.start / CHUNK..).zip(config_drive.chunks(CHUNK_BYTES)) {

@@ -8,12 +8,12 @@ use crate::disks::{LOADER, MIB, bootable, converted, fat, noise, run};
 use crate::fixture::{Fixture, binding, name};
 use crate::views::{extent, read, write_out};
 
-const ESP: u8 = 0xEF;
-const LINUX: u8 = 0x83;
+pub const ESP: u8 = 0xEF;
+pub const LINUX: u8 = 0x83;
 
 /// A disk with an MBR, the volume from its second MiB, and a partition of a MiB for each further
 /// type.
-fn mbr_disk(sector: u64, volume: &[u8], types: &[u8]) -> Vec<u8> {
+pub fn mbr_disk(sector: u64, volume: &[u8], types: &[u8]) -> Vec<u8> {
     let mut disk = noise("boot code and disk id", 444);
     disk.resize(MIB as usize, 0);
     disk[510..512].copy_from_slice(&[0x55, 0xAA]);
@@ -31,7 +31,7 @@ fn mbr_disk(sector: u64, volume: &[u8], types: &[u8]) -> Vec<u8> {
     disk
 }
 
-fn esp() -> Vec<u8> {
+pub fn esp() -> Vec<u8> {
     fat(&[], MIB, &[(LOADER, 1000)])
 }
 
@@ -110,10 +110,10 @@ fn a_whole_file_whose_partitions_end_after_its_disk_is_imported_and_not_deployed
 #[test]
 fn an_mbr_gains_partitions_at_the_end_of_what_it_can_reach() {
     let drive = noise("drive", 100_000);
-    for (types, disk_bytes, end_mib) in [
-        (&[ESP, LINUX][..], 64 * MIB, 63),
-        (&[ESP, LINUX], 3 << 40, (2 << 20) - 1),
-        (&[ESP, LINUX, LINUX], 64 * MIB + 512, 63),
+    for (types, disk_bytes, end_mib, map_mib) in [
+        (&[ESP, LINUX][..], 64 * MIB, 63, 1),
+        (&[ESP, LINUX], 3 << 40, (2 << 20) - 1, 25),
+        (&[ESP, LINUX, LINUX], 64 * MIB + 512, 63, 1),
     ] {
         let (fixture, image) = (Fixture::new(), mbr_disk(512, &esp(), types));
         let deployment = fixture.deploy(&image, Some(&drive)).unwrap();
@@ -135,12 +135,12 @@ fn an_mbr_gains_partitions_at_the_end_of_what_it_can_reach() {
             .map(|it| json!([it["start"], it["size"], it["type"]]))
             .collect();
         let expected = [
-            json!([(end_mib - 2) * 2048_u64, 2048, "83"]),
-            json!([(end_mib - 1) * 2048, 2048, "da"]),
+            json!([(end_mib - map_mib - 1) * 2048_u64, 2048, "83"]),
+            json!([(end_mib - map_mib) * 2048, map_mib * 2048, "da"]),
         ];
         assert_eq!(added, expected[..4 - types.len()]);
         assert_eq!(extent(&view, ExtentKind::Map).end(), end_mib * MIB);
-        assert!(read(&view, (end_mib - 2) * MIB, drive.len() as u64) == drive);
+        assert!(read(&view, (end_mib - map_mib - 1) * MIB, drive.len() as u64) == drive);
 
         let (own, kept) = (read(&view, 0, image.len() as u64), 446 + 16 * types.len());
         assert!(own[..kept] == image[..kept] && own[510..] == image[510..]);

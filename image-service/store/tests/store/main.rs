@@ -2,6 +2,7 @@
 
 mod backups;
 mod booting;
+mod checkpoints;
 mod deployments;
 mod disks;
 mod durability;
@@ -11,5 +12,6 @@ mod formats;
 mod hints;
 mod import;
 mod replicas;
+mod snapshots;
 mod upkeep;
 mod views;

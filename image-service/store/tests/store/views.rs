@@ -51,7 +51,7 @@ pub fn write_out(view: &View) -> NamedTempFile {
 }
 
 /// Returns the partitions as `sgdisk` lists them: number, first and last sector, name.
-fn verify(disk: &NamedTempFile) -> Vec<(u32, u64, u64, String)> {
+pub fn verify(disk: &NamedTempFile) -> Vec<(u32, u64, u64, String)> {
     let report = run("sgdisk", &["--verify", "--print"], disk.path());
     assert!(report.contains("No problems found"), "{report}");
     for alarm in ["Warning", "ERROR", "invalid", "corrupt"] {

@@ -12,12 +12,13 @@ use std::path::{self, Path, PathBuf};
 use lostwax_store::{
     DiskHints, ImageName, MAX_CONFIG_DRIVE_BYTES, NewDeployment, Policy, PolicyChange, Size,
 };
-use lostwax_wire::{BootConfig, Credentials, MacAddress};
+use lostwax_wire::{BootConfig, Credentials, MacAddress, Selector, UnknownSelector};
 use serde_json::{Map, Value, json};
 
 pub use error::DeployError;
 
 use super::draft::Draft;
+use super::words::texts;
 use super::{Error, Output, StoreOptions};
 use ipxe::PlainUrl;
 
@@ -78,6 +79,9 @@ pub struct Options {
     /// Once the disk is whole, the hypervisor can `vanish`, or stay `resident` at every boot
     #[arg(long, value_name = "NAME", default_value = "vanish", value_parser = policy)]
     policy: Policy,
+    /// The PCI devices that a resident instance's OS is not to see, as `usb,vga,1a03:2000,00:1f.2`
+    #[arg(long, value_name = "DEVICES", value_delimiter = ',', value_parser = selector)]
+    hide: Vec<Selector>,
 }
 
 pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<(), Error> {
@@ -156,6 +160,7 @@ impl Options {
     /// As the hypervisor itself would read it, but with blank credentials.
     fn boot_config(&self) -> Result<BootConfig, DeployError> {
         let services: Vec<_> = self.service.iter().map(ToString::to_string).collect();
+        let hide = texts(&self.hide).join(",");
         let settings = [
             ("version", Some("1".into())),
             ("deployment", Some("0".repeat(32))),
@@ -166,6 +171,7 @@ impl Options {
             ("gateway", self.gateway.map(|it| it.to_string())),
             ("vlan", self.vlan.map(|it| it.to_string())),
             ("mtu", self.mtu.map(|it| it.to_string())),
+            ("hide", Some(hide).filter(|it| !it.is_empty())),
         ];
         let line = |(name, value): (_, Option<String>)| Some(format!("{name} = {}\n", value?));
         let text: String = settings.into_iter().filter_map(line).collect();
@@ -198,6 +204,10 @@ impl Options {
         let is_efi = bytes.starts_with(b"MZ");
         is_efi.then_some(bytes).ok_or(DeployError::NotEfi(path))
     }
+}
+
+fn selector(text: &str) -> Result<Selector, UnknownSelector> {
+    text.trim().parse()
 }
 
 fn policy(text: &str) -> Result<Policy, &'static str> {

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -58,11 +58,8 @@ impl Source {
         let member = fleet.find(id)?;
         let machine = member.read(|record| record.lifecycle.binding().map(|it| it.machine));
         let machine = machine.ok_or(FinishError::NotStarted)?;
-        let address = udp::start(
-            (Ipv4Addr::LOCALHOST, 0).into(),
-            fleet.clone(),
-            Multicast::default(),
-        );
+        let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0));
+        let address = socket.and_then(|it| udp::start(it, fleet.clone(), Multicast::default()));
         Ok(Self {
             services: vec![address.map_err(Error::Runtime)?],
             payload_bytes: MAX_DATAGRAM_BYTES,
