@@ -9,5 +9,6 @@ class LostwaxConfig(AppConfig):
     name = "lostwax_horizon"
 
     def ready(self) -> None:
-        """Import the view, which registers itself with Horizon's REST API."""
+        """Import the view and the form, which register themselves with Horizon."""
         import_module(f"{self.name}.views")
+        import_module(f"{self.name}.forms")

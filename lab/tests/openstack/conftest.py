@@ -125,16 +125,32 @@ def openstack(lab):
     return run
 
 
+@pytest.fixture
+def screenshots():
+    folder = paths.build_dir() / "screenshots"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+@pytest.fixture
+def dashboard(outside, announced, screenshots):
+    dashboard = outside.Dashboard(announced.url)
+    yield dashboard
+    dashboard.screenshot(screenshots / "horizon-last.png")
+    dashboard.close()
+
+
 @pytest.fixture(scope="class")
 def rack(lab):
     """Racks nodes, and removes them after the class or lone test.
 
-    Each has its name as its resource class, so that no other test's flavor fits it.
+    By default each has its name as its resource class, so that no other test's flavor fits it.
     """
     nodes = []
 
     def add(name, hardware=None, **fields):
-        nodes.append(lab.add_node(name, hardware or Hardware(), resource_class=name, **fields))
+        fields.setdefault("resource_class", name)
+        nodes.append(lab.add_node(name, hardware or Hardware(), **fields))
         return nodes[-1]
 
     yield add

@@ -69,6 +69,13 @@ class Dashboard:
     def launch(self):
         self._click("//button[contains(@class, 'finish') and not(@disabled)]")
 
+    def live_migrate(self, server_id):
+        """Send the admin's form as it comes."""
+        self._browser.get(f"{self._url}admin/instances/{server_id}/live_migrate")
+        self.wait_for_text("#live_migrate_form", "Automatically schedule new node")
+        self._click("//form[@id='live_migrate_form']//*[@type='submit']")
+        self._with("//table[@id='instances']")
+
     def open_instance(self, name):
         self._click(f"//table[@id='instances']//a[normalize-space()='{name}']")
 

@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-from lostwax_lab import paths
 from lostwax_lab.instance import Instance
 from lostwax_lab.openstack import compute
 from lostwax_lab.openstack.projects import neutron, nova
@@ -32,21 +31,6 @@ def node(lab, cloud):
     compute.wait_until_offered(cloud, node.record())
     yield node
     compute.delete_servers(cloud, "demo")
-
-
-@pytest.fixture
-def screenshots():
-    folder = paths.build_dir() / "screenshots"
-    folder.mkdir(exist_ok=True)
-    return folder
-
-
-@pytest.fixture
-def dashboard(outside, announced, screenshots):
-    dashboard = outside.Dashboard(announced.url)
-    yield dashboard
-    dashboard.screenshot(screenshots / "horizon-last.png")
-    dashboard.close()
 
 
 def test_a_launch_ends_in_a_login_and_shows_its_copy(

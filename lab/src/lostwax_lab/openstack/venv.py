@@ -12,6 +12,7 @@ FILES = Path(__file__).parent / "files"
 
 _NAME = "venv"
 _LOCK = FILES / "requirements.lock"
+_PLUG_INS = ("lostwax_horizon", "lostwax_nova")
 
 
 def root() -> Path:
@@ -40,19 +41,21 @@ def ensure() -> None:
     cache.ensure(_NAME, inputs, f"Installing OpenStack into {root()}, which takes minutes", make)
 
 
-def ensure_extra(package: str) -> None:
-    """Install one package of the driver's distribution, as an operator would."""
+def ensure_plug_ins() -> None:
+    """Install Nova's and Horizon's parts of the driver's distribution, as an operator would."""
     source = paths.checkout() / "ironic-driver"
+    packages = [source / "src" / package for package in _PLUG_INS]
 
     def make() -> None:
         # From a copy, since setuptools leaves files where it builds.
-        copy = cache.folder(package)
+        copy = cache.folder("plug-ins")
         shutil.copy(source / "pyproject.toml", copy)
-        shutil.copytree(source / "src" / package, copy / "src" / package)
+        for package in packages:
+            shutil.copytree(package, copy / "src" / package.name)
         _pip("--force-reinstall", "--no-build-isolation", copy)
 
-    inputs = (recipe(), source / "pyproject.toml", source / "src" / package)
-    cache.ensure(package, inputs, f"Installing {package} beside OpenStack", make)
+    inputs: list[str | Path] = [recipe(), source / "pyproject.toml", *packages]
+    cache.ensure("plug-ins", inputs, "Installing Lostwax's plug-ins beside OpenStack", make)
 
 
 def _pip(*arguments: str | Path) -> None:

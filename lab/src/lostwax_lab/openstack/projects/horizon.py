@@ -48,7 +48,7 @@ class Horizon(Project):
         return PORT
 
     def install(self) -> None:
-        venv.ensure_extra(_PLUG_IN)
+        venv.ensure_plug_ins()
         inputs = (venv.recipe(), venv.site_packages() / _PLUG_IN, _SETTINGS)
         cache.ensure(_STATIC, inputs, "Compiling Horizon's scripts and styles", self._build)
 

@@ -23,6 +23,7 @@ _DAEMONS = {
     "nova-scheduler": "nova.conf",
     "nova-compute": "nova-compute.conf",
 }
+_LAUNCHERS = {"nova-conductor": ["python", "-m", "lostwax_nova.conductor"]}
 _NEWS_SECONDS = 10
 """How soon Nova learns of a new or freed node."""
 
@@ -65,6 +66,7 @@ class Nova(Project):
 
     def install(self) -> None:
         rabbitmq.install()
+        venv.ensure_plug_ins()
         source = files("lostwax_nova") / f"{_DRIVER}.py"
         (venv.site_packages() / "nova/virt" / source.name).write_text(source.read_text())
 
@@ -121,8 +123,9 @@ class Nova(Project):
     def furnish(self, lab: "Lab") -> None:
         # Not before now: they give up at their start unless Placement lets them in.
         for daemon, config_file in _DAEMONS.items():
-            command = [venv.program(daemon), "--config-file", self.folder / config_file]
-            lab.add_service(daemon, command, self.environment())
+            program, *arguments = _LAUNCHERS.get(daemon, [daemon])
+            arguments += ["--config-file", str(self.folder / config_file)]
+            lab.add_service(daemon, [venv.program(program), *arguments], self.environment())
         add_flavor(self.cloud, FLAVOR, RESOURCE_CLASS)
         public_key = lab.state.ssh_key.with_suffix(".pub").read_text()
         for user in ("admin", "demo"):

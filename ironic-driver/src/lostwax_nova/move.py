@@ -1,0 +1,134 @@
+"""One instance's way from node to node, as Ironic shows it.
+
+Where the instance is follows from the two nodes alone, so a restarted service can take a move up
+with nothing but Nova's record of the migration.
+"""
+
+import logging
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from lostwax_nova.nodes import TARGET, IronicError, Node, Nodes, NoSuchNode, Transfer
+
+LOG = logging.getLogger(__name__)
+
+_AT_WORK = ("servicing", "service wait", "deploying", "wait call-back")
+
+
+class Unfit(Exception):
+    """The instance cannot migrate, or not to the node that was chosen."""
+
+
+class End(Enum):
+    MOVED = auto()
+    CANCELLED = auto()
+    FAILED = auto()
+    LOST = auto()
+    """Neither node has the instance."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    end: End
+    cause: str | None = None
+
+
+def check(nodes: Nodes, source_uuid: str) -> str | None:
+    """Refuse an instance that cannot migrate. Return the UUID of the admin's target, if any."""
+    source = nodes.get(source_uuid)
+    if source.target is not None:
+        # Whatever becomes of this request, the choice must not steer a later one.
+        nodes.clear_target(source.uuid)
+    # The driver takes a while to show the status of an instance that has just arrived.
+    if source.status or source.transfer.instance_uuid != source.instance:
+        _check_resident(source)
+    if source.state != "active":
+        raise Unfit(f"{source.label} is `{source.state}` in Ironic. Try again once it is `active`.")
+    if not source.target:
+        return None
+    try:
+        target = nodes.get(source.target)
+    except NoSuchNode:
+        raise Unfit(f"driver_info/{TARGET} named {source.target}, which is no node.") from None
+    if target.state != "available":
+        raise Unfit(f"the chosen node {target.label} is `{target.state}`, and not `available`.")
+    return target.uuid
+
+
+def _check_resident(source: Node) -> None:
+    if source.status.get("policy") != "resident":
+        raise Unfit(
+            f"the instance on {source.label} does not have the policy `resident`, so no "
+            "hypervisor stays to move it. Launch it from a flavor with the trait "
+            "CUSTOM_LOSTWAX_POLICY_RESIDENT."
+        )
+    if (copy := source.status.get("state")) != "resident":
+        raise Unfit(
+            f"the disk of {source.label} is not whole yet (its copy is `{copy}`). Try again once "
+            "`openstack lostwax status` shows `resident`."
+        )
+
+
+class Move:
+    def __init__(self, nodes: Nodes, instance: str, source: str, destination: str) -> None:
+        self._nodes = nodes
+        self._instance = instance
+        self._source = source
+        self._destination = destination
+        self._earlier_transfer: str | None = None
+        self._refusal: str | None = None
+        self._is_cancelled = False
+
+    def begin(self) -> None:
+        """A request that fails may still have arrived, so only `look` tells what came of it."""
+        try:
+            self._earlier_transfer = self._nodes.get(self._source).transfer.id
+            self._nodes.migrate(self._source, self._destination)
+        except IronicError as error:
+            self._refusal = str(error)
+
+    def look(self, cancel: bool = False) -> Outcome | Transfer:
+        """Return how the move has ended, or else how far it is. `cancel` asks Ironic to end it."""
+        # The instance leaves the source before it shows on the destination. In the other order,
+        # both steps could fall between the two looks.
+        source = self._node(self._source)
+        destination = self._node(self._destination)
+        if destination.instance == self._instance:
+            return destination.transfer if self._is_busy(destination) else Outcome(End.MOVED)
+        if self._is_busy(source):
+            if cancel and not self._is_cancelled:
+                self._cancel(source)
+            return source.transfer if source.transfer.is_moving(self._instance) else Transfer()
+        if source.instance == self._instance:
+            return self._why_it_stayed(source)
+        if destination.transfer.is_moving(self._instance):
+            return destination.transfer
+        cause = f"neither {source.label} nor {destination.label} has the instance any more"
+        return Outcome(End.LOST, cause)
+
+    def _node(self, uuid: str) -> Node:
+        try:
+            return self._nodes.get(uuid)
+        except NoSuchNode:
+            return Node(uuid)
+
+    def _is_busy(self, node: Node) -> bool:
+        is_at_work = node.instance == self._instance and node.state in _AT_WORK
+        return is_at_work or node.transfer.is_moving(self._instance)
+
+    def _cancel(self, source: Node) -> None:
+        # Ironic takes the verb in no other state, and it must not hit somebody else's step.
+        if source.state == "service wait" and source.transfer.is_moving(self._instance):
+            try:
+                self._nodes.abort(source.uuid)
+                self._is_cancelled = True
+            except IronicError as error:
+                LOG.warning("The migration from %s goes on for now: %s", source.label, error)
+
+    def _why_it_stayed(self, source: Node) -> Outcome:
+        transfer = source.transfer
+        is_new = transfer.id != self._earlier_transfer and transfer.instance_uuid == self._instance
+        if is_new and transfer.state == "cancelled" and not self._refusal:
+            return Outcome(End.CANCELLED)
+        cause = self._refusal or (transfer.error if is_new else None) or source.last_error
+        return Outcome(End.FAILED, cause or "Ironic did not begin the migration. Ask for it again.")
