@@ -8,11 +8,11 @@ from pathlib import Path
 NOTIFICATION = "oslo.messaging.notification.baremetal.node.lostwax_status"
 
 
-def run(node, *words, exits=0):
-    """Run a command whose last argument is the node."""
+def run(node, *words, then=(), exits=0):
+    """Run a command whose last arguments are the node and `then`."""
     lab = [Path(sys.executable).with_name("lostwax-lab"), "exec", "--state", node.lab.state.root]
     done = subprocess.run(
-        [*lab, "--", "openstack", *words, node.name],
+        [*lab, "--", "openstack", *words, node.name, *then],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
