@@ -226,7 +226,12 @@ class LostwaxDeploy(
 
     def tear_down_service(self, task: TaskManager) -> None:
         """Boot the instance again after service steps. A copy or a transfer has not stopped it."""
-        if not (record.is_copying(task.node) or journal.is_requested(task.node)):
+        node = task.node
+        # The abort of a request whose conductor died before it had stored the steps.
+        is_unbegun = node.provision_state == states.ACTIVE and not (
+            node.service_step or node.driver_internal_info.get("service_steps")
+        )
+        if not (is_unbegun or record.is_copying(node) or journal.is_requested(node)):
             super().tear_down_service(task)
 
     def heartbeat(self, task: TaskManager, *args: Any, **kwargs: Any) -> None:

@@ -172,7 +172,10 @@ def _check_checkpoint(node: Node, name: str) -> None:
 def _successors(service: client.Client, known: Mapping[str, Checkpoint], name: str) -> set[str]:
     """Return the checkpoint's deployment, and those that migrations and restores made of it."""
     links = [
-        (known[each.name].deployment if each.name in known else each.source, each.destination)
+        (
+            known[each.name].deployment if each.name and each.name in known else each.source,
+            each.destination,
+        )
         for each in service.transfers()
         if each.state == "committed" and each.destination
     ]

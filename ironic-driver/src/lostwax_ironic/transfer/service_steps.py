@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from ironic.common import exception, states
-from ironic.conductor import task_manager
 from ironic.conductor.task_manager import TaskManager
 from ironic.drivers import base
 from oslo_log import log
@@ -58,7 +57,6 @@ class TransferSteps:
         return _open(task, Kind.RESTORE, args)
 
 
-@task_manager.require_exclusive_lock
 def _open(task: TaskManager, kind: Kind, args: Mapping[str, Any]) -> str:
     """Write the journal. A refusal goes there too: a step that raises means maintenance."""
     node = task.node

@@ -67,6 +67,8 @@ def _begin(turn: Turn) -> None:
                 raise
             # Another request was quicker.
             turn.note(peer=suitability.choose(turn.task, cold=turn.entry.cold))
+            display.put(turn.node, turn.entry, display.State.PREPARING)
+            turn.node.save()
             return
     if turn.entry.reboots_source:
         was_on = turn.node.power_state != states.POWER_OFF

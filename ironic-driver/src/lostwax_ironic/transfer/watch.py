@@ -70,11 +70,9 @@ def _look(turn: Turn) -> Action | None:
 
 def _work(turn: Turn) -> None:
     entry = journal.read(turn.node)
-    try:
+    with suppress(exception.NodeLocked), polling.contained(turn.task):
         while action := _look(turn):
             _act(turn, action)
-    except exception.IronicException as error:
-        LOG.warning("Will look at node %s again. %s", turn.node.uuid, error)
     if entry and not journal.is_open(turn.node):
         errand.forget(entry)
 
