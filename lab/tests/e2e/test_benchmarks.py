@@ -51,6 +51,16 @@ def test_the_deploy_benchmark_ends_with_one_json_object():
     assert list(image["peer_fast_track"]["phases"]) == [AGENT, WRITTEN, REBOOT, LOGIN]
 
 
+@pytest.mark.usefixtures("small")
+def test_the_migrate_benchmark_ends_with_one_json_object():
+    shown = lostwax_lab("bench", "migrate", "--quick", "--json").stdout
+    result = json.loads(shown.splitlines()[-1])
+    for key in ("downtime_ms", "paused_mib", "downtime_vs_qemu", "sent_vs_ram"):
+        assert result[key] > 0
+    assert result["resident_exits_per_s"] > 0
+    assert [len(result[side]["downtime_ms"]["runs"]) for side in ("ours", "qemu")] == [2, 2]
+
+
 def test_the_terraform_benchmark_ends_with_one_json_object():
     shown = lostwax_lab("bench", "terraform", "--count=4", "--json").stdout
     result = json.loads(shown.splitlines()[-1])

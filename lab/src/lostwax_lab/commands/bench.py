@@ -9,11 +9,13 @@ from lostwax_lab.bench import boot as boot_benchmark
 from lostwax_lab.bench import deploy as deploy_benchmark
 from lostwax_lab.bench import images as images_benchmark
 from lostwax_lab.bench import interference_report
+from lostwax_lab.bench import migrate as migrate_benchmark
 from lostwax_lab.bench import pipeline as pipeline_benchmark
 from lostwax_lab.bench import terraform as terraform_benchmark
 from lostwax_lab.bench.deploy import report as deploy_report
 from lostwax_lab.bench.interference import CONTROLLERS, MODERATION, Plan
 from lostwax_lab.bench.interference import run as measure_interference
+from lostwax_lab.bench.migrate import report as migrate_report
 from lostwax_lab.commands.common import json_option, output
 from lostwax_lab.image import Image
 from lostwax_lab.terraform import check as check_terraform
@@ -154,6 +156,25 @@ def deploy(
     else:
         result = deploy_benchmark.run(plan, say)
         click.echo(json.dumps(result) if as_json else deploy_report.describe(result))
+
+
+@bench.command(epilog="Example: lostwax-lab bench migrate --runs 5 --json")
+@click.option(
+    "--runs",
+    type=click.IntRange(2, 100),
+    default=migrate_benchmark.Plan.runs,
+    show_default=True,
+    help="Each side's migrations under load.",
+)
+@click.option("--quick", is_flag=True, help="Two runs of a small guest, whose figures mean little.")
+@json_option
+def migrate(runs: int, quick: bool, as_json: bool) -> None:
+    """A live migration's downtime and traffic, against QEMU's own migration of the same guest."""
+    plan = migrate_benchmark.QUICK if quick else migrate_benchmark.Plan(runs)
+    image = Image.guest("small")
+    with lab.private("bench") as rack:
+        result = migrate_benchmark.run(rack, image, plan, output(stderr=True).print)
+    click.echo(json.dumps(result) if as_json else migrate_report.describe(result))
 
 
 @bench.command(epilog="Example: lostwax-lab bench terraform --count 20 --json")

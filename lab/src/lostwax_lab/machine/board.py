@@ -27,11 +27,11 @@ def _text(value: object) -> str:
 
 
 def _memory(spec: NodeSpec) -> Options:
-    size = spec.hardware.memory_mib
+    size = f"{spec.hardware.memory_mib * 1024 + spec.hardware.extra_memory_kib}K"
     if not spec.initial_memory.exists():
-        return [("-m", str(size))]
+        return [("-m", size)]
     # The mapping is private, so every power-on finds the file as it was.
-    backend = f"id=ram,size={size}M,mem-path={spec.initial_memory.name},share=off"
+    backend = f"id=ram,size={size},mem-path={spec.initial_memory.name},share=off"
     return [("-object", f"memory-backend-file,{backend}"), ("-machine", "memory-backend=ram")]
 
 

@@ -38,6 +38,8 @@ class Hardware:
     iommu: str | None = None
     display: bool = False
     """A frame buffer that nobody looks at, for guests that need one."""
+    extra_memory_kib: int = 0
+    """On top of `memory_mib`, in multiples of 8."""
 
     disks_before: tuple[Disk, ...] = ()
     """Other disks, which take their places on the controllers ahead of the root disk."""
