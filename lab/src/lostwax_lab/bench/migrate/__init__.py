@@ -99,7 +99,7 @@ def run(lab: Lab, image: Image, plan: Plan, say: Callable[[str], None]) -> Json:
                 with side.turn() as guest:
                     guest.run(_LIGHT_LOAD)
             sample = side.migrate()
-            say(f"{number}/{plan.runs} {name}: silent for {sample.gap_ms:.0f} ms. {sample}")
+            say(f"{number}/{plan.runs} {name}: {sample}")
     for side in sides.values():
         with side.turn() as guest:
             guest.run(_END_LOAD)

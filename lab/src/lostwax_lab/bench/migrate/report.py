@@ -29,11 +29,12 @@ class Sample:
     seconds: float
 
 
-def _side(fresh: Sample, loaded: list[Sample], memory_bytes: int) -> Json:
-    gaps = [sample.gap_ms for sample in loaded]
+def _side(samples: list[Sample], gaps: list[float], memory_bytes: int) -> Json:
+    fresh, *loaded = samples
     return {
         "downtime_ms": spread(gaps),
         "downtime_noise": noise(gaps),
+        "longest_gap_ms": spread([sample.gap_ms for sample in loaded]),
         "gap_at_move_ms": spread([sample.gap_at_move_ms for sample in loaded]),
         "own_pause_ms": spread([sample.own_pause_ms for sample in loaded]),
         "paused_mib": spread([sample.paused_bytes / MIB for sample in loaded]),
@@ -44,11 +45,14 @@ def _side(fresh: Sample, loaded: list[Sample], memory_bytes: int) -> Json:
 
 def summarize(ours: list[Sample], qemu: list[Sample], exits: Json, memory_bytes: int) -> Json:
     """Each side's first sample is of the freshly booted guest, and the others of the loaded one."""
+    our_gaps = [sample.gap_ms for sample in ours[1:]]
+    # The odd size of its memory stalls the peer as it begins, which is our doing.
+    its_gaps = [sample.gap_at_move_ms for sample in qemu[1:]]
     sides = {
-        name: _side(samples[0], samples[1:], memory_bytes)
-        for name, samples in (("ours", ours), ("qemu", qemu))
+        "ours": _side(ours, our_gaps, memory_bytes),
+        "qemu": _side(qemu, its_gaps, memory_bytes),
     }
-    downtime, peer = (statistics.median(s.gap_ms for s in side[1:]) for side in (ours, qemu))
+    downtime, peer = map(statistics.median, (our_gaps, its_gaps))
     rates = exits["by_reason"]
     counted = sum(rate for name, rate in rates.items() if name != "cpuid" and name not in FORCED)
     return {
