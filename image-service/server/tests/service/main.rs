@@ -15,6 +15,7 @@ mod finish;
 mod harness;
 mod hostile;
 mod imports;
+mod instance;
 mod migrations;
 mod monitoring;
 mod multicast;

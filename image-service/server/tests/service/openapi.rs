@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use lostwax_wire::Status;
 use serde_json::{Value, json};
 
-use crate::captures::checkpoint;
 use crate::harness::{Answer, Service};
+use crate::instance::checkpoint;
 use crate::node::Node;
 use crate::residents::put_to_sleep;
 

@@ -8,7 +8,9 @@ use serde_json::json;
 use crate::caller::{READ_TOKEN, call, connect, folder, metric, refusal, reload, serving};
 use crate::disks::bootable;
 use crate::harness::{Service, TOKEN, config_drive};
+use crate::instance::checkpoint;
 use crate::node::Node;
+use crate::residents::put_to_sleep;
 
 const BOTH: &str = "--token-file token --read-token-file readers";
 
@@ -26,6 +28,8 @@ fn a_read_only_token_changes_nothing_and_sees_no_secret() {
         .json(201);
     let deployed = service.deploy("node");
     Node::boot(&service, &deployed.credentials).bind();
+    let (resident, mut node) = put_to_sleep(&service);
+    let transfer = checkpoint(&service, &resident, &mut node, "disk");
     let key = hex::encode(deployed.credentials.key.expose());
     let secrets = [
         key,
@@ -36,6 +40,7 @@ fn a_read_only_token_changes_nothing_and_sees_no_secret() {
 
     for (template, item) in service.get("/openapi.json")["paths"].as_object().unwrap() {
         let path = template.replace("/v1/deployments/{id}", &deployed.path);
+        let path = path.replace("/v1/transfers/{id}", &transfer.path);
         let path = path.replace("{name}", "disk");
         for method in item
             .as_object()
