@@ -1,5 +1,5 @@
 use lostwax_hal::{GuestMemory, GuestPhys};
-use lostwax_x86::acpi::{Ecam, Iommu, Tables};
+use lostwax_x86::acpi::{Chipset, Ecam, Iommu, Tables};
 use lostwax_x86::ipi::ApicId;
 
 use crate::machine::Memory;
@@ -118,4 +118,59 @@ fn iommus_are_found_once_each_in_both_vendors_tables() {
             Iommu::Intel { registers }
         ])
     );
+}
+
+#[test]
+fn the_chipset_comes_from_three_tables_and_an_extended_address_wins() {
+    let madt: [&[u8]; 3] = [
+        &[0; 8],
+        &[0, 8, 0, 2, 1, 0, 0, 0],
+        &[1, 12, 0, 0, 0, 0, 0xC0, 0xFE, 0, 0, 0, 0],
+    ];
+    let mut fadt = vec![0; 244];
+    let fields: [(usize, &[u8]); 9] = [
+        (48, &[0xB2, 0, 0, 0, 0xF1]),
+        (56, &[0x00, 0x06]),
+        (64, &[0x04, 0x06]),
+        (76, &[0x08, 0x06]),
+        (80, &[0xE0, 0xAF]),
+        (88, &[4, 2, 0, 4, 16]),
+        (112, &[0, 1]),
+        // One in memory is passed over.
+        (172, &[0, 16, 0, 0, 0x04, 0x07]),
+        (208, &[1, 32, 0, 0, 0x08, 0xB0]),
+    ];
+    for (at, bytes) in fields {
+        fadt[at..][..bytes.len()].copy_from_slice(bytes);
+    }
+    let hpet = [&[0; 8][..], &0xFED0_0000_u64.to_le_bytes()].concat();
+    let chipset = |fadt: &[u8]| {
+        let (madt, hpet) = ((b"APIC", madt.concat()), (b"HPET", hpet.clone()));
+        let memory = firmware(&[madt, hpet, (b"FACP", fadt[36..].to_vec())]);
+        Tables::new(&memory, RSDP).unwrap().chipset().unwrap()
+    };
+    let expected = Chipset {
+        io_apics: vec![0xFEC0_0000],
+        hpet: Some(0xFED0_0000),
+        pm1_event: 0x600..0x604,
+        pm1_control: Some(0x604),
+        pm_timer: Some(0xB008),
+        pm_timer_bits: 32,
+        gpe: 0xAFE0..0xAFF0,
+        smi_command: Some(0xB2),
+        acpi_enable: 0xF1,
+    };
+    assert_eq!(chipset(&fadt), expected);
+    // ACPI 1.0's table ends before the extended addresses.
+    assert_eq!(chipset(&fadt[..116]).pm_timer, Some(0x608));
+}
+
+#[test]
+fn a_machine_without_the_tables_has_no_chipset() {
+    let expected = Chipset {
+        pm_timer_bits: 24,
+        ..Chipset::default()
+    };
+    let memory = firmware(&[]);
+    assert_eq!(Tables::new(&memory, RSDP).unwrap().chipset(), Ok(expected));
 }
