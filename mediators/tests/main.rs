@@ -5,3 +5,4 @@ mod ide;
 mod net;
 mod nvme;
 mod rigs;
+mod state;

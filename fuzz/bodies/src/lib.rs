@@ -40,6 +40,7 @@ targets! {
     ide => lostwax_sim::ide::hostile::run,
     nvme => lostwax_sim::nvme::hostile::run,
     nic => lostwax_sim::net::hostile::run,
+    device_state => lostwax_sim::board::hostile::run,
     udp => structured(frames::run),
     client => structured(client::run),
     group => structured(multicast::group),

@@ -5,6 +5,7 @@
 
 pub mod ahci;
 pub mod ata;
+pub mod board;
 pub mod clock;
 pub mod contents;
 pub mod dma;

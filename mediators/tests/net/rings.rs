@@ -61,6 +61,23 @@ fn both_rings_wrap() {
 }
 
 #[test]
+fn a_card_has_room_for_just_the_frames_that_it_would_not_drop() {
+    on_every_card(|card, nic| {
+        for _ in 0..2 {
+            let fitted = (0..100).take_while(|&n| {
+                let has_room = nic.has_room();
+                nic.transmit(&frame(n));
+                has_room
+            });
+            assert_eq!(fitted.count(), card.send().len());
+        }
+        assert!(nic.has_room());
+        nic.stop();
+        assert!(!nic.has_room());
+    });
+}
+
+#[test]
 fn a_full_transmit_ring_drops_new_frames_and_recovers() {
     let frames: Vec<_> = (0..100).map(frame).collect();
     on_every_card(|card, nic| {
