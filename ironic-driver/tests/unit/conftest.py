@@ -57,7 +57,7 @@ def _ironic():
         "raid": "no-raid",
         "rescue": "agent",
         "storage": "noop external",
-        "vendor": "no-vendor",
+        "vendor": "lostwax no-vendor",
     }.items():
         CONF.set_default(f"enabled_{kind}_interfaces", name.split())
     CONF.set_default("default_network_interface", "noop")
