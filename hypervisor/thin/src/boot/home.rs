@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use core::arch::x86_64::{__cpuid, __cpuid_count};
 use core::ops::Range;
 
+use lostwax_hal::{Board, Registers};
 use lostwax_mediators::state::Chipset;
 use lostwax_migrate::{Device, Machine};
 use lostwax_x86::acpi::{self, Iommu};
@@ -16,6 +17,8 @@ use super::pci::Function;
 use super::requirements::Description;
 use super::site::Site;
 use crate::exit::cpuid::{OSPKE, OSXSAVE};
+use crate::machine::board::GuestBoard;
+use crate::machine::clock::InstanceClock;
 use crate::machine::config::PciAddress;
 use crate::transfer::Home;
 
@@ -38,10 +41,14 @@ const FEATURES: [(u32, u32, char, u32); 12] = [
     (0x8000_0008, 0, 'A', 0),
 ];
 
-/// It has no memory yet.
+/// It has no memory yet. This also calibrates the instance's clock.
 pub fn describe(machine: &Description, site: Site, disk: &FoundDisk) -> Result<Home, BootError> {
     let unreadable = |_| BootError::Unsupported("the firmware's ACPI tables cannot be read");
     let chipset = machine.acpi.chipset().map_err(unreadable)?;
+    let timer = chipset
+        .pm_timer
+        .map(|port| GuestBoard.ports(port..port.saturating_add(4)));
+    InstanceClock::calibrate(timer.map(|timer| move || timer.read(0)));
     let is_iommu = |it: &Function| {
         let is_it = |iommu: &Iommu| matches!(*iommu, Iommu::Amd { function, .. } if PciAddress(function) == it.address);
         machine.iommus.iter().any(is_it)

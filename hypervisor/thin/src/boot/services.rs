@@ -11,6 +11,7 @@ use uefi::{Status, system};
 
 use super::error::{BootError, Doing};
 use super::memory_map::Memory;
+use super::reserve::HOME;
 use crate::firmware::gate::{Gate, SERVICES};
 use crate::firmware::{Descriptor, SET_VIRTUAL_ADDRESS_MAP, Services};
 
@@ -33,7 +34,9 @@ fn table() -> NonNull<Table> {
 
 /// Makes the gate, which nothing uses yet, and reads the memory map that has it.
 pub fn prepare(variables: Variables) -> Result<(Services, Memory), BootError> {
-    let page = boot::allocate_pages(AllocateType::AnyPages, MemoryType::RUNTIME_SERVICES_CODE, 1);
+    // Far from the firmware's drivers: EDK II tells the OS that a page beside them is not code.
+    let place = AllocateType::MaxAddress(HOME - 1);
+    let page = boot::allocate_pages(place, MemoryType::RUNTIME_SERVICES_CODE, 1);
     let gate = Gate(page.doing("reserve memory")?.as_ptr().expose_provenance() as u64);
     gate.write_code();
     // SAFETY: the table is valid.

@@ -57,12 +57,37 @@ pub fn ticks() -> u64 {
 #[derive(Clone, Copy)]
 pub struct InstanceClock;
 
+/// The ACPI timer's rate, and the bits that every one has.
+const ACPI_HERTZ: u64 = 3_579_545;
+const ACPI_MASK: u32 = (1 << 24) - 1;
+const FINE_CALIBRATION: Duration = Duration::from_millis(50);
+
+static HERTZ: AtomicU64 = AtomicU64::new(1);
 /// What the guest's counter reads more than this machine's.
 static GUEST_OFFSET: AtomicU64 = AtomicU64::new(0);
 /// This machine's counter when the instance came, and the instance's time then, in nanoseconds.
 static ARRIVAL: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 
 impl InstanceClock {
+    /// An OS distrusts its counter if a pause moves that and the chipset's timers by other amounts.
+    /// So this is measured against one of those, each reading between two of the counter.
+    pub fn calibrate(acpi_timer: Option<impl Fn() -> u32>) {
+        let rough = TICKS_PER_MICROSECOND.load(Relaxed) * 1_000_000;
+        let fine = acpi_timer.and_then(|timer| {
+            let attempt = |_| {
+                let (before, count) = (ticks(), timer());
+                let took = ticks().saturating_sub(before);
+                (took, before + took / 2, count)
+            };
+            let (_, start, first) = (0..16).map(attempt).min()?;
+            Tsc::wait(FINE_CALIBRATION);
+            let (_, end, last) = (0..16).map(attempt).min()?;
+            let counted = u64::from(last.wrapping_sub(first) & ACPI_MASK);
+            (end.saturating_sub(start) * ACPI_HERTZ).checked_div(counted)
+        });
+        HERTZ.store(fine.unwrap_or(rough).max(1), Relaxed);
+    }
+
     pub fn offset() -> u64 {
         GUEST_OFFSET.load(Relaxed)
     }
@@ -77,8 +102,8 @@ impl InstanceClock {
 
     /// Goes on from a [`reading`](Self::reading) of that long ago, before any guest runs here.
     pub fn resume((counter, time): (u64, Duration), elapsed: Duration) {
-        let (now, rate) = (ticks(), TICKS_PER_MICROSECOND.load(Relaxed));
-        let counter = counter.wrapping_add((elapsed.as_micros() as u64).wrapping_mul(rate));
+        let (now, hertz) = (ticks(), u128::from(HERTZ.load(Relaxed)));
+        let counter = counter.wrapping_add((elapsed.as_micros() * hertz / 1_000_000) as u64);
         GUEST_OFFSET.store(counter.wrapping_sub(now), Relaxed);
         ARRIVAL[0].store(now, Relaxed);
         ARRIVAL[1].store(time.saturating_add(elapsed).as_nanos() as u64, Relaxed);
@@ -88,8 +113,8 @@ impl InstanceClock {
 impl Clock for InstanceClock {
     fn now(&self) -> Duration {
         let [since, then] = ARRIVAL.each_ref().map(|word| word.load(Relaxed));
-        let rate = u128::from(TICKS_PER_MICROSECOND.load(Relaxed));
-        let nanoseconds = u128::from(ticks().saturating_sub(since)) * 1000 / rate;
+        let hertz = u128::from(HERTZ.load(Relaxed));
+        let nanoseconds = u128::from(ticks().saturating_sub(since)) * 1_000_000_000 / hertz;
         Duration::from_nanos(then) + Duration::from_nanos(nanoseconds as u64)
     }
 }
