@@ -2,6 +2,7 @@
 
 mod ahci;
 mod ide;
+mod moving;
 mod net;
 mod nvme;
 mod rigs;

@@ -16,6 +16,7 @@ pub mod medium;
 pub mod net;
 pub mod nvme;
 pub mod ram;
+pub mod resident;
 pub mod rig;
 pub mod script;
 

@@ -10,7 +10,10 @@ use crate::dma;
 pub const RAM_BYTES: u64 = 0x2_0000;
 
 #[derive(Clone)]
-pub struct Ram(Rc<RefCell<Vec<u8>>>);
+pub struct Ram {
+    bytes: Rc<RefCell<Vec<u8>>>,
+    mirror: Rc<RefCell<Option<Ram>>>,
+}
 
 impl Default for Ram {
     fn default() -> Self {
@@ -20,15 +23,30 @@ impl Default for Ram {
 
 impl Ram {
     pub fn new() -> Self {
-        Self(Rc::new(RefCell::new(vec![0; RAM_BYTES as usize])))
+        Self {
+            bytes: Rc::new(RefCell::new(vec![0; RAM_BYTES as usize])),
+            mirror: Rc::default(),
+        }
+    }
+
+    /// Makes the other a copy, which then takes every write but a bus master's.
+    pub fn mirror(&self, other: Option<&Self>) {
+        self.mirror.replace(other.cloned());
+        self.reflect(0, RAM_BYTES as usize);
+    }
+
+    pub fn first_difference(&self, other: &Self) -> Option<usize> {
+        let (ours, theirs) = (self.bytes.borrow(), other.bytes.borrow());
+        ours.iter().zip(&*theirs).position(|(a, b)| a != b)
     }
 
     pub fn get(&self, address: u64, length: usize) -> Vec<u8> {
-        self.0.borrow()[address as usize..][..length].to_vec()
+        self.bytes.borrow()[address as usize..][..length].to_vec()
     }
 
     pub fn put(&self, address: u64, bytes: &[u8]) {
-        self.0.borrow_mut()[address as usize..][..bytes.len()].copy_from_slice(bytes);
+        self.bytes.borrow_mut()[address as usize..][..bytes.len()].copy_from_slice(bytes);
+        self.reflect(address, bytes.len());
     }
 
     /// A bus master's access, which reaches the hypervisor's buffers too.
@@ -39,6 +57,12 @@ impl Ram {
         }
     }
 
+    fn reflect(&self, address: u64, length: usize) {
+        if let Some(mirror) = &*self.mirror.borrow() {
+            mirror.put(address, &self.get(address, length));
+        }
+    }
+
     fn access<T>(
         &self,
         address: GuestPhys,
@@ -46,7 +70,7 @@ impl Ram {
         with: impl FnOnce(&mut [u8]) -> T,
     ) -> Result<T, NotGuestMemory> {
         let range = address.0 as usize..address.plus(length as u64).0 as usize;
-        let mut bytes = self.0.borrow_mut();
+        let mut bytes = self.bytes.borrow_mut();
         bytes.get_mut(range).map(with).ok_or(NotGuestMemory)
     }
 }
@@ -57,7 +81,9 @@ impl GuestMemory for Ram {
     }
 
     fn write(&self, address: GuestPhys, from: &[u8]) -> Result<(), NotGuestMemory> {
-        self.access(address, from.len(), |bytes| bytes.copy_from_slice(from))
+        self.access(address, from.len(), |bytes| bytes.copy_from_slice(from))?;
+        self.reflect(address.0, from.len());
+        Ok(())
     }
 
     fn replace(&self, address: GuestPhys, expected: u64, new: u64) -> Result<bool, NotGuestMemory> {
@@ -69,5 +95,6 @@ impl GuestMemory for Ram {
             }
             matches
         })
+        .inspect(|_| self.reflect(address.0, 8))
     }
 }

@@ -41,18 +41,19 @@ pub trait Movable {
     fn lose_watch(&mut self) {}
 
     /// The firmware is done. It leaves its queues behind in memory that the OS uses for other
-    /// things, so only those that are made from now on are watched.
+    /// things, so only those that are made from now on are watched. It is told asleep or awake.
     fn os_started(&mut self) {}
 
     /// Whether this is a moment to [`rearm`](Self::rearm), or to hear why that cannot be. The CPUs
-    /// must be stopped. It waits for the commands in flight.
+    /// must be stopped, and run between two tries. It waits for the commands in flight.
     fn can_rearm(&mut self) -> bool;
 
-    /// Wakes the mediator, before the CPUs have run again. From then on all windows are trapped.
+    /// Wakes the mediator, before the CPUs have run again. From then on all windows are trapped,
+    /// unless it refuses. Commands may be left in flight until the disk is first available.
     fn rearm(&mut self) -> Result<(), StateError>;
 
     /// Whether the controller has no command of the guest's. Only then have all buffers been
-    /// filled that the gate's log was told of.
+    /// filled that the gate's log was told of, and all writes landed that the gate has passed.
     fn is_drained(&mut self) -> bool;
 
     /// Whether, besides, the guest has acknowledged everything and nothing of ours is under way.

@@ -153,6 +153,10 @@ impl Controller {
         self.state.borrow_mut().strict = on;
     }
 
+    pub fn stall_io(&self, on: bool) {
+        self.state.borrow_mut().io_stalled = on;
+    }
+
     pub fn raise_event(&self) {
         self.state.borrow_mut().events += 1;
     }

@@ -52,6 +52,8 @@ pub struct State {
     pub has_created: bool,
     /// Asynchronous events that no request has taken yet.
     pub events: u32,
+    /// Whether I/O commands are fetched, and then left waiting.
+    pub io_stalled: bool,
     /// Whether a breach of the specification is a panic.
     pub strict: bool,
     /// Every command that was carried out, with its queue.
@@ -76,6 +78,7 @@ impl State {
             granted: 0,
             has_created: false,
             events: 0,
+            io_stalled: false,
             strict: true,
             log: Vec::new(),
         }
@@ -240,8 +243,10 @@ impl State {
         let is_parked = |task: &Task| task.outcome.is_none() && is_request(task);
         let parked = self.tasks.iter().filter(|task| is_parked(task)).count();
         let answerable = self.events > 0 || parked > 4;
-        let Some(at) = self.choose(|_, t| t.outcome.is_none() && (answerable || !is_request(t)))
-        else {
+        let Some(at) = self.choose(|state, task| {
+            let is_stalled = state.io_stalled && task.queue != 0;
+            task.outcome.is_none() && !is_stalled && (answerable || !is_request(task))
+        }) else {
             return false;
         };
         let mut task = self.tasks.remove(at);

@@ -146,8 +146,8 @@ impl<R: Registers, M: GuestMemory, C: Clock> Nvme<R, M, C> {
         })
     }
 
-    /// A guest that never learns of shadow doorbells and SGLs uses neither. Failing the command
-    /// that sets up the former is no way out: Linux then writes past its array of queues.
+    /// A guest that never learns of shadow doorbells and SGLs uses neither. That is safer than
+    /// failing the command that sets up the former, which takes a driver down a path rarely tried.
     fn replacement(&self, command: Command) -> Option<Command> {
         let replacement = match (command.opcode, command.arguments[0] as u8) {
             (opcode::IDENTIFY, subject::CONTROLLER) => {
