@@ -57,6 +57,7 @@ class Controller:
             self.set_media(self.media)
             self.set_override(self.override)
             events = Monitor(self.spec.socket(qemu.EVENTS))
+            self._emulator.mend()
             self.send("system_reset")
             # The reset, which reads the order, happens only after its command has returned.
             events.wait_for("RESET")

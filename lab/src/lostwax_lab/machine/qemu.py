@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from lostwax_lab import host
 from lostwax_lab.errors import HostError, LabError
 from lostwax_lab.faults import disk
-from lostwax_lab.machine import board, network_boot, storage
+from lostwax_lab.machine import board, erratum, network_boot, storage
 from lostwax_lab.machine.hardware import TENANT_NICS
 from lostwax_lab.machine.spec import Hardware, NodeSpec
 
@@ -129,6 +129,10 @@ class Emulator:
         if self._disk_server:
             keeper.submit(self._end_with, self._disk_server)
         keeper.shutdown(wait=False)
+
+    def mend(self) -> None:
+        """Call it once the emulator has answered, and before its CPUs run."""
+        erratum.mend(self._qemu.pid)
 
     def _end_with(self, server: subprocess.Popen[bytes]) -> None:
         server.wait()
