@@ -203,6 +203,7 @@ fn deployments_are_listed_without_keys_and_hold_their_image() {
         "owner": null, "state": "new", "background_copy": true, "released": false, "completed": false,
         "boot_profile": true, "moderation": Moderation::default(),
         "disk": null, "error": null, "hypervisor": null,
+        "epoch": 0, "transfer": null,
         "policy": "vanish", "creator": null, "error_kind": null, "check": null,
         "wrong_key_attempts": 0, "served_bytes": 0, "wire_bytes": 0, "multicast_bytes": 0,
     });
