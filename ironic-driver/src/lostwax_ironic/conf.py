@@ -149,7 +149,7 @@ OPTIONS: list[cfg.Opt] = [
         min=1,
         mutable=True,
         help="Seconds that the hypervisors of a transfer may be silent. Before the hand-over it "
-        "is then cancelled. After it, the destination is restarted.",
+        "is then cancelled. After it, the records move without their word.",
     ),
     cfg.IntOpt(
         "slow_copy_timeout",

@@ -1,5 +1,6 @@
 """A real Ironic conductor on SQLite, with mocks in place of the BMC and the image service."""
 
+import gc
 import http.server
 import itertools
 import socket
@@ -67,6 +68,8 @@ def _ironic():
     rpc.init(CONF)
     objects.register_all()
     models.Base.metadata.create_all(enginefacade.writer.get_engine())
+    # The collector would otherwise walk all of OpenStack's modules again and again.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -152,7 +152,9 @@ class _Work:
             if found := job.running(self.cloud, node):
                 jobs.append(found)
             elif node.state == "active":
-                jobs.append(job.migrate(self.cloud, node, cold=not node.is_resident))
+                # Its hypervisor may have left since the check.
+                cold = self.cold and not node.is_resident
+                jobs.append(job.migrate(self.cloud, node, cold=cold))
         for each, transfer in zip(jobs, self.waits.follow(jobs), strict=True):
             if code := patience.exit_of(transfer):
                 raise Stopped(each.node, transfer.error or "it is still being moved", code)

@@ -63,7 +63,12 @@ def _check_caller(context: RequestContext) -> None:
     if CONF.auth_strategy != "keystone":
         return
     rule = "baremetal:node:set_provision_state:service_steps"
-    is_operator = ironic_policy.check(rule, {}, context.to_policy_values())
+    values = dict(context.to_policy_values())
+    # RPC drops the name that tells the services' project, but brings what Keystone said.
+    project = (context.auth_token_info or {}).get("token", {}).get("project", {})
+    values["project_name"] = context.project_name or project.get("name")
+    # As in the API, the target has config.service_project_name only if that project is elevated.
+    is_operator = ironic_policy.check(rule, values, values)
     if not (is_operator and {"admin", "service"} & {role.lower() for role in context.roles}):
         raise Refused(
             problem="Only the cloud's administrators may move, save or restore an instance",
@@ -159,7 +164,7 @@ def _check_checkpoint(node: Node, name: str) -> None:
             problem=f"The checkpoint {name} is of another project than this node's instance",
             cure="restore it onto an available node",
         )
-    for each in _successors(service, checkpoints, name):
+    for each in _kin(service, checkpoints, name):
         with suppress(NotFound):
             deployment = service.deployment(each)
             if deployment.state != "revoked" and deployment.node != node.uuid:
@@ -169,17 +174,16 @@ def _check_checkpoint(node: Node, name: str) -> None:
                 )
 
 
-def _successors(service: client.Client, known: Mapping[str, Checkpoint], name: str) -> set[str]:
-    """Return the checkpoint's deployment, and those that migrations and restores made of it."""
+def _kin(service: client.Client, known: Mapping[str, Checkpoint], name: str) -> set[str]:
+    """Return the deployments that have had the checkpoint's instance, before it or since."""
+    taken_of = {each.name: each.deployment for each in known.values()}
     links = [
-        (
-            known[each.name].deployment if each.name and each.name in known else each.source,
-            each.destination,
-        )
+        {origin, each.destination}
         for each in service.transfers()
         if each.state == "committed" and each.destination
+        if (origin := each.source or taken_of.get(str(each.name)))
     ]
     found = {known[name].deployment}
-    while more := {new for old, new in links if old in found} - found:
+    while more := {each for link in links if link & found for each in link} - found:
         found |= more
     return found

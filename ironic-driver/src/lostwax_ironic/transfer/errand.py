@@ -104,12 +104,16 @@ def trouble(entry: Entry, transfer: Transfer) -> str | None:
     made, elapsed = deployment(entry), time.time() - entry.since
     if made and made.error:
         return f"The hypervisor that was started for the {entry.kind} stopped: {made.error}"
-    if transfer.state == "waiting" and elapsed > CONF.lostwax.contact_timeout:
+    # A destination that listens makes the transfer run, and is heard even if no source comes.
+    is_unbegun = transfer.state == "waiting" or transfer.step == "connecting"
+    if is_unbegun and elapsed > CONF.lostwax.contact_timeout:
         return (
             f"The {entry.kind} did not start within {CONF.lostwax.contact_timeout} s "
             "([lostwax]contact_timeout): see the consoles, and check the management network"
         )
-    if transfer.state == "running" and is_silent(entry, transfer):
+    # A node that has delivered says no more, however long the service takes to store it all.
+    is_sending = transfer.state == "running" and transfer.step != "resumed"
+    if is_sending and is_silent(entry, transfer):
         return (
             f"The image service heard nothing for {CONF.lostwax.transfer_silence_timeout} s "
             "([lostwax]transfer_silence_timeout): check the management network"

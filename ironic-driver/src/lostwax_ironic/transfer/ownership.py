@@ -13,7 +13,7 @@ from ironic.db import api as db_api
 from ironic.objects.node import Node
 from ironic.objects.port import Port
 
-from lostwax_ironic import guard, network_ports, policy, record
+from lostwax_ironic import guard, network_ports, policy, progress, record
 from lostwax_ironic.transfer import holding, journal, nics, tenant_network
 from lostwax_ironic.transfer.journal import Nic, Stage
 from lostwax_ironic.transfer.turn import Turn
@@ -76,10 +76,13 @@ def _copy(source: Node, turn: Turn) -> None:
     for name in _OF_THE_INSTANCE:
         if name in source.driver_internal_info:
             node.set_driver_internal_info(name, source.driver_internal_info[name])
+    if not turn.entry.cold and (status := source.properties.get(progress.PROPERTY)):
+        # Clients tell a resident instance by it, and the next look may be long in coming.
+        node.properties = {**node.properties, progress.PROPERTY: status}
     turn.note(
         instance_uuid=source.instance_uuid,
         allocation_id=source.allocation_id,
-        kept={"protection": (source.protected, source.protected_reason)},
+        kept={**turn.entry.kept, "protection": (source.protected, source.protected_reason)},
     )
 
 

@@ -24,6 +24,10 @@ from lostwax_ironic.transfer.turn import Action, Turn
 LOG = log.getLogger(__name__)
 
 _HALF_RESTORED = "The disk may be half overwritten, so the node stays off: restore or rebuild it"
+_UNHEARD = (
+    "Lostwax: the node has the instance, but was not heard to resume it. Check the management "
+    "network, and reboot the node if the instance does not answer then."
+)
 
 
 def stop_instance(turn: Turn) -> None:
@@ -64,12 +68,17 @@ def start(turn: Turn) -> None:
 
 
 def look_at_arrival(turn: Turn, transfer: Transfer, then: Action) -> Action | None:
-    """Return ``then`` once an instance that the node has been given runs, if need be anew."""
+    """Return ``then`` once the node runs the instance that it was given, or nobody can tell."""
 
     def cold_boot(turn: Turn) -> None:
-        LOG.warning("Node %s has the instance but does not run it: booting it", turn.node.uuid)
-        power.switch_off(turn.task)
+        LOG.warning("Node %s has the instance but is off: booting it", turn.node.uuid)
         manager_utils.node_power_action(turn.task, states.POWER_ON)
+        then(turn)
+
+    def go_on_unheard(turn: Turn) -> None:
+        # It may only be cut off from the image service, so its power is left alone.
+        LOG.warning("Node %s: %s", turn.node.uuid, _UNHEARD)
+        manager_utils.node_history_record(turn.node, event=_UNHEARD, event_type=turn.entry.kind)
         then(turn)
 
     if power.is_seen_off(turn.node):
@@ -78,7 +87,7 @@ def look_at_arrival(turn: Turn, transfer: Transfer, then: Action) -> Action | No
     report = made.hypervisor if made else None
     if transfer.step == "resumed" or (report and report.alive and report.stage != "preparing"):
         return then
-    return cold_boot if errand.is_silent(turn.entry, transfer) else None
+    return go_on_unheard if errand.is_silent(turn.entry, transfer) else None
 
 
 def look_at_restored(turn: Turn, transfer: Transfer) -> Action | None:

@@ -20,6 +20,10 @@ CANCELLED = "Cancelled by request"
 def look(turn: Turn) -> Action | None:
     """Return what is due."""
     entry = turn.entry
+    has_passed_on = entry.cold and entry.stage in (Stage.SENT, Stage.MOVED)
+    if has_passed_on and turn.node.power_state == states.POWER_ON:
+        # Its disk still boots, and would run beside the copy.
+        return lambda turn: power.switch_off(turn.task)
     if entry.stage is Stage.MOVED:
         return _retire if turn.peer()[1] is None else None
     if entry.stage is Stage.ENDING:

@@ -6,10 +6,15 @@ from types import SimpleNamespace
 from unittest import mock
 
 import pytest
+import sqlalchemy
 import sushy
 from ironic import objects
-from ironic.common import context, driver_factory, states
+from ironic.common import context, driver_factory, exception, states
 from ironic.db import api as db_api
+from ironic.db.sqlalchemy import models
+from ironic.db.sqlalchemy.api import Connection
+from oslo_db.sqlalchemy import enginefacade
+from oslo_utils import timeutils
 
 from lostwax_ironic import client, iso
 from lostwax_ironic.errors import Conflict, NotFound, ServiceUnreachable
@@ -19,6 +24,36 @@ from lostwax_ironic.transfer import errand
 ADMIN = context.get_admin_context()
 OPERATOR = context.RequestContext(overwrite=False, roles=["admin", "member"], system_scope="all")
 FIGURES = dict.fromkeys(("memory_bytes", "disk_bytes", "remaining_bytes"), 100) | {"paused_ms": 80}
+
+
+class NodeTable:
+    """Ironic's table of nodes and its constraints, without the ORM, which takes most of the time.
+
+    That asks for tags and traits at every read and twice at every write. These nodes have none.
+    """
+
+    def __init__(self, connection):
+        self._connection, table = connection, models.Node.__table__
+        key = sqlalchemy.bindparam("key")
+        is_it = (table.c.id == key) | (table.c.uuid == key)
+        self._select, self._update = table.select().where(is_it), table.update().where(is_it)
+
+    def read(self, key):
+        with self._connection.begin():
+            return self._row(key)
+
+    def write(self, key, values):
+        if "provision_state" in values:
+            values = {**values, "provision_updated_at": timeutils.utcnow()}
+        with self._connection.begin():
+            self._connection.execute(self._update, {**values, "key": key})
+            return self._row(key)
+
+    def _row(self, key):
+        row = self._connection.execute(self._select, {"key": key}).first()
+        if row is None:
+            raise exception.NodeNotFound(node=key)
+        return {**row._asdict(), "tags": [], "traits": []}
 
 
 class Machine:
@@ -259,7 +294,8 @@ class Rack:
         return self.machines[-1]
 
     def call(self, method, machine, *args, caller=OPERATOR, **kwargs):
-        getattr(self.manager, method)(caller, machine.uuid, *args, **kwargs)
+        after_rpc = context.RequestContext.from_dict(caller.to_dict(), overwrite=False)
+        getattr(self.manager, method)(after_rpc, machine.uuid, *args, **kwargs)
 
     def deploy(self, machine=None, policy="resident", is_whole=True):
         machine = machine or self.a
@@ -323,18 +359,27 @@ class Rack:
             assert not any([node.service_step, node.deploy_step, node.target_provision_state])
 
 
+@pytest.fixture(autouse=True)
+def _node_table(_ironic):
+    with enginefacade.writer.get_engine().connect() as connection:
+        table = NodeTable(connection)
+        reads = dict.fromkeys(("get_node_by_id", "get_node_by_uuid"), table.read)
+        with mock.patch.multiple(Connection, _do_update_node=table.write, **reads):
+            yield
+
+
 @pytest.fixture
 def rack(conductor, node, bmc):
     node.maintenance = True
     node.save()
-    images, media, root = Images(), [], bmc.system.root
+    images, media, root, unused = Images(), [], bmc.system.root, [bmc]
 
     def build(_hypervisor, settings):
         media.append(settings)
         return b"an ISO"
 
     def make_bmc():
-        made = type(bmc)()
+        made = unused.pop() if unused else type(bmc)()
         made.system.root = root
         return made
 

@@ -10,10 +10,10 @@ from wsgiref import simple_server
 
 import openstack
 import pytest
-from ironic.common import states
+from ironic.common import rpc, states
 from ironic.conductor import rpcapi
+from ironic.conf import CONF
 from osc_lib.exceptions import CommandError
-from oslo_messaging import ExpectedException
 
 from lostwax_client import operations, patience, plugin
 
@@ -56,7 +56,8 @@ def run(api_app, resident):
 
     with (
         simple_server.make_server("127.0.0.1", 0, app, handler_class=Quiet) as server,
-        in_place_of_rpc(rack.manager),
+        mock.patch.object(rpc, "GLOBAL_MANAGER", rack.manager),
+        without_hash_ring(),
     ):
         endpoint = {"endpoint": f"http://127.0.0.1:{server.server_port}"}
         connection = openstack.connect(
@@ -71,19 +72,11 @@ def run(api_app, resident):
         thread.join()
 
 
-def in_place_of_rpc(manager):
-    def call(context, method, **arguments):
-        try:
-            return getattr(manager, method)(context, **arguments)
-        except ExpectedException as wrapper:
-            raise wrapper.exc_info[1] from None
-
+def without_hash_ring():
+    """Send every call to the conductor in this process."""
     routes = ("get_conductor_for", "get_topic_for", "get_topic_for_driver")
-    return mock.patch.multiple(
-        rpcapi.ConductorAPI,
-        _prepare_call=lambda *_, **__: SimpleNamespace(call=call),
-        **dict.fromkeys(routes, lambda *_: "conductor"),
-    )
+    topic = f"{rpc.MANAGER_TOPIC}.{CONF.host}"
+    return mock.patch.multiple(rpcapi.ConductorAPI, **dict.fromkeys(routes, lambda *_: topic))
 
 
 def test_migrate_waits_and_shows_the_figures(run, resident):
@@ -198,3 +191,17 @@ def test_a_drain_goes_on_where_it_stopped_and_moves_nobody_onto_a_waiting_node(r
     assert targets == [rack.b.uuid, rack.a.uuid, rack.a.uuid]
     assert [each.state for each in rack.machines] == ["active", "active", "available"]
     assert not any(each.node.retired or each.node.extra for each in rack.machines)
+
+
+def test_a_drain_shuts_nothing_down_without_cold(run, resident):
+    provision, a = operations.Operations.provision, resident.a
+
+    def lose_hypervisor(self, node, target, **more):
+        if target == "provide":
+            a.set(instance_info={**a.node.instance_info, "lostwax_policy": "vanish"})
+            resident.poll(2, everything=True)
+        provision(self, node, target, **more)
+
+    with mock.patch.object(operations.Operations, "provision", lose_hypervisor):
+        stopped = run("drain", "node-1", "node-2")
+    assert (stopped.code, "use --cold" in stopped.err, a.offs) == (1, True, 0)

@@ -1,12 +1,15 @@
 """Live migration, through a real conductor."""
 
 from datetime import datetime
+from unittest import mock
 
 import pytest
 from ironic import objects
 from ironic.common import context, exception, states
 from ironic.conductor import allocations
 from oslo_messaging import ExpectedException
+
+from lostwax_ironic.transfer import journal, ownership
 
 ADMIN = context.get_admin_context()
 
@@ -34,7 +37,9 @@ def test_the_instance_moves_with_all_its_records_and_can_come_back(resident):
     assert (a.shown["state"], a.shown["percent"], b.shown["state"]) == ("copying", 50, "copying")
 
     rack.images.commit()
-    rack.poll(everything=True)
+    rack.poll()
+    assert b.node.properties["lostwax_status"]["policy"] == "resident"
+    rack.poll(1, everything=True)
     assert (b.node.protected, b.node.protected_reason) == (True, "Mine")
     b.set(protected=False)
     rack.assert_moved()
@@ -118,12 +123,13 @@ def test_nothing_is_decided_while_the_image_service_is_down(moving, later, is_co
     ("report", "option"),
     [
         ({"state": "waiting"}, "contact_timeout"),
+        ({"step": "connecting"}, "contact_timeout"),
         ({"seconds_since_heard": None}, "transfer_silence_timeout"),
         ({}, "transfer_timeout"),
     ],
 )
 def test_a_time_out_names_its_option(moving, later, report, option):
-    moving.images.report("memory", **report)
+    moving.images.report(**{"step": "memory", **report})
     later(100_000)
     moving.poll()
     moving.assert_stayed("failed")
@@ -165,7 +171,7 @@ def test_a_destination_that_dies_after_the_hand_over_is_powered_on(moving):
     moving.assert_moved()
 
 
-def test_one_that_is_silent_is_restarted_and_until_then_the_source_is_kept(moving, later):
+def test_one_that_is_silent_is_waited_for_and_never_powered_off(moving, later):
     moving.images.commit("paused")
     moving.poll(everything=True)
     assert (moving.a.shown["state"], moving.a.offs, moving.b.offs) == ("handing_over", 0, 0)
@@ -173,7 +179,9 @@ def test_one_that_is_silent_is_restarted_and_until_then_the_source_is_kept(movin
     later(61)
     moving.poll()
     moving.assert_moved()
-    assert moving.b.offs == 1
+    assert moving.b.offs == 0
+    history = objects.NodeHistory.list_by_node_id(ADMIN, moving.b.id)
+    assert any("not heard to resume" in each.event for each in history)
 
 
 def test_the_source_is_not_reused_until_its_bmc_has_taken_the_other_mac(moving, later):
@@ -201,6 +209,17 @@ def test_an_instance_that_is_undeployed_meanwhile_runs_nowhere(moving, is_commit
         assert (machine.state, machine.mac) == (states.AVAILABLE, machine.own_mac)
         assert not machine.bmc.is_in_use
     assert moving.images.live() == []
+
+
+def test_so_does_one_whose_records_had_been_copied(moving):
+    moving.images.commit()
+    with mock.patch.object(ownership, "journal", wraps=journal) as broken:
+        broken.put.side_effect = exception.NodeLocked(node=moving.a.uuid, host="another")
+        moving.poll(1)
+    assert moving.b.node.instance_info == moving.a.node.instance_info
+    moving.call("do_node_tear_down", moving.a)
+    moving.poll()
+    assert (moving.b.state, moving.b.bmc.is_in_use) == (states.AVAILABLE, False)
 
 
 def test_each_conductor_touches_only_its_own_nodes_hardware(resident):

@@ -102,3 +102,16 @@ def test_only_the_clouds_administrators_and_services_may_ask(resident):
         resident.ask("snapshot", caller=allowed, name="monday")
         assert resident.images.latest.is_open
         resident.abort()
+
+
+def test_the_services_project_may_ask_only_where_ironic_elevates_it(resident, configure):
+    def service_in(project):
+        token = {"token": {"project": {"id": "1", "name": project}}}
+        fields = {"project_id": "1", "project_name": project, "auth_token_info": token}
+        return context.RequestContext(overwrite=False, roles=["service"], **fields)
+
+    refused(resident, "Only the cloud's admin", caller=service_in("service"))
+    configure(None, rbac_service_role_elevated_access=True)
+    refused(resident, "Only the cloud's admin", caller=service_in("physics"))
+    resident.ask("snapshot", caller=service_in("service"), name="monday")
+    assert resident.images.latest.is_open

@@ -50,6 +50,14 @@ def test_a_disk_that_does_not_boot_there_boots_where_it_was(rack, policy, device
         assert rack.images.live()[0].id in rack.media[-1]
 
 
+def test_a_source_that_has_sent_its_disk_stays_off(rack):
+    send_disk(rack, "vanish")
+    rack.call("change_node_power_state", rack.a, states.POWER_ON)
+    assert rack.a.bmc.is_on
+    rack.poll(1)
+    assert (rack.a.bmc.is_on, rack.b.bmc.is_on) == (False, True)
+
+
 def test_a_cold_migration_does_without_a_mac_swap(rack):
     rack.b.is_mac_fixed = True
     rack.images.run(send_disk(rack, "vanish"))
@@ -67,9 +75,13 @@ def test_a_cold_migration_that_is_cancelled_or_dry_ends_with_the_instance_on(res
 
 
 @pytest.mark.parametrize("step", ["checkpoint", "snapshot"])
-def test_saving_leaves_the_instance_running(resident, step):
+def test_saving_leaves_the_instance_running_and_storing_may_take_long(resident, later, step):
     resident.ask(step, name="monday")
     assert resident.images.requests[-1]["source"] == resident.images.live()[0].id
+    for seconds in (0, 600):
+        later(seconds)
+        resident.images.report("resumed", seconds_since_heard=seconds)
+        resident.poll(1)
     resident.images.commit()
     resident.poll()
     resident.assert_stayed("done")
@@ -129,3 +141,14 @@ def test_no_instance_is_ended_for_a_checkpoint_whose_own_runs_elsewhere(saved):
     saved.ask("restore", name="monday")
     assert "of another project" in saved.a.shown["error"]
     assert saved.a.offs == 0
+
+
+def test_nor_for_one_whose_instance_was_rolled_back_past_it(saved):
+    for step, name in (("restore", "monday"), ("checkpoint", "tuesday"), ("restore", "monday")):
+        saved.ask(step, name=name)
+        saved.images.commit()
+        saved.poll(1)
+    saved.deploy(saved.b)
+    saved.ask("restore", saved.b, name="tuesday")
+    assert f"still runs on node {saved.a.uuid}" in saved.b.shown["error"]
+    assert saved.b.offs == 0
