@@ -1,5 +1,6 @@
 //! A node on a simulated cable.
 
+mod connection;
 mod frames;
 mod groups;
 mod sim;

@@ -9,4 +9,5 @@ mod machine;
 mod paging;
 mod pci;
 mod pe;
+mod snapshot;
 mod strings;

@@ -253,3 +253,32 @@ proptest! {
         prop_assert!(!shows_the_key(&file));
     }
 }
+
+#[test]
+fn devices_to_hide_are_read_as_people_write_them() {
+    let config = parse(with("hide", "USB, vga 1A03:2000,0000:00:1F.2")).unwrap();
+    assert!(
+        config
+            .to_text()
+            .ends_with("hide = usb, vga, 1a03:2000, 00:1f.2\n")
+    );
+    assert_eq!(parse(config.to_text()).unwrap().hide, config.hide);
+    let is_hidden =
+        |address, id, class| config.hide.iter().any(|it| it.matches(address, id, class));
+    assert!(is_hidden(0xFA, [0; 2], [1, 6]) && is_hidden(0, [0x1A03, 0x2000], [0; 2]));
+    assert!(is_hidden(0, [0; 2], [0x0C, 3]) && !is_hidden(0xFB, [0; 2], [0x0C, 5]));
+    for wrong in [
+        "sata",
+        "1a03",
+        "00:20.0",
+        "00:1f.8",
+        "0001:00:1f.2",
+        &"usb,".repeat(17),
+    ] {
+        assert!(
+            error(with("hide", wrong))
+                .to_string()
+                .starts_with("`hide` must be")
+        );
+    }
+}

@@ -6,10 +6,10 @@ use std::fmt::Debug;
 
 use lostwax_wire::multicast::{Ask, Batch, BatchKey, Listing, Piece, Shape, Sharing};
 use lostwax_wire::{
-    Brief, Candidate, ChunkIndex, ChunkRange, DeploymentId, DiskIdentity, Encoding, Exits, Fetch,
-    Finding, MacAddress, Memo, Milestone, Misfit, Moderation, Object, Orders, Plan, Profile,
-    Rejection, Reply, Request, Response, Stage, Stall, State, Status, Tag, Transport,
-    decode_profile, encode_profile, knock,
+    Brief, Candidate, ChunkIndex, ChunkRange, DeploymentId, DiskIdentity, Encoding, Errand, Exits,
+    Fetch, Finding, MacAddress, Memo, Milestone, Misfit, Moderation, Object, Orders, Plan, Profile,
+    Progress, Rejection, Reply, Request, Response, Role, Selector, Stage, Stall, State, Status,
+    Step, Tag, TransferId, TransferKey, Transport, Verdict, decode_profile, encode_profile, knock,
 };
 use serde::{Deserialize, Serialize};
 
@@ -298,4 +298,53 @@ fn residents_and_checks() {
     assert_eq!(Memo::parse(&bytes[..20]), None);
     bytes[0] = 2;
     assert_eq!(Memo::parse(&bytes), None);
+}
+
+#[test]
+fn transfers() {
+    let (transfer, id) = (TransferId([7; 16]), "07".repeat(16));
+    let progress = Progress {
+        step: Step::Paused,
+        memory_bytes: 1,
+        disk_bytes: 2,
+        remaining_bytes: 3,
+        memory_sent_bytes: 4,
+        disk_sent_bytes: 5,
+        paused_bytes: 6,
+        paused_ms: 7,
+        rounds: 8,
+        throttle_percent: 9,
+    };
+    let (machine, disk, cause) = (MacAddress([1, 2, 3, 4, 5, 6]), disk(), "no".into());
+    pin(
+        Request::Progress { transfer, progress },
+        &format!("0f {id} 03 010203040506070809"),
+    );
+    pin(
+        Request::HandOver {
+            transfer,
+            machine,
+            disk,
+        },
+        &format!("10 {id} 010203040506 {DISK}"),
+    );
+    pin(
+        Request::Abort { transfer, cause },
+        &format!("11 {id} 026e6f"),
+    );
+    pin(Request::Fit { transfer }, &format!("12 {id}"));
+    let errand = Errand {
+        transfer,
+        key: TransferKey([9; 32]),
+        role: Role::Depart([10, 0, 0, 2].into()),
+        downtime_ms: 300,
+        ignore: vec![Selector::Vga, Selector::Address(0x20)],
+        dry_run: true,
+    };
+    let key = "09".repeat(32);
+    pin(
+        Reply::Errand(errand),
+        &format!("08 {id} {key} 00 0a000002 ac02 02 01 0320 01"),
+    );
+    pin(Reply::Verdict(Verdict::Aborted), "09 02");
 }
