@@ -91,4 +91,10 @@ pub trait Disk {
     /// Drives the operation that was started. Once this is ready, another may start, and this one
     /// can no longer reach the medium or the buffer, even if it failed.
     fn poll(&mut self) -> Poll<Result<(), DiskError>>;
+
+    /// Drops the operation if the device has none of it, and says whether it did. A guest that keeps
+    /// its controller in reset would otherwise make it wait for ever.
+    fn recall(&mut self) -> bool {
+        false
+    }
 }

@@ -112,6 +112,12 @@ impl Instance {
     pub fn check(&self, here: &Self) -> Result<(), Mismatch> {
         self.machine.check(&here.machine)?;
         self.check_memory(here)?;
+        // The number of parts bounds the memory that their state may take.
+        let count =
+            |(name, _): &&(String, u16)| self.parts.iter().filter(|it| it.0 == *name).count();
+        if let Some((name, _)) = here.parts.iter().find(|part| count(part) > 1) {
+            return differ("set of devices", format!("several of {name}"), "one".into());
+        }
         self.parts.iter().try_for_each(|(name, version)| {
             match here.parts.iter().find(|(other, _)| other == name) {
                 Some((_, known)) if known >= version => Ok(()),

@@ -103,6 +103,12 @@ impl Copier {
         Poll::Ready(Ok(()))
     }
 
+    /// The same, when its outcome no longer matters.
+    pub fn abandon(&mut self, node: &mut impl Source) -> Poll<()> {
+        self.op.take_if(|_| node.disk().recall());
+        self.settle(node).map(drop)
+    }
+
     fn send_piece(
         &mut self,
         node: &mut impl Source,

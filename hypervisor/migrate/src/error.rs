@@ -25,7 +25,7 @@ pub enum Failure {
     Outrun,
     #[error("the guest could not be stopped, since {0}; try again under less load")]
     Restless(&'static str),
-    #[error("the other end took too long while the instance was paused")]
+    #[error("the other end or the image service took too long while the instance was paused")]
     Overdue,
     /// In the words of the other end, or of a device's module.
     #[error("{0}")]

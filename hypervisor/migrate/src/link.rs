@@ -112,11 +112,6 @@ impl Link {
         self.flush(pipe)
     }
 
-    /// Whether anything has come from the other end.
-    pub(crate) fn has_heard(&self) -> bool {
-        self.received > 0 || matches!(self.stage, Stage::Open(_))
-    }
-
     /// Sends what is left of the last record. Another may be pushed once this is ready.
     pub fn flush(&mut self, pipe: &mut dyn Pipe) -> Poll<Result<(), LinkError>> {
         while !self.unsent.is_empty() {

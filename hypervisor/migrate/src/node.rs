@@ -63,6 +63,9 @@ pub trait Destination: Node {
     /// Drops the connection, and waits for another. Says whether this node is one that is called.
     fn listen_again(&mut self) -> bool;
 
+    /// Whether a connection stands, though nothing may have come by it.
+    fn has_caller(&mut self) -> bool;
+
     fn write(&mut self, address: GuestPhys, from: &[u8]) -> Result<(), NotGuestMemory>;
 
     /// Whether these are all the parts, and can be read.

@@ -66,6 +66,10 @@ impl Pace {
         }
     }
 
+    pub fn relax(&mut self) {
+        (self.last_remaining, self.setbacks) = (u64::MAX, 0);
+    }
+
     /// Half of the downtime is left for the devices, the flushes and the hand-over.
     fn fits(&self, remaining: u64) -> bool {
         let budget = u128::from(self.bytes_per_second) * self.downtime.as_millis() / 2000;

@@ -73,9 +73,9 @@ impl Receiver {
     fn hear_offer(&mut self, node: &mut impl Destination) -> Result<Offer, Failure> {
         let (transfer, key) = (self.courier.transfer, self.key.clone());
         let (is_called, mut since) = (self.role == Role::Arrive, None);
-        let mut in_time = |link: &Link, now: Duration| {
+        let mut in_time = |has_caller: bool, now: Duration| {
             let since = since.get_or_insert(now);
-            if !link.has_heard() {
+            if !has_caller {
                 *since = now;
             }
             match is_called && now >= *since + GREETING_PATIENCE {
@@ -84,14 +84,14 @@ impl Receiver {
             }
         };
         self.wait(node, |link, node| {
-            in_time(link, node.now())?;
+            in_time(node.has_caller(), node.now())?;
             link.shake(node.pipe(), |id| {
                 id.is_none_or(|id| id == transfer).then(|| key.clone())
             })
             .map_err(Into::into)
         })?;
         self.wait(node, |link, node| {
-            in_time(link, node.now())?;
+            in_time(node.has_caller(), node.now())?;
             link.pull(node.pipe()).map(|record| match record? {
                 Record::Offer(format, bytes) => Ok(Offer::parse(format, &bytes)?),
                 other => Err(unexpected(other)),

@@ -47,6 +47,10 @@ impl Udp {
         }
     }
 
+    pub fn is_connected(&mut self) -> bool {
+        matches!(self.established(), Ok(Some(_)))
+    }
+
     fn new_socket(&self) -> Socket<'static> {
         // What the card cannot hold between two polls would be lost.
         let held = self.device.port.nic.backlog() * self.payload_bytes / 4 * 3;

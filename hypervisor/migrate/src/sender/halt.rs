@@ -8,7 +8,8 @@ use lostwax_wire::Step;
 use super::{Sender, Stage};
 use crate::{Failure, Source};
 
-/// How long the guest runs before a halt that has found it restless is tried again.
+/// How long the guest runs before a halt that has found it restless is tried again, unless that
+/// halt was longer.
 const RETRY: Duration = Duration::from_millis(1);
 /// An OS that is booting may start CPUs for two minutes.
 const ARMING_PATIENCE: Duration = Duration::from_secs(150);
@@ -21,6 +22,7 @@ impl Sender {
     /// Does what it wanted the halt for. The guest goes on afterwards, unless it
     /// [is gone](Self::is_gone). A hand-over takes as long as the image service is down.
     pub fn halted(&mut self, node: &mut impl Source) {
+        let began = node.now();
         let result = match self.stage {
             Stage::Arming => self.arm(node),
             Stage::Draining => self.end_round(node),
@@ -28,6 +30,7 @@ impl Sender {
             _ => Ok(()),
         };
         self.released = node.now();
+        self.last_halt = self.released.saturating_sub(began);
         if let Err(failure) = result {
             self.fail(self.released, failure);
         }
@@ -38,7 +41,8 @@ impl Sender {
             self.persist(node.now(), DISK_BUSY)?;
             return Poll::Pending;
         }
-        match node.now() >= self.released + RETRY {
+        let rest = self.restless_since.map_or(RETRY, |_| self.last_halt);
+        match node.now() >= self.released + rest.max(RETRY) {
             true => Poll::Ready(Ok(())),
             false => Poll::Pending,
         }
@@ -85,14 +89,17 @@ impl Sender {
             _ => {
                 self.copier.absorb(&mut self.ledger);
                 let remaining = self.copier.remaining_bytes();
-                // A pause must not begin while nobody could end it.
-                if self.pace.is_enough(remaining) && self.courier.is_in_touch(node.now()) {
+                if !self.courier.is_in_touch(node.now()) {
+                    // Nobody could end a pause, so nothing is gained by slowing the guest.
+                    self.pace.relax();
+                } else if self.pace.is_enough(remaining) {
                     return match node.is_quiet() {
                         Ok(()) => self.pause(node),
                         Err(obstacle) => self.persist(node.now(), obstacle),
                     };
+                } else {
+                    self.pace.begin_round(remaining)?;
                 }
-                self.pace.begin_round(remaining)?;
                 self.progress.throttle_percent = self.pace.throttle_percent();
             }
         }

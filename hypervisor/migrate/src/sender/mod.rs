@@ -64,6 +64,7 @@ pub struct Sender {
     /// When the guest was last let go, and since when it has been in the way of a halt's purpose.
     released: Duration,
     restless_since: Option<Duration>,
+    last_halt: Duration,
 }
 
 impl Sender {
@@ -90,6 +91,7 @@ impl Sender {
             round_began: Duration::ZERO,
             released: Duration::ZERO,
             restless_since: None,
+            last_halt: Duration::ZERO,
         }
     }
 
@@ -211,8 +213,7 @@ impl Sender {
                 if node.now() >= *since + LINGER {
                     node.hang_up();
                 }
-                // Its outcome no longer matters.
-                let _ = ready!(self.copier.settle(node));
+                ready!(self.copier.abandon(node));
                 node.verdict() != Verdict::Open
             }
             _ => true,

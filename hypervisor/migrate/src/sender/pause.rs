@@ -3,7 +3,7 @@
 use core::task::Poll;
 use core::time::Duration;
 
-use lostwax_hal::Part;
+use lostwax_hal::{DiskOp, Part};
 use lostwax_wire::{Role, Step, Verdict};
 
 use super::{Sender, Stage};
@@ -14,6 +14,8 @@ const OVERRUN: Duration = Duration::from_secs(10);
 /// The time that the destination has to get the hand-over, before we ask for the opposite.
 const HEAD_START: Duration = Duration::from_secs(5);
 const UNFENCING_TRIES: usize = 3;
+/// For a disk that has failed a command to take another.
+const RECOVERY: Duration = Duration::from_secs(2);
 
 impl Sender {
     pub(super) fn pause(&mut self, node: &mut impl Source) -> Result<(), Failure> {
@@ -31,7 +33,8 @@ impl Sender {
                 self.stage = Stage::Gone;
                 return Ok(());
             }
-            if !(0..UNFENCING_TRIES).any(|_| fence.set(node.disk(), false).is_ok()) {
+            let mut unfence = || self.has_disk(node) && fence.set(node.disk(), false).is_ok();
+            if !(0..UNFENCING_TRIES).any(|_| unfence()) {
                 log::error!("the disk's partition tables stay fenced until the node's next boot");
             }
         }
@@ -75,6 +78,13 @@ impl Sender {
         self.wait(node, deadline, |this, node| {
             this.expect(node, &Record::Ready)
         })?;
+        // From `Go` on only the service can end the pause, so it must have been there during it.
+        self.wait(node, deadline, |this, node| {
+            match this.courier.report(node, this.progress) {
+                true => Poll::Ready(Ok(())),
+                false => Poll::Pending,
+            }
+        })?;
         let now = node.now();
         self.progress.paused_ms = now.saturating_sub(began).as_millis() as u32;
         self.link.push(&Record::Go {
@@ -97,6 +107,22 @@ impl Sender {
                 }
             }
         }
+    }
+
+    /// Whether the disk takes operations, which a fence would wait for without end.
+    fn has_disk(&mut self, node: &mut impl Source) -> bool {
+        while self.copier.abandon(node).is_pending() {
+            node.serve();
+        }
+        let deadline = node.now() + RECOVERY;
+        node.disk().start(DiskOp::Flush);
+        while node.disk().poll().is_pending() {
+            if node.now() >= deadline && node.disk().recall() {
+                return false;
+            }
+            node.serve();
+        }
+        true
     }
 
     fn send(

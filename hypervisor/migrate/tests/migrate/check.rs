@@ -93,3 +93,11 @@ fn the_destination_has_one_like_disk_of_any_serial_number() {
     ours.bytes += 512;
     assert!(check_disks(&theirs, &[ours]).is_err());
 }
+
+#[test]
+fn a_part_that_is_offered_twice_is_refused() {
+    let mut instance = sim::instance();
+    instance.parts.extend_from_within(..);
+    let refusal = instance.check(&destination()).unwrap_err();
+    assert!(refusal.to_string().contains("several of CPU 0"));
+}

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use lostwax_hal::Disk;
+use lostwax_hal::{Disk, DiskOp};
 use lostwax_migrate::Fence;
 use lostwax_wire::Verdict;
 
 use crate::moving::assert_moved;
 use crate::sim::disk::{MemoryDisk, is_bootable};
-use crate::sim::world::{Fault, Side, TICK, World};
-use crate::sim::{self, Load};
+use crate::sim::world::{Fault, OUTAGE, Side, TICK, World};
+use crate::sim::{self, Guest, Load};
 
 const LOAD: Load = Load {
     pages: 0,
@@ -119,4 +119,29 @@ fn no_pause_begins_while_the_image_service_is_down() {
     let outcome = sim::migrate(&World::new(Some((TICK, Fault::StopService))), LOAD);
     assert_moved(&outcome);
     assert!(outcome.source.role.longest_halt < Duration::from_secs(1));
+}
+
+#[test]
+fn a_service_that_goes_just_before_the_pause_is_not_waited_for() {
+    let world = World::new(None);
+    sim::migrate(&world, LOAD);
+    let at = world.state().paused_at.unwrap() - 4 * TICK;
+    let world = World::new(Some((at, Fault::StopService)));
+    let source = sim::migrate(&world, LOAD).source;
+    assert_eq!(world.state().verdict, Verdict::Aborted);
+    assert!(source.role.is_running && is_bootable(&source.disk.flushed));
+    assert!(source.role.longest_halt < OUTAGE - Duration::from_secs(2));
+}
+
+#[test]
+fn a_cancel_frees_a_source_whose_guest_keeps_its_disk_controller_in_reset() {
+    let (guest, mut disk) = Guest::boot(LOAD);
+    disk.jams_at = Some(|op| matches!(op, DiskOp::Read(_)));
+    let world = World::new(Some((Duration::from_secs(1), Fault::Cancel)));
+    assert!(
+        sim::migrate_guest(&world, (guest, disk))
+            .source
+            .role
+            .is_running
+    );
 }

@@ -127,6 +127,10 @@ impl Destination for End<'_, Lodger<'_>> {
         is_called
     }
 
+    fn has_caller(&mut self) -> bool {
+        self.service.transport().is_connected()
+    }
+
     fn write(&mut self, address: GuestPhys, from: &[u8]) -> Result<(), NotGuestMemory> {
         let (kept, _) = self.role.room.ok_or(NotGuestMemory)?;
         let pages = (address.0..)

@@ -213,4 +213,12 @@ impl<R: Registers, M: GuestMemory, C: Clock> Disk for Ahci<R, M, C> {
         self.own = Own::Idle;
         Poll::Ready(result)
     }
+
+    fn recall(&mut self) -> bool {
+        let is_waiting = matches!(self.own, Own::Waiting(_));
+        if is_waiting {
+            self.own = Own::Idle;
+        }
+        is_waiting
+    }
 }

@@ -185,4 +185,12 @@ impl<R: Registers, M: GuestMemory, C: Clock> Disk for Ide<R, M, C> {
         self.assign_bus_master();
         Poll::Ready(result)
     }
+
+    fn recall(&mut self) -> bool {
+        let is_waiting = matches!(self.own, Own::Waiting(_));
+        if is_waiting {
+            self.own = Own::Idle;
+        }
+        is_waiting
+    }
 }

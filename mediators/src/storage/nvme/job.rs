@@ -114,6 +114,10 @@ impl Worker {
         }
     }
 
+    pub fn recall(&mut self) -> bool {
+        self.pair.is_idle() && self.job.take().is_some()
+    }
+
     /// Takes in the completions, and says whether there were any.
     pub fn reap(&mut self, controller: &Controller<impl Registers>) -> bool {
         let (Some(job), mut any) = (&mut self.job, false) else {

@@ -222,6 +222,10 @@ impl<R: Registers, M: GuestMemory, C: Clock> Disk for Nvme<R, M, C> {
         self.poll_devices();
         self.worker.result.take().map_or(Poll::Pending, Poll::Ready)
     }
+
+    fn recall(&mut self) -> bool {
+        self.worker.recall()
+    }
 }
 
 impl<R: Registers, M, C: Clock> Drop for Nvme<R, M, C> {

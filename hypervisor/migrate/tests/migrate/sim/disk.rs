@@ -11,6 +11,9 @@ pub struct MemoryDisk {
     /// What a power cut would leave.
     pub flushed: Vec<u8>,
     unflushed: Vec<Span>,
+    /// It starts nothing from its first operation of this kind on.
+    pub jams_at: Option<fn(&DiskOp) -> bool>,
+    is_jammed: bool,
     info: DiskInfo,
     buffer: Vec<u8>,
     /// And whether it has been polled once, which ends nothing.
@@ -32,6 +35,8 @@ impl MemoryDisk {
             flushed: bytes.clone(),
             bytes,
             unflushed: Vec::new(),
+            jams_at: None,
+            is_jammed: false,
             buffer: vec![0; TRANSFER_BYTES],
             op: None,
         }
@@ -70,9 +75,17 @@ impl Disk for MemoryDisk {
 
     fn start(&mut self, op: DiskOp) {
         assert!(self.op.replace((op, false)).is_none());
+        self.is_jammed |= self.jams_at.is_some_and(|is_it| is_it(&op));
+    }
+
+    fn recall(&mut self) -> bool {
+        self.is_jammed && self.op.take().is_some()
     }
 
     fn poll(&mut self) -> Poll<Result<(), DiskError>> {
+        if self.is_jammed {
+            return Poll::Pending;
+        }
         match self.op.take().expect("an operation") {
             (op, false) => {
                 self.op = Some((op, true));

@@ -85,6 +85,10 @@ impl Destination for End<Spare> {
         false
     }
 
+    fn has_caller(&mut self) -> bool {
+        true
+    }
+
     fn write(&mut self, GuestPhys(at): GuestPhys, from: &[u8]) -> Result<(), NotGuestMemory> {
         self.role.memory[at as usize..][..from.len()].copy_from_slice(from);
         Ok(())
@@ -124,8 +128,14 @@ pub fn against<S>(world: &Arc<World>, source: impl FnOnce() -> S) -> Outcome<S> 
 }
 
 pub fn migrate(world: &Arc<World>, load: Load) -> Outcome<End<Guest>> {
+    migrate_guest(world, Guest::boot(load))
+}
+
+pub fn migrate_guest(
+    world: &Arc<World>,
+    (guest, disk): (Guest, MemoryDisk),
+) -> Outcome<End<Guest>> {
     against(world, || {
-        let (guest, disk) = Guest::boot(load);
         let mut source = End::new(world, Side::Source, disk, guest);
         live(world, Side::Source, || send(&mut source));
         source

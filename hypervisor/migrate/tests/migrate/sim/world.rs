@@ -18,7 +18,7 @@ use super::disk::MemoryDisk;
 pub const TICK: Duration = Duration::from_micros(500);
 /// With two ticks to each of the source's turns, the link carries 32 MiB/s.
 const WINDOW_BYTES: usize = 32 << 10;
-const OUTAGE: Duration = Duration::from_secs(7);
+pub const OUTAGE: Duration = Duration::from_secs(13);
 const FOR_EVER: Duration = Duration::from_secs(120);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
