@@ -163,12 +163,16 @@ impl<'a> Boot<'a, '_> {
                 }
                 self.step_aside(&brief)
             }
-            // Nothing more is asked of the service, so that its end cannot hold up the boot.
-            (State::Complete, Some(bound)) if self.startup.service.is_resident() => {
+            // It needs no plan, and one that a transfer has made has none.
+            (State::Complete, Some(bound)) => {
                 let Some(mut disk) = devices::take_disk(self.site.functions, bound)? else {
                     return self.deploy(&brief);
                 };
                 unfence(&mut disk)?;
+                if !self.startup.service.is_resident() {
+                    return boot_natively(&mut self.startup, &disk);
+                }
+                // Nothing more is asked of the service, so that its end cannot hold up the boot.
                 let (deployment, bound) = (self.startup.service.deployment(), bound.clone());
                 memo::keep(&Memo {
                     deployment,
@@ -222,11 +226,7 @@ impl<'a> Boot<'a, '_> {
         log::info!("the root disk is {model}, serial {serial}");
         let mut disk = devices::pick(&mut disks, binding.disk);
         let Some(survey) = survey else {
-            unfence(&mut disk)?;
-            log::info!("the disk is complete; booting it without the hypervisor");
-            console::drain(|line| startup.service.log(line));
-            startup.farewell()?;
-            return Ok(Decision::Native(root_disk(&disk)));
+            return boot_natively(startup, &disk);
         };
         let memo = binding.memo(startup.service.deployment());
         // An earlier deployment's memo must not vouch for the disk that this one fills.
@@ -250,6 +250,16 @@ impl<'a> Boot<'a, '_> {
             (disk, Duty::Stream(engine.into()), plan).into(),
         ))
     }
+}
+
+fn boot_natively<'a>(
+    startup: &mut Startup<'_, Udp, Tsc>,
+    disk: &FoundDisk<'_>,
+) -> Result<Decision<'a>, BootError> {
+    log::info!("the disk is complete; booting it without the hypervisor");
+    console::drain(|line| startup.service.log(line));
+    startup.farewell()?;
+    Ok(Decision::Native(root_disk(disk)))
 }
 
 /// The service has said that the instance is this node's, so a hand-over was cut short.

@@ -5,9 +5,12 @@
 
 use core::sync::atomic::Ordering::SeqCst;
 
+use lostwax_x86::ipi::Ipi;
+
 use super::Context;
+use crate::machine::apic::Apic;
 use crate::machine::nmi;
-use crate::residence;
+use crate::residence::{self, errand};
 use crate::vcpu::NmiWatch;
 
 impl Context {
@@ -16,6 +19,10 @@ impl Context {
         self.wants_idle_time = true;
         if self.cpu.kicked.swap(false, SeqCst) {
             nmi::take();
+            // The alarm's may have merged with it. It is off during an errand.
+            if !errand::is_under_way() && !residence::claim_nmi(self.cpu) {
+                residence::resume(self.cpu);
+            }
         } else if !residence::claim_nmi(self.cpu) {
             self.nmi_watch = NmiWatch::Return;
         }
@@ -23,6 +30,11 @@ impl Context {
 
     pub(super) fn end_nmi(&mut self) {
         self.nmi_watch = NmiWatch::Arrival;
+        // A kick that has merged with the guest's NMI would stay owed, and swallow the next one. If
+        // it is still waiting, this one merges with it.
+        if self.cpu.kicked.load(SeqCst) {
+            Apic::current().send(Ipi::nmi(self.cpu.id));
+        }
         residence::resume(self.cpu);
     }
 }

@@ -79,6 +79,19 @@ impl Registers for PciAddress {
     }
 }
 
+/// What the guest has last written to the address port.
+pub fn latch() -> u32 {
+    let _lock = PORTS.lock();
+    // SAFETY: reading this port changes nothing.
+    unsafe { input(ADDRESS_PORT, Width::Dword) }
+}
+
+pub fn set_latch(address: u32) {
+    let _lock = PORTS.lock();
+    // SAFETY: the port only names a register.
+    unsafe { output(ADDRESS_PORT, Width::Dword, address) }
+}
+
 /// Runs `access` with the function and the offset that the guest has named, which cannot change
 /// meanwhile.
 pub fn with_guests_address<T>(access: impl FnOnce(Option<(PciAddress, usize)>) -> T) -> T {

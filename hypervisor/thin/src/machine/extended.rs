@@ -91,11 +91,10 @@ pub fn take(state: GuestState, hidden: HiddenState) -> Snapshot {
         let xcr0 = if has_xsave() { XCr0::read_raw() } else { 0 };
         // SAFETY: the image is aligned, and long enough for all that the CPU has.
         unsafe {
-            match xcr0 {
-                0 => asm!("fxsave64 [{}]", in(reg) image.as_mut_ptr(), options(nostack)),
-                _ => {
-                    asm!("xsave64 [{}]", in(reg) image.as_mut_ptr(), in("eax") u32::MAX, in("edx") u32::MAX, options(nostack))
-                }
+            // An OS that does without XSAVE has SSE in use, and not in XCR0.
+            asm!("fxsave64 [{}]", in(reg) image.as_mut_ptr(), options(nostack));
+            if xcr0 != 0 {
+                asm!("xsave64 [{}]", in(reg) image.as_mut_ptr(), in("eax") u32::MAX, in("edx") u32::MAX, options(nostack));
             }
         }
         (xcr0, Vec::from(image))
@@ -121,9 +120,8 @@ pub unsafe fn load(snapshot: &Snapshot) {
         image[..snapshot.vectors.len()].copy_from_slice(&snapshot.vectors);
         // SAFETY: as the caller promises. The host keeps nothing in these registers.
         unsafe {
-            if snapshot.xcr0 == 0 {
-                asm!("fxrstor64 [{}]", in(reg) image.as_ptr(), options(nostack));
-            } else {
+            asm!("fxrstor64 [{}]", in(reg) image.as_ptr(), options(nostack));
+            if snapshot.xcr0 != 0 {
                 XCr0::write_raw(snapshot.xcr0);
                 asm!("xrstor64 [{}]", in(reg) image.as_ptr(), in("eax") u32::MAX, in("edx") u32::MAX, options(nostack));
             }

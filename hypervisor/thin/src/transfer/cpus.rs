@@ -1,4 +1,4 @@
-//! The CPUs' parts of an instance: each one's registers and local APIC, and their common clock.
+//! The CPUs' parts of an instance: each one's registers and local APIC, and what they share.
 
 use alloc::format;
 use alloc::string::String;
@@ -16,13 +16,15 @@ use spin::mutex::SpinMutex;
 use super::Home;
 use crate::machine::apic::{self, Apic};
 use crate::machine::clock::InstanceClock;
-use crate::machine::extended;
 use crate::machine::memory::Ram;
+use crate::machine::{config, extended};
 use crate::smp::halt::{Halt, Seat};
 use crate::vcpu::Vcpu;
 
 const VERSION: u16 = 1;
 const CLOCK: &str = "clock";
+/// A CPU may have been stopped between naming a PCI register and using it.
+const PCI_LATCH: &str = "PCI address port";
 
 fn names(ApicId(id): ApicId) -> [String; 2] {
     [format!("CPU {id}"), format!("local APIC {id}")]
@@ -37,7 +39,8 @@ pub fn find<'a>(parts: &'a [Part], name: &str) -> Result<&'a Part, StateError> {
 pub fn parts(ids: &[u32]) -> impl Iterator<Item = (String, u16)> {
     let versions = [VERSION, local_apic::VERSION];
     let of_cpu = move |&id: &u32| names(ApicId(id)).into_iter().zip(versions);
-    ids.iter().flat_map(of_cpu).chain([(CLOCK.into(), VERSION)])
+    let shared = [PCI_LATCH, CLOCK].map(|name| (name.into(), VERSION));
+    ids.iter().flat_map(of_cpu).chain(shared)
 }
 
 /// Whether no CPU is in the middle of an interrupt, whose state could not be put back.
@@ -58,8 +61,11 @@ pub fn save(halt: &mut Halt, home: &Home) -> Result<Vec<Part>, StateError> {
         let saved = save_one(seat, home);
         parts.lock().extend(saved.into_iter().flatten());
     });
-    let clock = encode(CLOCK.into(), VERSION, &InstanceClock::reading());
-    parts.into_inner().into_iter().chain([Ok(clock)]).collect()
+    let shared = [
+        Ok(encode(PCI_LATCH.into(), VERSION, &config::latch())),
+        Ok(encode(CLOCK.into(), VERSION, &InstanceClock::reading())),
+    ];
+    parts.into_inner().into_iter().chain(shared).collect()
 }
 
 /// A CPU that the OS has never started waits in the firmware's memory, which stays here. At the
@@ -79,6 +85,7 @@ fn save_one(seat: &mut Seat, home: &Home) -> Option<[Result<Part, StateError>; 2
 /// Returns the CPUs that have a guest. This one must be among them.
 pub fn check(parts: &[Part], ids: &[u32]) -> Result<Vec<ApicId>, StateError> {
     decode::<(u64, Duration)>(find(parts, CLOCK)?, VERSION)?;
+    decode::<u32>(find(parts, PCI_LATCH)?, VERSION)?;
     let has_guest = |&id: &ApicId| id == apic::id() || find(parts, &names(id)[0]).is_ok();
     let running: Vec<_> = ids.iter().map(|&id| ApicId(id)).filter(has_guest).collect();
     for &id in &running {
@@ -103,6 +110,7 @@ pub fn restore_clock(parts: &[Part], elapsed: Duration) -> Result<(), StateError
 }
 
 pub fn restore(halt: &mut Halt, parts: &[Part]) -> Result<(), StateError> {
+    config::set_latch(decode(find(parts, PCI_LATCH)?, VERSION)?);
     let outcome: SpinMutex<_> = SpinMutex::new(Ok(()));
     halt.on_each(&|seat| {
         if let Err(error) = restore_one(seat, parts) {

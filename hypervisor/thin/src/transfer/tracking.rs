@@ -40,6 +40,8 @@ pub fn begin(home: &Home) {
     let level = if fits_whole(home) { 1 } else { 2 };
     for range in &home.ram {
         traps.refine(range.clone(), level, budget);
+        // What was written since the boot would use up the tables that are meant for busy memory.
+        traps.harvest(range.clone(), &mut |_, _| ());
     }
     IS_ON.store(true, SeqCst);
     cpus.spoil_tlbs();
