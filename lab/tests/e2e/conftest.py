@@ -133,6 +133,16 @@ def with_scratch(small, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def light(small, tmp_path_factory):
+    """The same with little to move: no large file, and a partition that compresses."""
+    path = tmp_path_factory.mktemp("images") / "light.raw"
+    tenant.add_scratch(small.path, path, tenant.numbered)
+    disks.remove_file(path, PAYLOAD)
+    yield Image.read(path)
+    path.unlink()
+
+
+@pytest.fixture(scope="session")
 def payload(small):
     """The content of the small guest's large file."""
     return disks.read_file(small.path, PAYLOAD)

@@ -69,6 +69,12 @@ def read_file(disk, path):
     return tool("debugfs", "-R", f"cat {path}", root_file_system(disk))
 
 
+def remove_file(disk, path):
+    """Its blocks become zeros."""
+    tool("debugfs", "-w", "-R", f"rm {path}", root_file_system(disk))
+    tool("e2fsck", "-fy", "-E", "discard", root_file_system(disk))
+
+
 def with_kernel_options(small, copy, options):
     """Copy the small guest, and add to its kernel's command line."""
     with_line(small, copy, "loader/entries/small.conf", f"options {options}")

@@ -3,7 +3,7 @@
 from lostwax_lab import wait
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
 from lostwax_lab.migration import resident
-from lostwax_lab.migration.transfer import TIMEOUT, step_of
+from lostwax_lab.migration.transfer import FINAL_STATES, TIMEOUT, step_of
 
 from .tenant import Tenant
 from .traveller import HARDWARE, soil
@@ -45,12 +45,18 @@ def settle(instance):
     resident.wait_until_resident(instance)
 
 
-def request(source, destination):
-    """The service step, with no command to wait for it."""
+def request(source, destination, deployment):
+    """The service step, until neither Ironic nor the service has an earlier one as its latest."""
     step = {"interface": "deploy", "step": "lostwax_migrate"}
     steps = [step | {"args": {"destination": destination.spec.uuid}}]
-    ironic = source.lab.ironic
-    ironic.provision(source.spec.uuid, "service", service_steps=steps, disable_ramdisk=True)
+    lab, last = source.lab, shown(source).get("id")
+    lab.ironic.provision(source.spec.uuid, "service", service_steps=steps, disable_ramdisk=True)
+
+    def has_begun():
+        is_open = any(each["state"] not in FINAL_STATES for each in transfers(lab, deployment))
+        return shown(source).get("id") != last and (is_open or shown(source)["state"] in FINAL)
+
+    wait.until(has_begun, "the transfer to begin", TIMEOUT)
 
 
 def shown(node):

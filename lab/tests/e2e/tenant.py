@@ -42,11 +42,17 @@ def _original():
     return random.Random("scratch").randbytes(AREAS * AREA)
 
 
-def add_scratch(small, copy):
+def numbered():
+    """Other content for the partition. It is quick to move, and no two sectors are alike."""
+    sectors = range(AREAS * AREA // SECTOR)
+    return b"".join(f"{number:07} ".encode() * (SECTOR // 8) for number in sectors)
+
+
+def add_scratch(small, copy, content=_original):
     disks.tool("cp", "--sparse=always", small, copy)
     start = copy.stat().st_size
     with copy.open("ab") as file:
-        file.write(_original() + bytes(MIB))
+        file.write(content() + bytes(MIB))
     extent = f"{PARTITION}:{start // SECTOR}:+{AREAS * AREA // SECTOR}"
     disks.tool("sgdisk", "-e", copy)
     disks.tool("sgdisk", "-n", extent, "-c", f"{PARTITION}:scratch", copy)
@@ -63,18 +69,18 @@ class Tenant:
 
     @classmethod
     def of(cls, instance):
-        """For an image with the scratch partition that was deployed in another way."""
+        """For an instance of the image `light`, however it was deployed."""
         tenant = cls.__new__(cls)
-        tenant._move_in(instance)
+        tenant._move_in(instance, numbered)
         return tenant
 
     @property
     def node(self):
         return self.instance.node
 
-    def _move_in(self, instance):
+    def _move_in(self, instance, content=_original):
         self.instance = instance
-        self._model = bytearray(_original())
+        self._model = bytearray(content())
         self._areas_used = 0
         self._in_doubt = set()
         self._written = []
@@ -102,7 +108,9 @@ class Tenant:
             [
                 *("fio", f"--name=area{area}", f"--filename={self.device}", "--thread"),
                 *("--ioengine=libaio", "--iodepth=8", "--direct=1", f"--bs={BLOCK}"),
-                *(f"--offset={area * AREA}", f"--size={AREA}", f"--io_size={BLOCKS * BLOCK}"),
+                # A job that runs for a time would write one more block, if the area had room.
+                *(f"--offset={area * AREA}", f"--size={BLOCKS * STRIDE}"),
+                f"--io_size={BLOCKS * BLOCK}",
                 f"--rw={direction}:{STRIDE - BLOCK}",
                 *("--verify=pattern", f'--verify_pattern="{_MARK}"%o', "--verify_state_save=0"),
                 *options,

@@ -6,6 +6,7 @@ import pytest
 
 from lostwax_lab import wait
 from lostwax_lab.bmc.quirks import Quirk
+from lostwax_lab.guests.ironic_agent import MEMORY_MIB
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
 from lostwax_lab.machine import firmware
 from lostwax_lab.machine.hardware import MIB
@@ -49,9 +50,9 @@ def boot_cold(tenant):
 
 
 @pytest.mark.parametrize("count", [2, pytest.param(10, marks=pytest.mark.full)])
-def test_a_busy_guest_moves_back_and_forth(rack, with_scratch, count):
+def test_a_busy_guest_moves_back_and_forth(rack, light, count):
     first, spare = moves.pair(rack, f"moving-{count}")
-    tenant = moves.deploy(first, with_scratch)
+    tenant = moves.deploy(first, light)
     with travelling(tenant) as busy:
         for _ in range(count):
             destination, spare = spare, tenant.node
@@ -60,9 +61,9 @@ def test_a_busy_guest_moves_back_and_forth(rack, with_scratch, count):
 
 
 @pytest.mark.full
-def test_the_address_outlasts_a_cold_boot_and_a_new_tenant_on_the_source(rack, with_scratch, small):
+def test_the_address_outlasts_a_cold_boot_and_a_new_tenant_on_the_source(rack, light, small):
     source, destination = moves.pair(rack, "neighbours")
-    tenant = moves.deploy(source, with_scratch)
+    tenant = moves.deploy(source, light)
     instance = tenant.instance
     tenant.write()
     migrate(instance, destination)
@@ -78,10 +79,10 @@ def test_the_address_outlasts_a_cold_boot_and_a_new_tenant_on_the_source(rack, w
 
 
 @pytest.mark.full
-def test_a_cancel_a_dry_run_and_refusals_leave_the_tenant_alone(rack, with_scratch):
+def test_a_cancel_a_dry_run_and_refusals_leave_the_tenant_alone(rack, light):
     source, destination = moves.pair(rack, "staying")
     unlike = rack("staying-unlike", replace(HARDWARE, cpu_model="EPYC-Rome,+svm,+npt"))
-    tenant = moves.deploy(source, with_scratch)
+    tenant = moves.deploy(source, light)
     before = moves.belongings(source)
 
     def assert_stayed(state, other):
@@ -110,11 +111,11 @@ def test_a_cancel_a_dry_run_and_refusals_leave_the_tenant_alone(rack, with_scrat
 
 
 @pytest.mark.full
-def test_a_vanish_instance_moves_cold_to_unlike_hardware(rack, with_scratch):
+def test_a_vanish_instance_moves_cold_to_unlike_hardware(rack, light):
     source = rack("cold-a", replace(HARDWARE, tenant_nic="virtio-net"), resource_class="cold")
     unlike = replace(HARDWARE, cpus=1, controller="nvme", disk_bytes=384 * MIB)
     destination = rack("cold-b", unlike, resource_class="cold")
-    tenant = moves.deploy(source, with_scratch, policy="vanish")
+    tenant = moves.deploy(source, light, policy="vanish")
     instance = tenant.instance
     tenant.write()
     refused = osc.run(source, "lostwax", "migrate", "--to", destination.name, "--wait", exits=1)
@@ -131,9 +132,9 @@ def test_a_vanish_instance_moves_cold_to_unlike_hardware(rack, with_scratch):
 
 
 @pytest.mark.full
-def test_a_checkpoint_rolls_back_and_a_snapshot_is_deployed(rack, with_scratch):
+def test_a_checkpoint_rolls_back_and_a_snapshot_is_deployed(rack, light):
     node = rack("saved", HARDWARE, resource_class="saved", owner="physics")
-    tenant = moves.deploy(node, with_scratch)
+    tenant = moves.deploy(node, light)
     instance = tenant.instance
     tenant.write()
     instance.run("echo before > /tmp/when")
@@ -152,7 +153,7 @@ def test_a_checkpoint_rolls_back_and_a_snapshot_is_deployed(rack, with_scratch):
     node.undeploy()
 
     other = rack("saved-copy", HARDWARE, owner="physics")
-    tenant.instance = Instance.deploy(other, with_scratch, image_source="lostwax://a-snapshot")
+    tenant.instance = Instance.deploy(other, light, image_source="lostwax://a-snapshot")
     tenant.instance.wait_for_login()
     tenant.quieten()
     assert tenant.instance.run("hostname") == other.name
@@ -160,12 +161,15 @@ def test_a_checkpoint_rolls_back_and_a_snapshot_is_deployed(rack, with_scratch):
 
 
 @pytest.mark.full
-def test_a_drain_moves_the_tenant_and_updates_the_firmware(lab, rack, with_scratch):
-    source, destination = moves.pair(rack, "drained", firmware_interface="redfish")
-    tenant = moves.deploy(source, with_scratch)
+@pytest.mark.usefixtures("agent")
+def test_a_drain_moves_the_tenant_and_updates_the_firmware(lab, rack, light):
+    hardware = replace(HARDWARE, memory_mib=MEMORY_MIB)
+    source, destination = moves.pair(rack, "drained", hardware, firmware_interface="redfish")
+    source.use_agent(iso=True)
+    tenant = moves.deploy(source, light)
     before = moves.belongings(source)
     image = lab.state.run / "bios-3.0.0.fd"
-    image.write_bytes(firmware.build("3.0.0", HARDWARE))
+    image.write_bytes(firmware.build("3.0.0", hardware))
     url = lab.publish(image, image.name)
     with travelling(tenant) as busy, busy.moving():
         osc.run(source, "lostwax", "drain", then=["--firmware", f"bios={url}"])

@@ -32,12 +32,12 @@ def reach(phase, source, deployment, destination, hold):
     lab, slot = source.lab, destination.spec.slot
     if phase == "waiting":
         hold.enter_context(unheard(slot))
-        moves.request(source, destination)
+        moves.request(source, destination, deployment)
         wait.until(destination.bmc.powered, "the destination's power", TIMEOUT)
         return
     hold.callback(shape, MANAGEMENT.port(slot))
     shape(MANAGEMENT.port(slot), "100mbit")
-    moves.request(source, destination)
+    moves.request(source, destination, deployment)
     moves.wait_for_step(source, deployment, "disk" if phase == "disk" else "memory")
     if phase == "paused":
         # The source pauses only while the service answers it. So the destination's request for
@@ -79,47 +79,62 @@ def allowed_ends(phase, fault):
     return {"done", "failed"}
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-@pytest.mark.parametrize("phase", PHASES)
-def test_one_copy_is_left(lab, rack, with_scratch, phase, fault):
-    nodes = moves.pair(rack, f"{phase}-{fault}", replace(HARDWARE, faulty_disk=True))
-    source, destination = nodes
-    tenant = moves.deploy(source, with_scratch)
-    instance, before = tenant.instance, moves.belongings(source)
-    deployment, first_boot = instance.id, boot_id(instance)
-    consoles = {node: node.console.from_now() for node in nodes}
-    tenant.write()
-    tenant.start("--time_based", f"--runtime={TIMEOUT}", "--do_verify=0", "--rate_iops=20")
+@pytest.fixture(scope="class", params=PHASES)
+def phase(request):
+    return request.param
 
-    with Witness(instance.address, nodes) as witness, ExitStack() as hold:
-        reach(phase, source, deployment, destination, hold)
-        with fault_of(fault, source, destination):
-            time.sleep(OUTAGE)
-            hold.close()
-        record = moves.wait_for_end(source)
-        owner, other = (destination, source) if record["state"] == "done" else nodes
-        instance.follow(owner, consoles[owner])
-        moves.assert_at_rest(owner, other, before)
-        instance.wait_for_ssh()
-        witness.wait_for_answer()
 
-    assert witness.speakers() == [node.name for node in dict.fromkeys([source, owner])]
-    assert LOGIN_PROMPT not in consoles[other].text()
+class TestOneCopyIsLeft:
+    """A tenant goes through all faults of a phase, from whichever node the last has left it on."""
 
-    if owner is {"source": source, "destination": destination}.get(fault):
-        assert boot_id(instance) != first_boot
-        tenant.quieten()
-    else:
-        assert boot_id(instance) == first_boot
-        instance.run("killall fio || true; while pidof fio; do sleep 0.2; done")
-    tenant.verify()
-    tenant.write()
-    guest.assert_every_cpu(instance, virtualized=True)
+    @pytest.fixture(scope="class")
+    @classmethod
+    def setting(cls, rack, light, phase):
+        nodes = moves.pair(rack, phase, replace(HARDWARE, faulty_disk=True))
+        tenant = moves.deploy(nodes[0], light)
+        tenant.write()
+        yield tenant, nodes
+        tenant.node.undeploy()
 
-    assert record["state"] in allowed_ends(phase, fault), record
-    assert bool(record["error"]) == (record["state"] == "failed"), record
-    assert moves.shown(destination)["state"] == record["state"]
-    working = lab.images.get("/v1/deployments?state=complete")["deployments"]
-    uuids = [node.spec.uuid for node in nodes]
-    assert [each["id"] for each in working if each["node"] in uuids] == [instance.id]
-    assert (instance.id == deployment) == (owner is source)
+    @pytest.mark.parametrize("fault", FAULTS)
+    def test_after(self, lab, setting, phase, fault):
+        tenant, pair = setting
+        instance, before = tenant.instance, moves.belongings(tenant.node)
+        source, destination = nodes = pair if pair[0] is tenant.node else pair[::-1]
+        moves.settle(instance)
+        deployment, first_boot = instance.id, boot_id(instance)
+        consoles = {node: node.console.from_now() for node in nodes}
+        tenant.start("--time_based", f"--runtime={TIMEOUT}", "--do_verify=0", "--rate_iops=20")
+
+        with Witness(instance.address, nodes) as witness, ExitStack() as hold:
+            reach(phase, source, deployment, destination, hold)
+            with fault_of(fault, source, destination):
+                time.sleep(OUTAGE)
+                hold.close()
+            record = moves.wait_for_end(source)
+            owner, other = (destination, source) if record["state"] == "done" else nodes
+            instance.follow(owner, consoles[owner])
+            moves.assert_at_rest(owner, other, before)
+            instance.wait_for_ssh()
+            witness.wait_for_answer()
+
+        assert witness.speakers() == [node.name for node in dict.fromkeys([source, owner])]
+        assert LOGIN_PROMPT not in consoles[other].text()
+
+        if owner is {"source": source, "destination": destination}.get(fault):
+            assert boot_id(instance) != first_boot
+            tenant.quieten()
+        else:
+            assert boot_id(instance) == first_boot
+            instance.run("killall fio || true; while pidof fio; do sleep 0.2; done")
+        tenant.verify()
+        tenant.write()
+        guest.assert_every_cpu(instance, virtualized=True)
+
+        assert record["state"] in allowed_ends(phase, fault), record
+        assert bool(record["error"]) == (record["state"] == "failed"), record
+        assert moves.shown(destination)["state"] == record["state"]
+        working = lab.images.get("/v1/deployments?state=complete")["deployments"]
+        uuids = [node.spec.uuid for node in nodes]
+        assert [each["id"] for each in working if each["node"] in uuids] == [instance.id]
+        assert (instance.id == deployment) == (owner is source)

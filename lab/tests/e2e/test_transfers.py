@@ -90,8 +90,8 @@ class Machines:
 
 
 @pytest.fixture(scope="class")
-def machines(request, lab, with_scratch):
-    machines = Machines(lab, with_scratch, keep=bool(request.config.getoption("--lab")))
+def machines(request, lab, light):
+    machines = Machines(lab, light, keep=bool(request.config.getoption("--lab")))
     yield machines
     machines.close()
 
@@ -220,7 +220,7 @@ def test_a_snapshot_boots(machines):
     copy.settle()
     assert copy.run("hostname") == node.name
     assert guest.checksum(copy, "/root/kept") == written
-    copy.run("sha256sum -c /srv/payload.sha256")
+    Tenant.of(copy).write()
 
 
 def test_other_firmware_is_no_reason_to_refuse(machines):
@@ -246,7 +246,8 @@ def assert_refused(instance, destination, phrase):
 
 class TestAnUnlikeDestinationIsRefused:
     @pytest.fixture(scope="class")
-    def instance(self, machines):
+    @classmethod
+    def instance(cls, machines):
         return machines.tenant().instance
 
     @pytest.mark.parametrize(

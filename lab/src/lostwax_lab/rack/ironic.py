@@ -35,7 +35,7 @@ _STOCK_INTERFACES = {
     "storage": ("noop",),
     "vendor": ("no-vendor", "redfish"),
 }
-_ON_REQUEST = ("bios", "firmware", "inspect", "network", "raid", "vendor")
+_ON_REQUEST = ("bios", "firmware", "inspect", "network", "raid")
 """A node that names no interface of these kinds gets the first above, which does nothing."""
 
 
