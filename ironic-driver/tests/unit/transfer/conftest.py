@@ -49,6 +49,17 @@ class NodeTable:
             self._connection.execute(self._update, {**values, "key": key})
             return self._row(key)
 
+    def touch(self, key):
+        self.write(key, {"provision_updated_at": timeutils.utcnow()})
+
+    def reserve(self, host, key):
+        if holder := self.read(key)["reservation"]:
+            raise exception.NodeLocked(node=key, host=holder)
+        return self.write(key, {"reservation": host})
+
+    def release(self, _host, key):
+        self.write(key, {"reservation": None})
+
     def _row(self, key):
         row = self._connection.execute(self._select, {"key": key}).first()
         if row is None:
@@ -309,7 +320,11 @@ class Rack:
         self.images.change(id_, state="streaming", hypervisor=client.Hypervisor("os"))
         if is_whole:
             self.images.run(id_)
-        self.poll(everything=True)
+        ours = driver_factory.get_interface(
+            driver_factory.get_hardware_type("lostwax"), "deploy", "lostwax"
+        )
+        for periodic in (ours._poll_waiting, ours._poll_copying, ours._poll_resident):
+            periodic(self.manager, ADMIN)
         assert machine.state == states.ACTIVE, machine.node.last_error
         machine.offs = 0
 
@@ -363,8 +378,15 @@ class Rack:
 def _node_table(_ironic):
     with enginefacade.writer.get_engine().connect() as connection:
         table = NodeTable(connection)
-        reads = dict.fromkeys(("get_node_by_id", "get_node_by_uuid"), table.read)
-        with mock.patch.multiple(Connection, _do_update_node=table.write, **reads):
+        with mock.patch.multiple(
+            Connection,
+            get_node_by_id=table.read,
+            get_node_by_uuid=table.read,
+            _do_update_node=table.write,
+            touch_node_provisioning=table.touch,
+            reserve_node=table.reserve,
+            release_node=table.release,
+        ):
             yield
 
 
