@@ -127,6 +127,8 @@ class TestOneCopyIsLeft:
         else:
             assert boot_id(instance) == first_boot
             instance.run("killall fio || true; while pidof fio; do sleep 0.2; done")
+        if phase == "paused" and owner is source:
+            instance.run("dmesg -c")  # Its clocks ran on, so Linux has called the pause a stall.
         tenant.verify()
         tenant.write()
         guest.assert_every_cpu(instance, virtualized=True)

@@ -197,7 +197,8 @@ def test_a_checkpoint_is_restored(machines, hardware):
     assert (boot_id(instance), instance.run("cat /tmp/when")) == (busy.boot_id, "before")
     tenant.verify()
     # The checkers were running when it was saved. Only their ssh session is gone.
-    instance.run("touch /tmp/enough; killall memcheck; while pidof memcheck fio; do sleep 1; done")
+    instance.run("touch /tmp/enough; killall memcheck; while pidof fio; do sleep 0.2; done")
+    instance.run("until grep -v ^pass /tmp/memory.log; do sleep 0.2; done")
     assert instance.run("tail -n 1 /tmp/memory.log") == "whole"
     assert "err= 0" in instance.run("cat /tmp/churn.log")
     boot_cold(tenant)

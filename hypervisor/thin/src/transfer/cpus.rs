@@ -25,6 +25,9 @@ const VERSION: u16 = 1;
 const CLOCK: &str = "clock";
 /// A CPU may have been stopped between naming a PCI register and using it.
 const PCI_LATCH: &str = "PCI address port";
+/// After a longer one an OS would find its CPUs locked up and its disk commands timed out. A clock
+/// that is late does less harm.
+const LONGEST_LEAP: Duration = Duration::from_secs(3);
 
 fn names(ApicId(id): ApicId) -> [String; 2] {
     [format!("CPU {id}"), format!("local APIC {id}")]
@@ -105,7 +108,8 @@ fn read(parts: &[Part], id: ApicId) -> Result<(Snapshot, &Part), StateError> {
 
 /// `elapsed` is the time since the parts were taken.
 pub fn restore_clock(parts: &[Part], elapsed: Duration) -> Result<(), StateError> {
-    InstanceClock::resume(decode(find(parts, CLOCK)?, VERSION)?, elapsed);
+    let reading = decode(find(parts, CLOCK)?, VERSION)?;
+    InstanceClock::resume(reading, elapsed.min(LONGEST_LEAP));
     Ok(())
 }
 
