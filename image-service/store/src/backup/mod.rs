@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod file;
+mod heirs;
 mod restore;
 
 use std::io::{self, Write};

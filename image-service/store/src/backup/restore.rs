@@ -7,6 +7,7 @@ use lostwax_wire::{DeploymentId, State};
 
 use super::BackupError;
 use super::file::{Base64, Line, Reader, Saved};
+use super::heirs::Heirs;
 use crate::deployment::{config_drive_key, record_key};
 use crate::lease::Lease;
 use crate::{Deployment, Error, ImageName, Store, document, view};
@@ -85,11 +86,11 @@ impl Store {
         let lease = Lease::for_writing(self, keys)?;
         let threats = lease.outwait_collectors()?;
 
-        let mut result = Restored::default();
+        let (heirs, mut result) = (self.heirs()?, Restored::default());
         read(&mut file, |record, saved| {
             threats.rule_out(&config_drive_key(record.id))?;
             threats.rule_out(&view::key(record.id))?;
-            let list = match self.restore_one(&record, &saved, options)? {
+            let list = match self.restore_one(&record, &saved, &heirs, options)? {
                 Outcome::Restored => &mut result.restored,
                 Outcome::Kept => &mut result.kept,
                 Outcome::LeftOut => &mut result.left_out,
@@ -133,6 +134,7 @@ impl Store {
         &self,
         record: &Deployment,
         saved: &Saved,
+        heirs: &Heirs,
         options: RestoreOptions,
     ) -> Result<Outcome, Error> {
         let key = record_key(record.id);
@@ -153,7 +155,7 @@ impl Store {
                     if is_unwanted && reached <= State::Streaming {
                         return Ok(Outcome::LeftOut);
                     }
-                    if reached > record.lifecycle.state() {
+                    if reached > record.lifecycle.state() || heirs.supersede(record) {
                         next.lifecycle.revoke();
                         bytes = document::encode(&next);
                     }

@@ -1,7 +1,10 @@
 use std::fs;
 use std::io::Cursor;
 
-use lostwax_store::{BackupError, ChangeCursor, Error, Lifecycle, News, RestoreOptions, Restored};
+use lostwax_store::{
+    BackupError, ChangeCursor, Error, Lifecycle, NewTransfer, News, Outcome, Policy, PolicyChange,
+    RestoreOptions, Restored, Wish,
+};
 use lostwax_wire::{DeploymentId, Milestone, State};
 
 use crate::disks::{bootable, noise};
@@ -139,6 +142,77 @@ fn a_revoked_record_that_is_damaged_is_not_revived() {
     fs::write(path, &record[..record.len() - 30]).unwrap();
     restore(&fixture, &streaming, false).unwrap();
     assert_eq!(state(&fixture, id), State::Revoked);
+}
+
+/// A store with a resident instance.
+fn resident() -> (Fixture, DeploymentId) {
+    let fixture = Fixture::new();
+    let id = fixture.deploy(&bootable(), None).unwrap().id;
+    let change = PolicyChange {
+        policy: Some(Policy::Resident),
+        ..PolicyChange::default()
+    };
+    let adjusted = fixture.store.update_deployment(id, |record| {
+        record.lifecycle.adjust(&change).unwrap();
+        Ok::<_, Error>(())
+    });
+    adjusted.unwrap();
+    for state in [State::New, State::Streaming, State::Complete] {
+        advance(&fixture, id, state);
+    }
+    (fixture, id)
+}
+
+/// Decides a migration, deletes its source, and returns its destination.
+fn migrate(Fixture { store, .. }: &Fixture, source: DeploymentId, end: &Outcome) -> DeploymentId {
+    let transfer = store.create_transfer(NewTransfer {
+        wish: Wish::Migration {
+            source,
+            node: "there".into(),
+            dry_run: false,
+        },
+        downtime_ms: 300,
+        ignore: Vec::new(),
+        creator: None,
+    });
+    let decided = store.update_transfer(transfer.unwrap().id, |it| it.decide(end.clone()));
+    store.delete_deployment(source).unwrap();
+    decided.unwrap().destination.unwrap()
+}
+
+fn handed_over() -> Outcome {
+    Outcome::HandedOver {
+        binding: binding(1 << 30),
+        residence: ([127, 0, 0, 1], 1).into(),
+    }
+}
+
+#[test]
+fn a_deployment_whose_instance_has_moved_on_comes_back_revoked() {
+    for (end, expected) in [
+        (handed_over(), [State::Revoked, State::Complete]),
+        (Outcome::Cancelled, [State::Complete, State::Revoked]),
+    ] {
+        let (fixture, source) = resident();
+        let before = backup(&fixture);
+        let heir = migrate(&fixture, source, &end);
+        restore(&fixture, &before, false).unwrap();
+        assert_eq!([source, heir].map(|id| state(&fixture, id)), expected);
+    }
+}
+
+#[test]
+fn of_two_heirs_with_one_epoch_the_earlier_comes_back_revoked() {
+    let (fixture, source) = resident();
+    let at_source = backup(&fixture);
+    let first = migrate(&fixture, source, &handed_over());
+    let at_first = backup(&fixture);
+    fixture.store.delete_deployment(first).unwrap();
+    restore(&fixture, &at_source, false).unwrap();
+    let second = migrate(&fixture, source, &handed_over());
+    restore(&fixture, &at_first, false).unwrap();
+    let states = [first, second].map(|id| state(&fixture, id));
+    assert_eq!(states, [State::Revoked, State::Complete]);
 }
 
 #[test]
