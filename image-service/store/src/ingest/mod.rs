@@ -3,6 +3,7 @@
 //! Until it is published, an import keeps its own copy of every chunk on a [`Stage`]. So it adds
 //! nothing to the store that a refusal would leave behind, and relies on nothing that `gc` may take.
 
+mod chunk_set;
 mod content;
 mod links;
 mod publish;
