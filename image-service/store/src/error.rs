@@ -91,11 +91,12 @@ pub enum Error {
     ConfigDriveFormat(&'static str),
 }
 
-/// A backup holds no images.
+/// A backup holds no images and no transfers.
 fn cure_for(key: &str) -> &'static str {
     match key.split('/').next() {
         Some(crate::MARKER_KEY) => r#"write {"version":1} to it"#,
         Some(crate::image::PREFIX) => "import the image again, with its --owner and --private",
+        Some(crate::transfer::PREFIX) => "delete the transfer through the API",
         _ => "restore it from a backup, or delete it",
     }
 }

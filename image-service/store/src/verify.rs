@@ -8,7 +8,7 @@ use crate::chunk::{self, CHUNK};
 use crate::deployment::record_key;
 use crate::manifest::{self, Manifest};
 use crate::parallel::WINDOW;
-use crate::{Deployment, Digest, Error, ImageName, Store, checkpoint};
+use crate::{Deployment, Digest, Error, ImageName, Store, Transfer, checkpoint, transfer};
 
 /// What needs an object.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -128,6 +128,16 @@ impl Verification<'_> {
         Ok(())
     }
 
+    /// A damaged one is named with no users, since it no longer tells which they are.
+    fn transfers(&mut self) -> Result<(), Error> {
+        for key in self.store.transfer_ids()?.into_iter().map(transfer::key) {
+            if let Err(error) = self.store.document::<Transfer>(&key) {
+                self.note(key, &error, &Users::default())?;
+            }
+        }
+        Ok(())
+    }
+
     /// With `only_known`, those alone that use one of the manifests found so far.
     fn deployments(&mut self, only_known: bool) -> Result<(), Error> {
         let store = self.store;
@@ -220,6 +230,7 @@ impl Verification<'_> {
         gone.checkpoints
             .retain(|name| matches!(self.store.checkpoint(name), Ok(None)));
         verified.damage.retain_mut(|Damage { users, .. }| {
+            let had_users = *users != Users::default();
             users
                 .checkpoints
                 .retain(|it| !gone.checkpoints.contains(it));
@@ -227,7 +238,7 @@ impl Verification<'_> {
             users
                 .deployments
                 .retain(|it| !gone.deployments.contains(it));
-            *users != Users::default()
+            !had_users || *users != Users::default()
         });
         verified
     }
@@ -263,6 +274,7 @@ impl Store {
         verification.deployments(only.is_some())?;
         if only.is_none() {
             verification.checkpoints()?;
+            verification.transfers()?;
         }
         verification.content(progress)?;
         Ok(verification.finish())

@@ -197,6 +197,38 @@ fn a_hand_over_holds_if_its_replica_died_right_after_the_deciding_write() {
 }
 
 #[test]
+fn a_damaged_record_lets_neither_node_run_holds_up_nothing_else_and_can_be_deleted() {
+    let service = Service::with_image();
+    let (sound, ..) = begin(&service);
+    let (transfer, mut source, mut heir) = begin(&service);
+    let key = format!("transfers/{}", transfer.id);
+    fs::write(service.store().join(&key), "rot").unwrap();
+    let verify = || command(service.folder.path()).arg("verify").output();
+    let found = verify().unwrap();
+    assert!(!found.status.success() && String::from_utf8_lossy(&found.stdout).contains(&key));
+
+    let listed = service.get("/v1/transfers")["transfers"].clone();
+    assert!(listed[0]["id"] == sound.created["id"] && listed[1].is_null());
+    let removed = service.send("DELETE", "/v1/checkpoints/any", b"");
+    removed.refuses(404, "no checkpoint");
+    for status in [204, 404] {
+        heir.node
+            .is_refused(transfer.hand_over(), "not known which");
+        source.node.is_refused(transfer.abort(), "not known which");
+        assert_eq!(service.send("DELETE", &transfer.path, b"").status, status);
+    }
+    assert!(verify().unwrap().status.success());
+
+    fs::write(service.store().join(&key), "rot").unwrap();
+    for end in [&mut source, &mut heir] {
+        end.node = Node::boot(&service, &end.deployed.credentials);
+        end.node.is_refused(Request::Describe, "not known which");
+        service.act(&end.deployed, "revoke").json(200);
+        assert_eq!(service.send("DELETE", &end.deployed.path, b"").status, 204);
+    }
+}
+
+#[test]
 fn whatever_ends_one_of_its_deployments_aborts_it_first() {
     type Ending = fn(&Service, &mut End, &mut End);
     let endings: [(Ending, &str); 7] = [

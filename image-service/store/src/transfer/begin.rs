@@ -158,7 +158,7 @@ impl Store {
             self.withdraw(&transfer, recruit.as_ref(), &error)?;
             return Err(error);
         }
-        if let Some(stored) = self.transfer(transfer.id)? {
+        if let Some(stored) = self.sound_transfer(transfer.id)? {
             return Ok(stored);
         }
         // It was cancelled and deleted before its ends were there to be told.

@@ -17,6 +17,7 @@ use lostwax_wire::{
 use serde::{Deserialize, Serialize};
 
 pub use begin::{NewTransfer, TransferError, Wish};
+pub(crate) use settle::{PREFIX, key};
 pub(crate) use ties::Ties;
 pub use ties::{Lineage, Side, Tie};
 

@@ -7,18 +7,31 @@ use lostwax_wire::{DeploymentId, State, TransferId};
 use super::{Lineage, Transfer, TransferError};
 use crate::{Deployment, Error, Store};
 
-const PREFIX: &str = "transfers";
+pub(crate) const PREFIX: &str = "transfers";
 
 const ABANDONED: &str = "its node or the replica that served it fell silent; \
                          check that the node is on and reaches the service by TCP, and try again";
 
-pub(super) fn key(id: TransferId) -> String {
+pub(crate) fn key(id: TransferId) -> String {
     format!("{PREFIX}/{id}")
 }
 
+/// A damaged record tells no more than a lost one, and must not hold up all that reads it.
+fn unless_damaged(read: Result<Option<Transfer>, Error>) -> Result<Option<Transfer>, Error> {
+    match read {
+        Err(Error::DamagedRecord { .. }) => Ok(None),
+        other => other,
+    }
+}
+
 impl Store {
-    /// Fails the transfer first if it has been abandoned.
+    /// Fails the transfer first if it has been abandoned. One that is damaged counts as missing.
     pub fn transfer(&self, id: TransferId) -> Result<Option<Transfer>, Error> {
+        unless_damaged(self.sound_transfer(id))
+    }
+
+    /// The same, but damage is an error.
+    pub(super) fn sound_transfer(&self, id: TransferId) -> Result<Option<Transfer>, Error> {
         let stored = self.document::<Transfer>(&key(id))?;
         if !stored.as_ref().is_some_and(Transfer::is_abandoned) {
             return Ok(stored);
@@ -31,11 +44,14 @@ impl Store {
         })
     }
 
+    pub(crate) fn transfer_ids(&self) -> Result<Vec<TransferId>, Error> {
+        let names = self.list(PREFIX)?;
+        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
     /// The oldest first.
     pub fn transfers(&self) -> Result<Vec<Transfer>, Error> {
-        let names = self.list(PREFIX)?;
-        let ids: Vec<TransferId> = names.iter().filter_map(|it| it.parse().ok()).collect();
-        let all = self.each(&ids, |&id| self.transfer(id))?;
+        let all = self.each(&self.transfer_ids()?, |&id| self.transfer(id))?;
         let mut all: Vec<_> = all.into_iter().flatten().collect();
         all.sort_by_key(|transfer| (transfer.created, transfer.id));
         Ok(all)
@@ -51,13 +67,16 @@ impl Store {
         let updated = self.update_document(&key(id), |transfer| {
             change(transfer);
             Ok::<_, Error>(())
-        })?;
-        updated.ok_or(Error::NoTransfer(id))
+        });
+        unless_damaged(updated)?.ok_or(Error::NoTransfer(id))
     }
 
     /// Its deployments learn its end first, since nothing else could tell them afterwards.
     pub fn delete_transfer(&self, id: TransferId) -> Result<(), Error> {
-        let transfer = self.transfer(id)?.ok_or(Error::NoTransfer(id))?;
+        let transfer = match self.sound_transfer(id) {
+            Err(Error::DamagedRecord { .. }) => return self.delete_document(&key(id)).map(drop),
+            other => other?.ok_or(Error::NoTransfer(id))?,
+        };
         if transfer.is_open() {
             return Err(TransferError::Open(id).into());
         }
@@ -69,8 +88,8 @@ impl Store {
 
     /// The deployment, once its record agrees with that of its latest transfer.
     ///
-    /// Only a backup can bring a deployment whose open transfer has no record. If that was to move
-    /// the instance, nobody knows who has it, and it stays open.
+    /// Only a backup or damage can leave a deployment whose open transfer has no record. If that
+    /// was to move the instance, nobody knows who has it, and it stays open.
     pub fn settled_deployment(&self, id: DeploymentId) -> Result<Option<Deployment>, Error> {
         let record = self.deployment(id)?;
         let Some(tie) = record.as_ref().and_then(|it| it.lifecycle.open_tie()) else {

@@ -69,7 +69,7 @@ paths:
       operationId: deleteTransfer
       tags: [transfers]
       summary: Forget a transfer that has ended
-      description: Its deployments, checkpoint or image stay. 409 while it is open.
+      description: Its deployments, checkpoint or image stay. 409 while it is open, unless its record is damaged.
       responses:
         "204": {$ref: "#/components/responses/Done"}
         "404": {$ref: "#/components/responses/NotFound"}
