@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use lostwax_wire::map_partition_bytes;
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use super::bits::{Entry, Guid, Header, Mbr, MbrRecord};
 use super::{Added, BootError, Partition, Patch, SECTOR_SIZES, Trimmed};
+use crate::MAX_CONFIG_DRIVE_BYTES;
 use crate::size::MIB;
 
 const MAX_ENTRIES: u32 = 1024;
@@ -134,14 +136,13 @@ impl GuidTable {
 
     /// Undoes [`fit`](Self::fit), for a disk that ends with the last MiB of what is left.
     pub(super) fn trim(mut self) -> Trimmed {
-        let is_added = |it: &Entry| {
-            it.kind == Guid::LOSTWAX_MAP
-                || it.kind == Guid::LINUX_DATA && it.is_named(CONFIG_DRIVE_NAME)
-        };
+        let is_added = |it: &Entry| it.kind == Guid::LOSTWAX_MAP || self.is_config_drive(it);
+        let added: Vec<_> = self.used().map(is_added).collect();
         let (mut blanks, mut end) = (Vec::new(), self.header.first_usable_lba.get() + 1);
-        for entry in self.entries.iter_mut().filter(|entry| entry.is_used()) {
+        let used = self.entries.iter_mut().filter(|entry| entry.is_used());
+        for (entry, is_added) in used.zip(added) {
             let lbas = entry.first_lba.get()..entry.last_lba.get() + 1;
-            if is_added(entry) {
+            if is_added {
                 blanks.push(lbas.start * self.sector..lbas.end * self.sector);
                 entry.zero();
             } else {
@@ -155,6 +156,23 @@ impl GuidTable {
             patches: self.lay_out(size).into(),
             size,
         }
+    }
+
+    /// Whether a view has added it. A tenant's own may have the name, but ours is of whole MiB and
+    /// ends at the map, or where that may have begun if the tenant has deleted it.
+    fn is_config_drive(&self, entry: &Entry) -> bool {
+        let Range { start, end } = self.bytes(entry.first_lba.get()..entry.last_lba.get() + 1);
+        let is_like_ours = entry.kind == Guid::LINUX_DATA
+            && entry.is_named(CONFIG_DRIVE_NAME)
+            && (start | end).is_multiple_of(MIB)
+            && end - start <= MAX_CONFIG_DRIVE_BYTES;
+        let maps = || self.used().filter(|it| it.kind == Guid::LOSTWAX_MAP);
+        if maps().next().is_some() {
+            return is_like_ours && maps().any(|map| map.first_lba.get() * self.sector == end);
+        }
+        let disk_bytes = (self.header.alternate_lba.get() + 1) * self.sector;
+        let map_end = (self.header.last_usable_lba.get() + 1) * self.sector / MIB * MIB;
+        is_like_ours && (MIB..=map_partition_bytes(disk_bytes)).contains(&(map_end - end))
     }
 
     /// Both tables, and the MBR that protects them, for a disk of this size.

@@ -94,6 +94,32 @@ fn the_image_is_a_sound_disk_without_the_config_drive_wherever_that_lay() {
 }
 
 #[test]
+fn a_tenants_own_partition_stays_though_it_is_named_as_a_config_drive() {
+    for (drive, change) in [
+        (Some(drive()), &["-n", "4:20M:+1M"][..]),
+        (Some(drive()), &["-d", "3", "-n", "4:20M:+1M"]),
+        (None, &["-n", "4:20M:+1M"]),
+        // It ends at the map, but no view starts one there.
+        (None, &["-a", "1", "-n", "4:40959:61439"]),
+    ] {
+        let (fixture, bound, own) = (Fixture::new(), binding(32 * MIB), noise("own", 4096));
+        let first = fixture.deploy(&bootable(), drive.as_deref()).unwrap();
+        let disk = write_out(&fixture.store.bind(&first, &bound).unwrap());
+        let named = [change, &["-c", "4:config-2"]].concat();
+        run("sgdisk", &named, disk.path());
+        disk.as_file().write_all_at(&own, 20 * MIB).unwrap();
+        redeploy(&fixture, disk.as_file(), &bound.disk, None);
+
+        let image = fixture.content("snapshot").unwrap();
+        let file = NamedTempFile::new().unwrap();
+        file.as_file().write_all_at(&image, 0).unwrap();
+        let numbers: Vec<_> = verify(&file).into_iter().map(|row| row.0).collect();
+        assert_eq!(numbers, [1, 4, 15], "{change:?}");
+        assert!(image[20 * MIB as usize..].starts_with(&own));
+    }
+}
+
+#[test]
 fn an_mbr_disk_becomes_its_image_again_and_keeps_its_sector_size() {
     for (sector, types) in [(512, &[ESP, LINUX][..]), (4096, &[ESP, LINUX, LINUX])] {
         let (fixture, mut bound) = (Fixture::new(), binding(64 * MIB));
