@@ -5,7 +5,8 @@ use core::ops::Range;
 
 use crate::LinkError;
 
-pub(crate) struct Cover {
+/// The memory or the disk, as its receiver follows it.
+pub struct Cover {
     ranges: Vec<Range<u64>>,
     alignment: u64,
     /// All before this has been written. The first round ascends, so that is enough to know.

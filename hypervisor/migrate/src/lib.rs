@@ -32,6 +32,7 @@ mod variables;
 
 pub use check::{Mismatch, check_disks};
 pub use courier::Courier;
+pub use cover::Cover;
 pub use error::Failure;
 pub use fence::Fence;
 pub use ledger::Ledger;

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use lostwax_hal::{MAX_PART_BYTES, PAGE_BYTES, Part};
-use lostwax_migrate::{BLOCK_BYTES, Offer, Record, Space};
+use lostwax_migrate::{BLOCK_BYTES, Cover, Offer, Record, Space};
 use lostwax_store::{
     Capture, Deployment, Error, MAX_IMAGE_BYTES, MAX_SCRATCH_BYTES, Outcome, SavedPart, SavedState,
     Scratch, Size, TransferKind, TransferPhase,
@@ -20,8 +20,7 @@ const SECTOR_SIZES: [u32; 2] = [512, 4096];
 
 /// The memory or the disk.
 struct Region {
-    /// Ascending. Each record must lie within one.
-    ranges: Vec<Range<u64>>,
+    cover: Cover,
     scratch: Scratch,
 }
 
@@ -40,13 +39,10 @@ impl Regions {
 }
 
 impl Region {
-    fn admit(&self, offset: u64, bytes: u64) -> Result<Range<u64>, StreamError> {
-        let end = offset.saturating_add(bytes);
-        let next = self.ranges.partition_point(|range| range.end <= offset);
-        match self.ranges.get(next) {
-            Some(range) if range.start <= offset && end <= range.end => Ok(offset..end),
-            _ => Err(StreamError::Nonsense("data outside what it offered")),
-        }
+    fn admit(&mut self, offset: u64, bytes: u64) -> Result<Range<u64>, StreamError> {
+        let stray = "data outside what it offered, or not in whole pages or sectors";
+        let admitted = self.cover.add(offset, bytes);
+        admitted.map_err(|_| StreamError::Nonsense(stray))
     }
 
     fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<(), StreamError> {
@@ -97,8 +93,13 @@ fn left_behind(error: &Error) {
     tracing::error!("what a cancelled transfer had stored is still there: {error}");
 }
 
+fn ensure(is_sound: bool, or_it_sent: &'static str) -> Result<(), StreamError> {
+    is_sound
+        .then_some(())
+        .ok_or(StreamError::Nonsense(or_it_sent))
+}
+
 fn check(offer: &Offer, kind: TransferKind, source: &Deployment) -> Result<(), StreamError> {
-    let ensure = |is_sound: bool, what| is_sound.then_some(()).ok_or(StreamError::Nonsense(what));
     let is_wanted = offer.instance.is_some() == (kind == TransferKind::Checkpoint);
     ensure(is_wanted, "an offer for another kind of transfer")?;
 
@@ -122,9 +123,9 @@ fn check(offer: &Offer, kind: TransferKind, source: &Deployment) -> Result<(), S
 }
 
 fn take_all(task: &mut Task, offer: &Offer, mut state: SavedState) -> Result<Capture, StreamError> {
-    let region = |ranges| {
-        let scratch = task.server.store.scratch();
-        scratch.map(|scratch| Region { ranges, scratch })
+    let region = |ranges, alignment| {
+        let (cover, scratch) = (Cover::new(ranges, alignment), task.server.store.scratch());
+        scratch.map(|scratch| Region { cover, scratch })
     };
     let (ram, parts) = match &offer.instance {
         Some(instance) => (instance.ram.clone(), instance.parts.len()),
@@ -132,8 +133,8 @@ fn take_all(task: &mut Task, offer: &Offer, mut state: SavedState) -> Result<Cap
     };
     let whole = 0..offer.disk.bytes;
     let mut regions = Regions {
-        memory: region(ram)?,
-        disk: region(vec![whole])?,
+        memory: region(ram.clone(), PAGE_BYTES as u64)?,
+        disk: region(vec![whole], offer.disk.sector_bytes.into())?,
     };
     let (mut buffer, mut room) = (vec![0; BLOCK_BYTES], MAX_STATE_BYTES);
     task.connection.send(&Record::Accept)?;
@@ -149,7 +150,8 @@ fn take_all(task: &mut Task, offer: &Offer, mut state: SavedState) -> Result<Cap
                 bytes,
             } => {
                 let region = regions.of(space);
-                region.scratch.zero(region.admit(offset, bytes)?)?;
+                let range = region.admit(offset, bytes)?;
+                region.scratch.zero(range)?;
             }
             Record::Sync => drop(task.connection.send(&Record::Synced)?),
             Record::Part(part) if state.parts.len() < parts => {
@@ -159,13 +161,18 @@ fn take_all(task: &mut Task, offer: &Offer, mut state: SavedState) -> Result<Cap
             _ => return Err(StreamError::Nonsense("a record out of turn")),
         }
     }
+    let Regions { memory, disk } = regions;
+    let is_whole = memory.cover.is_whole() && disk.cover.is_whole();
+    ensure(is_whole, "only some of its memory or disk")?;
+    // Fewer than were offered are in order: a CPU that the OS never started has none.
+    let has_state = parts == 0 || !state.parts.is_empty();
+    ensure(has_state, "no state of its CPUs and devices")?;
     // First, so that the node is not given its errand again, and may be powered off.
     task.advance(TransferPhase::Storing)?;
     task.connection.send(&Record::Ready)?;
-    let Regions { memory, disk } = regions;
     Ok(Capture {
-        memory_bytes: memory.ranges.iter().map(|it| it.end - it.start).sum(),
-        memory_end: memory.ranges.last().map_or(0, |last| last.end),
+        memory_bytes: ram.iter().map(|it| it.end - it.start).sum(),
+        memory_end: ram.last().map_or(0, |last| last.end),
         memory: memory.scratch,
         disk: disk.scratch,
         disk_bytes: offer.disk.bytes,

@@ -4,15 +4,17 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::{fs, thread};
 
-use lostwax_migrate::{FORMAT, Record, Space};
+use lostwax_migrate::{FORMAT, Packer, Record, Space};
 use lostwax_wire::Verdict::{Aborted, Committed};
 use lostwax_wire::{Errand, Request, Role, State, TransferKey};
 use serde_json::{Value, json};
 
 use crate::disks::MIB;
 use crate::harness::{Deployed, Service, command};
-use crate::instance::{RAM, checkpoint, fetch, offer, offered, request, whole_disk, write};
-use crate::node::Node;
+use crate::instance::{
+    RAM, checkpoint, fetch, offer, offered, part, request, whole_disk, write, zeros,
+};
+use crate::node::{DISK_BYTES, Node};
 use crate::residents::put_to_sleep;
 use crate::transfer::{Call, Transfer};
 
@@ -184,11 +186,6 @@ fn a_stream_that_goes_wrong_fails_its_transfer_and_leaves_nothing() {
         let transfer = Transfer::create(&service, &request("checkpoint", &source, "bad"));
         (transfer, node.errand())
     };
-    let zeros = |space, offset, bytes| Record::Zeros {
-        space,
-        offset,
-        bytes,
-    };
     for (record, words) in [
         (Some(zeros(Space::Memory, 0x3000, 0x1000)), "outside"),
         (Some(zeros(Space::Memory, 0x2000, 0x4000)), "outside"),
@@ -227,6 +224,32 @@ fn a_stream_that_goes_wrong_fails_its_transfer_and_leaves_nothing() {
     let mut call = offered(&service, &errand, &offer(true));
     transfer.cancel(&service);
     assert!(call.receive().is_err());
+    assert_eq!(service.get("/v1/checkpoints"), json!({"checkpoints": []}));
+}
+
+#[test]
+fn a_stream_with_a_gap_or_a_scrap_is_not_stored() {
+    let service = Service::with_image();
+    let (source, mut node) = put_to_sleep(&service);
+    let [low, middle, high] = RAM.map(|it| zeros(Space::Memory, it.start, it.end - it.start));
+    let (disk, state) = (zeros(Space::Disk, 0, DISK_BYTES), Record::Part(part()));
+    let (short, end) = (zeros(Space::Disk, 0, DISK_BYTES - 512), Record::End);
+    let mut packer = Packer::default();
+    let (byte, _) = packer.pack(Space::Disk, 0, &[1]);
+    for (records, words) in [
+        (&[&disk, &low, &high, &state, &end][..], "only some"),
+        (&[&short, &low, &middle, &high, &state, &end], "only some"),
+        (&[&disk, &low, &middle, &high, &end], "no state"),
+        (&[&state, &state, &state], "out of turn"),
+        (&[&byte], "whole pages"),
+        (&[&zeros(Space::Memory, 0x1000, 512)], "whole pages"),
+    ] {
+        let transfer = Transfer::create(&service, &request("checkpoint", &source, "bad"));
+        let mut call = offered(&service, &node.errand(), &offer(true));
+        records.iter().for_each(|record| call.send(record));
+        assert!(matches!(call.receive(), Ok(Record::Abort(why)) if why.contains(words)));
+        transfer.fails(&service, words);
+    }
     assert_eq!(service.get("/v1/checkpoints"), json!({"checkpoints": []}));
 }
 

@@ -25,7 +25,7 @@ pub fn offer(has_instance: bool) -> Offer {
         machine: Machine {
             cpu_model: "Test".into(),
             cpu_features: Vec::new(),
-            apic_ids: vec![0],
+            apic_ids: vec![0, 1],
             acpi: Vec::new(),
             devices: Vec::new(),
         },
@@ -38,7 +38,8 @@ pub fn offer(has_instance: bool) -> Offer {
             mappings: Vec::new(),
         },
         variables: Vec::new(),
-        parts: vec![(part().name, 1)],
+        // The second never comes, as with a CPU that the OS has not started.
+        parts: vec![(part().name, 1), ("cpu 1".into(), 1)],
     };
     let instance = has_instance.then_some(instance);
     Offer {
@@ -47,7 +48,7 @@ pub fn offer(has_instance: bool) -> Offer {
     }
 }
 
-fn part() -> Part {
+pub fn part() -> Part {
     let (name, bytes) = ("cpu 0".into(), noise("registers", 70_000));
     Part {
         name,
@@ -79,6 +80,14 @@ pub fn write(call: &mut Call, space: Space, mut offset: u64, mut bytes: &[u8]) {
     }
 }
 
+pub fn zeros(space: Space, offset: u64, bytes: u64) -> Record<'static> {
+    Record::Zeros {
+        space,
+        offset,
+        bytes,
+    }
+}
+
 pub fn offered(service: &Service, errand: &Errand, offer: &Offer) -> Call {
     let mut call = Call::place(service, errand).unwrap();
     call.exchange(&Record::Offer(FORMAT, offer.to_bytes()), &Record::Accept);
@@ -98,6 +107,10 @@ pub fn checkpoint(service: &Service, of: &Deployed, node: &mut Node, name: &str)
     for range in &RAM {
         let stale = noise("stale", memory(range).len());
         write(&mut call, Space::Memory, range.start, &stale);
+        let used = range.start + stale.len() as u64;
+        if used < range.end {
+            call.send(&zeros(Space::Memory, used, range.end - used));
+        }
     }
     write(
         &mut call,
