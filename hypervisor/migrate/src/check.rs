@@ -77,8 +77,16 @@ impl Machine {
                 same(what, values, |value| format!("{name} {value:#x}"))?;
             }
         }
-        let devices = [&*self.devices, &*here.devices];
-        same_entries("PCI layout", devices, |it| it.address, show_device)
+        // Any other difference moves the management NIC's registers too, so it is named first.
+        [false, true].into_iter().try_for_each(|is_hidden| {
+            let [theirs, ours]: [Vec<_>; 2] = [self, here].map(|it| {
+                let devices = it.devices.iter().cloned();
+                devices
+                    .filter(|it| it.hidden.is_some() == is_hidden)
+                    .collect()
+            });
+            same_entries("PCI layout", [&theirs, &ours], |it| it.address, show_device)
+        })
     }
 }
 

@@ -39,7 +39,10 @@ fn each_difference_is_refused_by_name() {
         (|it| it.machine.apic_ids.push(2), "the CPU count"),
         (|it| it.machine.acpi[0].1 = 0, "the ACPI layout"),
         (
-            |it| it.machine.devices[1].device = 0x10D3,
+            |it| {
+                it.machine.devices[0].hidden = Some(vec![0]);
+                it.machine.devices[1].device = 0x10D3;
+            },
             "8086:100e at 00:04.0",
         ),
         (
