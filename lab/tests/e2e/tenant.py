@@ -92,6 +92,7 @@ class Tenant:
 
     def quieten(self):
         """After each boot. With its root read-only, the guest writes only what a test asks for."""
+        self.instance.wait_for_ssh()  # An Intel NIC's link comes up after the login prompt.
         entry = self.instance.run(
             "dmesg -n 7; mount -o remount,ro /; grep -lx PARTNAME=scratch /sys/class/block/*/uevent"
         )

@@ -70,7 +70,7 @@ def test_the_address_outlasts_a_cold_boot_and_a_new_tenant_on_the_source(rack, l
     newcomer = Instance.deploy(source, small, hostname="newcomer")
     boot_cold(tenant)
     guest.assert_every_cpu(instance, virtualized=True)
-    newcomer.wait_for_login()
+    newcomer.wait_for_ssh()
 
     assert [each.run("hostname") for each in (instance, newcomer)] == [source.name, "newcomer"]
     ours, theirs = (each.run("cat /sys/class/net/eth0/address") for each in (instance, newcomer))
