@@ -58,6 +58,12 @@ def is_aborted(turn: Turn) -> bool:
     return bool((step or {}).get("abort_after")) or node.provision_state == states.ACTIVE
 
 
+def forget_abort(node: Node) -> None:
+    """Drop a source's mark that came too late, as a part of its next ``save``."""
+    if node.service_step:
+        node.service_step = {**node.service_step, "abort_after": False}
+
+
 def look(turn: Turn) -> Action | None:
     """Keep Ironic's time-outs away, and undo one that struck while no conductor ran."""
     if turn.node.provision_state in _WAYS_BACK:

@@ -47,6 +47,8 @@ class Stage(StrEnum):
     """The instance runs at the destination. There is no way back."""
     MOVED = "moved"
     """The source has let go of the instance's records."""
+    KEEPING = "keeping"
+    """A cold migration is done, but its source keeps the disk until the destination's is whole."""
     ENDING = "ending"
     """Nothing runs in the image service any more, and the instance has not moved."""
     RETIRING = "retiring"

@@ -39,7 +39,7 @@ def take(turn: Turn) -> None:
             source.instance_uuid = source.instance_name = source.allocation_id = None
             source.lessee = None
             changes = {"stage": Stage.MOVED, "peer_nics": entry.nics, "error": None}
-            journal.put(source, journal.amended(theirs, **changes))
+            journal.put(source, journal.amended(theirs, deployment=entry.deployment, **changes))
             source.save()
     turn.note(stage=Stage.MOVED)
 

@@ -4,7 +4,7 @@ import time
 
 from ironic.common import states
 
-from lostwax_ironic import power
+from lostwax_ironic import power, record
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import Refused
 from lostwax_ironic.resources import Transfer
@@ -20,12 +20,14 @@ CANCELLED = "Cancelled by request"
 def look(turn: Turn) -> Action | None:
     """Return what is due."""
     entry = turn.entry
-    has_passed_on = entry.cold and entry.stage in (Stage.SENT, Stage.MOVED)
+    has_passed_on = entry.cold and entry.stage in (Stage.SENT, Stage.MOVED, Stage.KEEPING)
     if has_passed_on and turn.node.power_state == states.POWER_ON:
         # Its disk still boots, and would run beside the copy.
         return lambda turn: power.switch_off(turn.task)
     if entry.stage is Stage.MOVED:
-        return _retire if turn.peer()[1] is None else None
+        return _let_go if turn.peer()[1] is None else None
+    if entry.stage is Stage.KEEPING:
+        return _look_at_copy(turn)
     if entry.stage is Stage.ENDING:
         return _look_at_end(turn)
     if not entry.error and (objection := _objection(turn)):
@@ -176,7 +178,7 @@ def _end(turn: Turn) -> None:
     holding.end_service(turn.task)
 
 
-def _retire(turn: Turn) -> None:
+def _let_go(turn: Turn) -> None:
     node, entry = turn.node, turn.entry
     if display.shown(node, entry).get("state") != display.State.DONE:
         display.conclude(node, entry)
@@ -184,4 +186,21 @@ def _retire(turn: Turn) -> None:
     power.switch_off(turn.task)
     # Before the agent that cleans the node can speak with the instance's address.
     nics.take_peers_addresses(node, entry)
-    holding.retire(turn)
+    if entry.cold:
+        holding.forget_abort(node)
+        turn.note(stage=Stage.KEEPING)
+    else:
+        holding.retire(turn)
+
+
+def _look_at_copy(turn: Turn) -> Action | None:
+    """Until the destination's disk is whole, the only other copy is an image in no backup."""
+    if holding.is_aborted(turn):
+        # The operator wants the disk. The deployment is the instance's, which runs elsewhere.
+        return noting(stage=Stage.ENDING, deployment=None, was_on=False)
+    node = turn.peer()[0]
+    if node and not record.has_deployment(node, str(turn.entry.deployment)):
+        return holding.retire
+    # A deployment that the service has revoked or lost is the very case for this disk.
+    made = errand.deployment(turn.entry)
+    return holding.retire if made and made.completed else None

@@ -106,13 +106,14 @@ def make_way(task: TaskManager) -> None:
         return
     if entry.role is Role.DESTINATION or entry.stage is Stage.MOVED:
         raise TransferInProgress(action="undeploy the node")
-    entry = journal.amended(entry, error="The instance was undeployed", cancelled=True)
-    if entry.transfer:
-        # The revocation that follows is made up for, and stops the transfer too.
-        with suppress(ServiceError):
-            errand.look(entry)
+    if entry.stage is not Stage.KEEPING:
+        entry = journal.amended(entry, error="The instance was undeployed", cancelled=True)
+        if entry.transfer:
+            # The revocation that follows is made up for, and stops the transfer too.
+            with suppress(ServiceError):
+                errand.look(entry)
+        display.conclude(node, entry)
     errand.forget(entry)
-    display.conclude(node, entry)
     journal.put(node, None)
     holding.drop_service_step(task)
     node.save()

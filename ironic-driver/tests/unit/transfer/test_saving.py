@@ -18,23 +18,61 @@ def send_disk(rack, policy):
     return rack.images.live()[-1].id
 
 
+def start_os(rack, arrival):
+    rack.images.change(arrival, state="streaming", hypervisor=client.Hypervisor("os"))
+    rack.poll()
+    assert (rack.b.state, rack.b.node.instance_uuid) == (states.ACTIVE, rack.instance)
+    assert (rack.a.shown["state"], rack.b.shown["state"]) == ("done", "done")
+    assert (rack.a.mac, rack.b.mac) == (rack.b.own_mac, rack.a.own_mac)
+    assert (rack.a.state, rack.a.bmc.is_on) == (states.SERVICEWAIT, False)
+
+
 @pytest.mark.parametrize("policy", ["vanish", "resident"])
 def test_a_cold_migration_deploys_the_disk_with_the_same_policy(rack, later, policy):
     arrival = send_disk(rack, policy)
     image, request = rack.images.latest.name, rack.images.requests[-1]
     assert (request["image"], request["owner"]) == (image, "tenant")
     assert request["policy"]["policy"] == policy
-    rack.images.change(arrival, state="streaming", hypervisor=client.Hypervisor("os"))
+    start_os(rack, arrival)
+    rack.images.run(arrival)
     rack.poll()
     rack.assert_moved()
 
-    rack.images.run(arrival)
     rack.poll(2, everything=True)
     assert rack.b.bmc.override[0] == ("Cd" if policy == "resident" else "Hdd")
     assert image in rack.images.images
     later(3601)
     rack.poll(1, everything=True)
     assert image not in rack.images.images
+
+
+@pytest.mark.parametrize("undeployed", ["a", "b"])
+def test_a_cold_source_keeps_its_disk_until_either_node_is_undeployed(rack, undeployed):
+    arrival = send_disk(rack, "vanish")
+    start_os(rack, arrival)
+    rack.call("change_node_power_state", rack.a, states.POWER_ON)
+    for mishap in (rack.images.revoke, rack.images.delete):
+        mishap(arrival)
+        rack.poll(1, everything=True)
+        assert (rack.a.state, rack.a.bmc.is_on) == (states.SERVICEWAIT, False)
+    rack.call("do_node_tear_down", getattr(rack, undeployed))
+    rack.poll()
+    assert (rack.a.state, rack.a.shown["state"]) == (states.AVAILABLE, "done")
+    assert rack.b.bmc.is_on is (undeployed == "a")
+
+
+def test_an_abort_gives_the_kept_disk_to_the_operator_unless_it_was_a_late_cancel(rack):
+    arrival = send_disk(rack, "vanish")
+    rack.call("do_provisioning_action", rack.a, "abort")
+    start_os(rack, arrival)
+    rack.abort()
+    assert (rack.a.state, rack.a.bmc.is_on, rack.a.bmc.override[0]) == (states.ACTIVE, False, "Hdd")
+    assert rack.images.deployment(arrival).state == "streaming"
+    rack.ask("snapshot", name="rescued", cold=True)
+    rack.images.commit()
+    rack.poll()
+    assert (rack.a.shown["state"], rack.a.bmc.is_on) == ("done", False)
+    assert "rescued" in rack.images.images
 
 
 @pytest.mark.parametrize(("policy", "device"), [("vanish", "Hdd"), ("resident", "Cd")])
