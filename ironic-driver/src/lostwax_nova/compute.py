@@ -1,7 +1,7 @@
 """The compute driver's part: it has Ironic run the migration, and follows that to its end.
 
-All the while the instance's task is ``migrating``, so Nova's power sync passes it over, and the
-resource tracker counts it on both nodes.
+All the while the instance's task is ``migrating``, so the resource tracker counts it on both nodes,
+and Nova heeds neither its power sync nor Ironic's events when a cold migration switches it off.
 """
 
 import threading
@@ -52,13 +52,13 @@ class MigratingDriver(driver.IronicDriver):  # type: ignore[misc]
                     "a bare-metal instance migrates only among the nodes of its own compute "
                     "service. Name no host, and start nova-conductor as lostwax_nova.conductor."
                 )
-            target = move.check(self._nodes, instance.node)
+            wish = move.check(self._nodes, instance.node, context.global_request_id)
             if any(mapping.is_volume for mapping in instance.get_bdms()):
                 raise move.Unfit("the instance's volumes would be left behind. Detach them first.")
         except (move.Unfit, IronicError) as error:
             raise exception.MigrationPreCheckError(reason=str(error)) from error
         # Ironic moves the ports. Given none, Nova neither binds them nor waits for them.
-        return LostwaxLiveMigrateData(target_node=target, vifs=[])
+        return LostwaxLiveMigrateData(target_node=wish.target, cold=wish.cold, vifs=[])
 
     def check_can_live_migrate_source(
         self, context: Any, instance: Any, dest_check_data: Any, block_device_info: Any = None
@@ -100,7 +100,7 @@ class MigratingDriver(driver.IronicDriver):  # type: ignore[misc]
         flight.idle.clear()
         outcome = Outcome(End.CANCELLED) if flight.cancel.is_set() else None
         if not outcome:
-            way.begin()
+            way.begin(cold=migrate_data.is_cold)
         self._follow(instance, way, books, outcome)
 
     def live_migration_abort(self, instance: Any) -> None:

@@ -7,4 +7,12 @@ from nova.objects import base, fields, migrate_data
 class LostwaxLiveMigrateData(migrate_data.LiveMigrateData):  # type: ignore[misc]
     VERSION = "1.0"
 
-    fields = {"target_node": fields.StringField(nullable=True)}  # noqa: RUF012
+    fields = {  # noqa: RUF012
+        "target_node": fields.StringField(nullable=True),
+        "cold": fields.BooleanField(),
+    }
+
+    @property
+    def is_cold(self) -> bool:
+        """A conductor with an earlier release of this package drops the field."""
+        return bool("cold" in self and self.cold)

@@ -8,7 +8,7 @@ import logging
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from lostwax_nova.nodes import TARGET, IronicError, Node, Nodes, NoSuchNode, Transfer
+from lostwax_nova.nodes import COLD, TARGET, IronicError, Node, Nodes, NoSuchNode, Transfer
 
 LOG = logging.getLogger(__name__)
 
@@ -33,26 +33,36 @@ class Outcome:
     cause: str | None = None
 
 
-def check(nodes: Nodes, source_uuid: str) -> str | None:
-    """Refuse an instance that cannot migrate. Return the UUID of the admin's target, if any."""
+@dataclass(frozen=True)
+class Wish:
+    """What an admin has asked for that Nova's API has no words for."""
+
+    target: str | None = None
+    """A node's UUID."""
+    cold: bool = False
+
+
+def check(nodes: Nodes, source_uuid: str, request_id: str | None = None) -> Wish:
+    """Refuse an instance that cannot migrate. `request_id` is the request's global one."""
     source = nodes.get(source_uuid)
-    if source.target is not None:
-        # Whatever becomes of this request, the choice must not steer a later one.
-        nodes.clear_target(source.uuid)
+    # Whatever becomes of this request, the marks must not steer a later one.
+    nodes.clear_marks(source)
+    # A command that was killed may have left its mark, and nobody else has agreed to a reboot.
+    cold = request_id is not None and source.marks.get(COLD) == request_id
     # The driver takes a while to show the status of an instance that has just arrived.
-    if source.status or source.transfer.instance_uuid != source.instance:
+    if not cold and (source.status or source.transfer.instance_uuid != source.instance):
         _check_resident(source)
     if source.state != "active":
         raise Unfit(f"{source.label} is `{source.state}` in Ironic. Try again once it is `active`.")
-    if not source.target:
-        return None
+    if not (name := source.marks.get(TARGET)):
+        return Wish(cold=cold)
     try:
-        target = nodes.get(source.target)
+        target = nodes.get(name)
     except NoSuchNode:
-        raise Unfit(f"driver_info/{TARGET} named {source.target}, which is no node.") from None
+        raise Unfit(f"driver_info/{TARGET} named {name}, which is no node.") from None
     if target.state != "available":
         raise Unfit(f"the chosen node {target.label} is `{target.state}`, and not `available`.")
-    return target.uuid
+    return Wish(target.uuid, cold)
 
 
 def _check_resident(source: Node) -> None:
@@ -60,7 +70,7 @@ def _check_resident(source: Node) -> None:
         raise Unfit(
             f"the instance on {source.label} does not have the policy `resident`, so no "
             "hypervisor stays to move it. Launch it from a flavor with the trait "
-            "CUSTOM_LOSTWAX_POLICY_RESIDENT."
+            "CUSTOM_LOSTWAX_POLICY_RESIDENT, or have `openstack lostwax migrate --cold` reboot it."
         )
     if (copy := source.status.get("state")) != "resident":
         raise Unfit(
@@ -79,11 +89,11 @@ class Move:
         self._refusal: str | None = None
         self._is_cancelled = False
 
-    def begin(self) -> None:
+    def begin(self, *, cold: bool = False) -> None:
         """A request that fails may still have arrived, so only `look` tells what came of it."""
         try:
             self._earlier_transfer = self._nodes.get(self._source).transfer.id
-            self._nodes.migrate(self._source, self._destination)
+            self._nodes.migrate(self._source, self._destination, cold=cold)
         except IronicError as error:
             self._refusal = str(error)
 

@@ -11,7 +11,10 @@ from openstack import exceptions
 
 TARGET = "lostwax_migration_target"
 """The key of ``driver_info`` by which an admin names the next destination."""
+COLD = "lostwax_migration_cold"
+"""Another, which holds the global ID of the one request to Nova that may shut the instance down."""
 
+_MARKS = (TARGET, COLD)
 _VERSION = "1.108"
 """The first that runs service steps without the agent."""
 _FIELDS = "uuid,name,instance_uuid,provision_state,last_error,driver_info,properties"
@@ -55,7 +58,8 @@ class Node:
     instance: str | None = None
     state: str | None = None
     last_error: str | None = None
-    target: str | None = None
+    marks: dict[str, str] = field(default_factory=dict)
+    """What it has of `TARGET` and `COLD`."""
     status: dict[str, Any] = field(default_factory=dict)
     transfer: Transfer = Transfer()
 
@@ -67,7 +71,7 @@ class Node:
             instance=node["instance_uuid"],
             state=node["provision_state"],
             last_error=node["last_error"],
-            target=node["driver_info"].get(TARGET),
+            marks={key: value for key, value in node["driver_info"].items() if key in _MARKS},
             status=node["properties"].get("lostwax_status") or {},
             transfer=Transfer.from_json(node["properties"].get("lostwax_transfer") or {}),
         )
@@ -86,12 +90,13 @@ class Nodes:
     def get(self, name: str) -> Node:
         return Node.from_json(self._request("GET", name, params={"fields": _FIELDS}).json())
 
-    def clear_target(self, uuid: str) -> None:
-        self._request("PATCH", uuid, json=[{"op": "remove", "path": f"/driver_info/{TARGET}"}])
+    def clear_marks(self, node: Node) -> None:
+        if patch := [{"op": "remove", "path": f"/driver_info/{key}"} for key in node.marks]:
+            self._request("PATCH", node.uuid, json=patch)
 
-    def migrate(self, source: str, destination: str) -> None:
+    def migrate(self, source: str, destination: str, *, cold: bool) -> None:
         """Begin. The source is ``servicing`` by the time that this returns."""
-        arguments = {"destination": destination, "nova": True}
+        arguments = {"destination": destination, "cold": cold, "nova": True}
         step = {"interface": "deploy", "step": "lostwax_migrate", "args": arguments}
         body = {"target": "service", "service_steps": [step], "disable_ramdisk": True}
         self._request("PUT", f"{source}/states/provision", json=body)

@@ -10,8 +10,8 @@ from keystoneauth1.session import Session
 
 from lostwax_ironic.status import State, Status
 from lostwax_nova import move, release
-from lostwax_nova.move import End, Move, Outcome, Unfit
-from lostwax_nova.nodes import TARGET, IronicError, Nodes, Transfer
+from lostwax_nova.move import End, Move, Outcome, Unfit, Wish
+from lostwax_nova.nodes import COLD, TARGET, IronicError, Nodes, Transfer
 
 RESIDENT = Status(State.RESIDENT, policy="resident")
 PROVISION = "/nodes/a/states/provision"
@@ -29,7 +29,7 @@ def nodes(web):
 def show(web):
     """Has Ironic show a node. The instance is `i`, and the transfer `t` unless another is named."""
 
-    def serve(uuid, state, instance=None, transfer=None, status=None, target=None, **record):
+    def serve(uuid, state, instance=None, transfer=None, status=None, marks=None, **record):
         record = {"id": "t", "instance_uuid": "i", "state": transfer, **record}
         properties = {"lostwax_status": status and status.to_json()}
         node = {
@@ -38,7 +38,7 @@ def show(web):
             "instance_uuid": instance,
             "provision_state": state,
             "last_error": None,
-            "driver_info": {TARGET: target} if target else {},
+            "driver_info": marks or {},
             "properties": properties | ({"lostwax_transfer": record} if transfer else {}),
         }
         for name in (uuid, node["name"]):
@@ -79,31 +79,48 @@ def test_an_instance_that_cannot_move_is_refused(nodes, show, status, state, rea
 
 def test_one_that_has_just_arrived_may_move_on_without_a_status(nodes, show):
     show("a", "active", "i", "done")
-    assert move.check(nodes, "a") is None
+    assert move.check(nodes, "a") == Wish()
 
 
 def test_the_chosen_target_is_used_once(web, nodes, show):
-    show("a", "active", "i", status=RESIDENT, target="node-b")
+    show("a", "active", "i", status=RESIDENT, marks={TARGET: "node-b"})
     show("b", "available")
-    assert move.check(nodes, "a") == "b"
+    assert move.check(nodes, "a") == Wish("b")
     assert sent(web) == [[{"op": "remove", "path": f"/driver_info/{TARGET}"}]]
 
 
 @pytest.mark.parametrize(("target", "reason"), [("b", "is `cleaning`"), ("c", "is no node")])
 def test_a_bad_target_is_refused_and_forgotten(web, nodes, show, target, reason):
-    show("a", "active", "i", status=RESIDENT, target=target)
+    show("a", "active", "i", status=RESIDENT, marks={TARGET: target})
     show("b", "cleaning")
     with pytest.raises(Unfit, match=reason):
         move.check(nodes, "a")
     assert len(sent(web)) == 1
 
 
-def test_the_step_is_asked_for_without_the_agent(web, show, way):
+def test_the_request_that_the_mark_names_is_cold_and_needs_no_hypervisor(web, nodes, show):
+    show("a", "active", "i", status=Status(State.DONE), marks={TARGET: "b", COLD: "req-1"})
+    show("b", "available")
+    assert move.check(nodes, "a", "req-1") == Wish("b", cold=True)
+    assert sent(web) == [[{"op": "remove", "path": f"/driver_info/{k}"} for k in (TARGET, COLD)]]
+
+
+@pytest.mark.parametrize(
+    ("mark", "request_id"), [("req-1", "req-2"), ("req-1", None), (None, None)]
+)
+def test_a_mark_that_was_left_behind_reboots_nothing(web, nodes, show, mark, request_id):
+    show("a", "active", "i", status=RESIDENT, marks={COLD: mark})
+    assert move.check(nodes, "a", request_id) == Wish()
+    assert sent(web) == [[{"op": "remove", "path": f"/driver_info/{COLD}"}]]
+
+
+@pytest.mark.parametrize("cold", [False, True])
+def test_the_step_is_asked_for_without_the_agent(web, show, way, cold):
     show("a", "active", "i")
-    way.begin()
+    way.begin(cold=cold)
     (body,) = sent(web)
     assert body["disable_ramdisk"] is True
-    assert body["service_steps"][0]["args"] == {"destination": "b", "nova": True}
+    assert body["service_steps"][0]["args"] == {"destination": "b", "cold": cold, "nova": True}
     assert web.requests[-1].headers["X-OpenStack-Ironic-API-Version"] == "1.108"
 
 

@@ -1,5 +1,6 @@
 """Live migration as an admin asks Nova for it. One server goes through all of the tests in turn."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -49,10 +50,10 @@ class Server:
         events = self.nova.get(f"{actions}/{latest}")["instanceAction"]["events"]
         return " ".join(event["details"] or "" for event in events)
 
-    def make_ready(self):
+    def make_ready(self, **status):
         """Wait until it can go to any of the other nodes, and return the one that has it."""
         source = self.node
-        wait_for_status(source, state="resident")
+        wait_for_status(source, **status or {"state": "resident"})
         for other in self.nodes:
             if other is not source:
                 record = self.lab.ironic.wait_for_state(other.spec.uuid, "available", TIMEOUT)
@@ -216,3 +217,24 @@ class TestLiveMigration:
         assert server.wait_until_ended() == "error"
         assert server.assert_all_agree() is source
         assert source.record()["properties"].get("lostwax_transfer") == before
+
+    def test_it_still_moves_cold_and_to_an_unlike_node(
+        self, lab, cloud, openstack, server, tmp_path, monkeypatch
+    ):
+        source = server.make_ready(policy="vanish")
+        target = next(each for each in reversed(server.nodes) if each is not source)
+        # Ironic wants the system's admin, and Nova a project's.
+        monkeypatch.chdir(tmp_path)
+        clouds = {"clouds": {"nova": cloud.credentials("admin")}}
+        (tmp_path / "clouds.yaml").write_text(json.dumps(clouds))
+        options = ("--cold", "--to", target.name, "--nova-cloud", "nova", "--wait")
+        openstack("system", "lostwax", "migrate", server.id, *options)
+        assert server.wait_until_ended() == "completed", server.causes()
+
+        instance = Instance(target)
+        instance.wait_for_ssh()
+        earlier, server.boot_id = server.boot_id, instance.run(BOOT_ID)
+        assert server.boot_id != earlier
+        lab.ironic.wait_for_state(source.spec.uuid, "available", TIMEOUT)
+        assert server.assert_all_agree() is target
+        assert not any("lostwax_migration" in key for key in source.record()["driver_info"])

@@ -133,8 +133,8 @@ class _Work:
                 raise CommandError(f"{node.name} is {node.state}: wait, or leave it out.")
             if node.is_retired:
                 raise CommandError(f"{node.name} is retired, and a drain would undo that.")
-        if node.state == "active" and not (node.is_resident or (self.cold and not node.is_novas)):
-            cure = "leave it out" if node.is_novas else "add --cold, which shuts it down"
+        if node.state == "active" and not (node.is_resident or self.cold):
+            cure = "add --cold, which shuts it down"
             raise CommandError(f"The instance on {node.name} has no resident hypervisor: {cure}.")
 
     def _set_aside(self, node: Node) -> None:

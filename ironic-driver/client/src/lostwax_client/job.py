@@ -1,5 +1,6 @@
 """Start a transfer, and tell its news from those of the one before."""
 
+import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from lostwax_client.operations import Node, Operations
 from lostwax_client.transfer import Transfer
 
 _TARGET = "driver_info/lostwax_migration_target"
+_COLD = "driver_info/lostwax_migration_cold"
 _SERVICE = ("servicing", "service wait", "service failed")
 _NOVAS_FAILURES = ("error", "failed", "cancelled")
 
@@ -74,19 +76,22 @@ def migrate(
         options = {"cold": cold, "dry_run": dry_run, "downtime_ms": downtime_ms}
         return start(cloud, node, "migration", {"destination": to and to.uuid, **options})
     _check_active(node)
-    if cold or downtime_ms:
-        raise CommandError(
-            f"Nova owns the instance on {node.name}, and knows neither --cold nor --downtime."
-        )
-    if to:
-        cloud.change(node, {_TARGET: to.uuid})
+    if downtime_ms:
+        raise CommandError(f"Nova owns the instance on {node.name}, and knows no --downtime.")
+    request_id = f"req-{uuid.uuid4()}"
+    marks = {_TARGET: to.uuid} if to else {}
+    if cold:
+        # It names the request, so one that is left behind cannot make another shut the node down.
+        marks[_COLD] = request_id
+    if marks:
+        cloud.change(node, marks)
     try:
-        cloud.live_migrate(str(node.instance_uuid))
+        cloud.live_migrate(str(node.instance_uuid), request_id)
     except CommandError:
-        # It must not steer a later migration. If Nova has read it, it is gone already.
-        if to:
+        # They must not steer a later migration. If Nova has read them, they are gone already.
+        if marks:
             with suppress(CommandError):
-                cloud.change(node, {_TARGET: None})
+                cloud.change(node, dict.fromkeys(marks))
         raise
     return Job(cloud, node, "migration", through_nova=True)
 

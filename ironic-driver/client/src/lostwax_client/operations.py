@@ -100,10 +100,12 @@ class Operations:
         """Delete one."""
         self._ask_vendor(f"delete the checkpoint {printable(name)}", "DELETE", {"name": name})
 
-    def live_migrate(self, instance: str) -> None:
-        """Have Nova move an instance."""
+    def live_migrate(self, instance: str, request_id: str) -> None:
+        """Have Nova move an instance. Its driver sees ``request_id`` as the global one."""
         body = {"os-migrateLive": {"host": None, "block_migration": "auto"}}
-        self._ask_nova("POST", f"/servers/{instance}/action", json=body)
+        self._ask_nova(
+            "POST", f"/servers/{instance}/action", json=body, global_request_id=request_id
+        )
 
     def novas_verdict(self, instance: str) -> str | None:
         """Return the status of Nova's latest migration of an instance."""

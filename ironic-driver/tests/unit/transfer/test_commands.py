@@ -16,6 +16,7 @@ from ironic.conf import CONF
 from osc_lib.exceptions import CommandError
 
 from lostwax_client import operations, patience, plugin
+from lostwax_nova.nodes import COLD
 
 ADMIN = {"HTTP_X_ROLES": "admin,member,reader", "HTTP_OPENSTACK_SYSTEM_SCOPE": "all"}
 
@@ -137,6 +138,46 @@ def test_novas_instance_goes_through_nova(run, resident):
     with mock.patch.object(operations.Operations, "_ask_nova", ask_nova):
         assert run("migrate", "node-1", "--to", "node-2", "--wait").code == 0
     resident.assert_moved()
+
+
+@pytest.fixture
+def novas(resident):
+    """The node of an instance that Nova owns, and whose hypervisor has left."""
+    a = resident.a
+    a.set(instance_info={**a.node.instance_info, "nova_host_id": "c", "lostwax_policy": "vanish"})
+    resident.poll(2, everything=True)
+    return a
+
+
+@pytest.mark.parametrize("command", [("migrate", "--wait"), ("drain",)])
+def test_novas_instance_goes_through_nova_when_cold(run, resident, novas, command):
+    def ask_nova(_self, method, _path, global_request_id=None, **_):
+        if method == "POST":
+            assert novas.node.driver_info[COLD] == global_request_id
+            resident.ask(cold=True, nova=True)
+        status = "running" if novas.node.instance_uuid else "completed"
+        return SimpleNamespace(json=lambda: {"migrations": [{"id": 1, "status": status}]})
+
+    def send_and_boot():
+        if resident.images.latest.is_open:
+            resident.images.commit()
+        for each in resident.images.deployments_of(resident.b.uuid):
+            resident.images.run(each.id)
+
+    with mock.patch.object(operations.Operations, "_ask_nova", ask_nova):
+        assert run(*command, "node-1", "--cold", meanwhile=send_and_boot).code == 0
+    resident.poll()
+    resident.assert_moved()
+
+
+def test_a_refusal_by_nova_leaves_no_mark(run, novas):
+    before, refusal = novas.node.driver_info, CommandError("Nova refused")
+    with (
+        mock.patch.object(operations.Operations, "_ask_nova", autospec=True, side_effect=refusal),
+        pytest.raises(CommandError, match="Nova refused"),
+    ):
+        run("migrate", "node-1", "--cold", "--to", "node-2")
+    assert novas.node.driver_info == before
 
 
 def test_a_checkpoint_is_listed_restored_onto_an_available_node_and_deleted(run, resident):
