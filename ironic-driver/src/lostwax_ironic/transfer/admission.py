@@ -15,8 +15,7 @@ from ironic.objects.node import Node
 from lostwax_ironic import boot, client, devices, fields, handover, orphans, power, record, request
 from lostwax_ironic.conf import CONF, MAX_DOWNTIME_MS
 from lostwax_ironic.errors import BadField, NotFound, Refused
-from lostwax_ironic.resources import Checkpoint
-from lostwax_ironic.transfer import nics, suitability
+from lostwax_ironic.transfer import kin, nics, suitability
 from lostwax_ironic.transfer.journal import Entry, Kind, Stage
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
@@ -158,13 +157,16 @@ def _check_checkpoint(node: Node, name: str) -> None:
         raise Refused(
             problem=f"There is no checkpoint {name}", cure="see `openstack lostwax checkpoint list`"
         )
-    owner = checkpoints[name].owner
-    if record.is_live(node) and owner not in (None, handover.owner_of(node), node.owner):
+    checkpoint = checkpoints[name]
+    relatives = kin.of([checkpoint.deployment], service.transfers(), checkpoints.values())
+    # An instance of the node owner's private image is deployed, and so saved, in the owner's name.
+    is_its_own = any(record.has_deployment(node, each) for each in relatives)
+    if record.is_live(node) and not is_its_own and checkpoint.owner != handover.owner_of(node):
         raise Refused(
             problem=f"The checkpoint {name} is of another project than this node's instance",
             cure="restore it onto an available node",
         )
-    for each in _kin(service, checkpoints, name):
+    for each in relatives:
         with suppress(NotFound):
             deployment = service.deployment(each)
             if deployment.state != "revoked" and deployment.node != node.uuid:
@@ -172,18 +174,3 @@ def _check_checkpoint(node: Node, name: str) -> None:
                     problem=f"The checkpoint's instance still runs on node {deployment.node}",
                     cure="restore that node, or undeploy it first",
                 )
-
-
-def _kin(service: client.Client, known: Mapping[str, Checkpoint], name: str) -> set[str]:
-    """Return the deployments that have had the checkpoint's instance, before it or since."""
-    taken_of = {each.name: each.deployment for each in known.values()}
-    links = [
-        {origin, each.destination}
-        for each in service.transfers()
-        if each.state == "committed" and each.destination
-        if (origin := each.source or taken_of.get(str(each.name)))
-    ]
-    found = {known[name].deployment}
-    while more := {each for link in links if link & found for each in link} - found:
-        found |= more
-    return found

@@ -3,6 +3,8 @@
 import pytest
 from ironic.common import context, states
 
+from lostwax_ironic.resources import Checkpoint
+
 
 def refused(rack, words, step="migrate", **args):
     rack.ask(step, **args)
@@ -115,3 +117,14 @@ def test_the_services_project_may_ask_only_where_ironic_elevates_it(resident, co
     refused(resident, "Only the cloud's admin", caller=service_in("physics"))
     resident.ask("snapshot", caller=service_in("service"), name="monday")
     assert resident.images.latest.is_open
+
+
+@pytest.mark.parametrize("owner", [None, "landlord"])
+def test_a_lessees_instance_gives_way_to_no_checkpoint_but_its_projects_or_its_own(resident, owner):
+    images = resident.images
+    resident.a.set(owner="landlord")
+    images.saved["theirs"] = Checkpoint("theirs", "long gone", owner=owner)
+    refused(resident, "of another project", "restore", name="theirs")
+    images.saved["own"] = Checkpoint("own", images.live()[0].id, owner=owner)
+    resident.ask("restore", name="own")
+    assert images.latest.is_open
