@@ -201,7 +201,7 @@ OPTIONS: list[cfg.Opt] = [
         min=0,
         help="Seconds after which a deployment is revoked that this Ironic made, but no node has "
         "on record, as when its node was deleted. Until then the node can be enrolled and adopted "
-        "again. With 0 such deployments stay.",
+        "again. The image service's records of ended transfers stay as long. With 0 both stay.",
     ),
     cfg.FloatOpt(
         "poll_interval",

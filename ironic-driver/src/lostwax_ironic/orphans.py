@@ -16,7 +16,7 @@ from oslo_log import log
 from lostwax_ironic import client, polling, record
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import BadOption, Conflict, NotFound, ServiceError
-from lostwax_ironic.transfer import journal
+from lostwax_ironic.transfer import journal, kin
 
 LOG = log.getLogger(__name__)
 
@@ -32,6 +32,11 @@ def creator() -> str | None:
     return names[0] if names else None
 
 
+def is_ours(name: str | None) -> bool:
+    """Tell whether ``creator`` may have returned this name."""
+    return name in _conductors()
+
+
 def _conductors() -> list[str]:
     """Name the database's conductors, the liveliest first. A host's name alone is not unique."""
     rows = db_api.get_instance().get_conductor_list(sort_key="updated_at", sort_dir="desc")
@@ -43,7 +48,7 @@ class Sweep:
 
     def __init__(self) -> None:
         self._sightings = polling.Sightings[str]()
-        self._disks = polling.Sightings[tuple[str, str]]()
+        self._ended = polling.Sightings[tuple[str, str | None]]()
 
     @periodics.periodic(spacing=lambda: CONF.lostwax.orphan_timeout / _LOOKS_PER_TIMEOUT)
     def poll(self, manager: Any, context: Any) -> None:
@@ -59,22 +64,26 @@ class Sweep:
             for orphan in self._sightings.lasting(unknown, CONF.lostwax.orphan_timeout):
                 service.revoke(orphan)
                 LOG.warning("Revoked deployment %s, which no node has on record", orphan)
-            self._delete_disks(service, ours)
+            self._delete_transfers(service, ours)
         except (ServiceError, BadOption) as error:
             LOG.warning("Will look for orphaned deployments again. %s", error)
 
-    def _delete_disks(self, service: client.Client, ours: list[str]) -> None:
-        """Delete the images of cold migrations. The service keeps one that a deployment needs."""
+    def _delete_transfers(self, service: client.Client, ours: list[str]) -> None:
+        """Delete those that have ended, and the images of cold migrations."""
+        transfers, checkpoints = service.transfers(), service.checkpoints()
+        # By the migrations and restores of a saved instance, a restore finds where that runs now.
+        saved = kin.of((each.deployment for each in checkpoints), transfers, checkpoints)
         ended = [
             (each.id, each.name)
-            for each in service.transfers()
-            if each.creator in ours and not each.is_open
-            if each.name and each.name.startswith(IN_TRANSIT)
+            for each in transfers
+            if each.creator in ours and not each.is_open and each.destination not in saved
         ]
-        for transfer, image in self._disks.lasting(ended, CONF.lostwax.orphan_timeout):
-            with suppress(Conflict):
-                with suppress(NotFound):
-                    service.delete_image(image)
+        for transfer, name in self._ended.lasting(ended, CONF.lostwax.orphan_timeout):
+            # The service keeps an image that a deployment needs. Another conductor may be quicker.
+            with suppress(Conflict, NotFound):
+                if name and name.startswith(IN_TRANSIT):
+                    with suppress(NotFound):
+                        service.delete_image(name)
                 service.delete_transfer(transfer)
 
 
