@@ -37,15 +37,19 @@ def cancel_unheard_of(turn: Turn) -> None:
     """Cancel what an earlier ``create`` made, whose answer was lost. No node has booted for it."""
     service = client.connect()
     peer = None if turn.entry.cold else turn.entry.peer
-    for deployment in service.deployments_of(peer or turn.node.uuid):
-        _cancel_if_open(service, deployment)
+    # A service that died halfway has tied the source, but made no deployment for the destination.
+    # That one goes first, since it is deleted only while its transfer is open.
+    for node in filter(None, (peer, turn.node.uuid)):
+        for deployment in service.deployments_of(node):
+            _cancel_if_open(service, deployment)
 
 
 def _cancel_if_open(service: client.Client, deployment: client.Deployment) -> None:
     if deployment.transfer is None or deployment.state == "revoked":
         return
     with suppress(NotFound):
-        if service.transfer(deployment.transfer).is_open:
+        transfer = service.transfer(deployment.transfer)
+        if transfer.is_open and orphans.is_ours(transfer.creator):
             service.cancel_transfer(deployment.transfer)
             if not deployment.completed:
                 service.delete(deployment.id)

@@ -131,3 +131,30 @@ def test_a_transfer_whose_answer_was_lost_is_cancelled_before_the_next(resident)
     resident.poll()
     assert [each.state for each in images.all.values()] == ["cancelled", "waiting"]
     assert len(images.deployments_of(resident.b.uuid)) == 1
+
+
+def test_so_is_one_that_the_service_died_in_making(resident):
+    images, create = resident.images, resident.images.create_transfer
+
+    def die_halfway(request):
+        del images.create_transfer
+        images.delete(create(request).destination)
+        images.is_down = True
+        return images.create_transfer(request)
+
+    images.create_transfer = die_halfway
+    resident.ask()
+    images.is_down = False
+    resident.poll()
+    assert [each.state for each in images.all.values()] == ["cancelled", "waiting"]
+    images.commit()
+    resident.poll()
+    resident.assert_moved()
+
+
+def test_but_not_one_that_somebody_else_has_made(resident):
+    source = resident.images.live()[0].id
+    resident.images.create_transfer({"kind": "checkpoint", "source": source, "creator": None})
+    resident.ask()
+    assert "another is open" in resident.a.shown["error"]
+    assert resident.images.latest.is_open
