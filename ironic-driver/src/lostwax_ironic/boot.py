@@ -115,6 +115,15 @@ class HypervisorBoot(base.BootInterface):
         # Last, since some BMCs start the node to apply it, and no old OS may boot then.
         boot_mode_utils.configure_secure_boot_if_needed(task)
 
+    def settle_secure_boot(self, task: TaskManager) -> None:
+        """Spare ``prepare_hypervisor`` the start and the power cut by which some BMCs apply it.
+
+        The media for that start have no deployment, and only check the machine and halt.
+        """
+        if boot_mode_utils.is_secure_boot_requested(task.node):
+            self._prepare(task, self._publish(task, "secure boot", "version = 1\nmode = check\n"))
+            boot_mode_utils.configure_secure_boot_if_needed(task)
+
     def take_over_hypervisor(self, task: TaskManager) -> None:
         """Make the node's next start use this conductor's media. Leaves its power alone."""
         self._hand_over(task, _credentials(task.node))

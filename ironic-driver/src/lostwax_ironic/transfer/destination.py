@@ -129,6 +129,8 @@ def _prepare(turn: Turn) -> None:
 
     network.connect(task)
     tenant_network.prepare(task, entry)
+    # With the real media, an early start would begin to take the instance.
+    task.driver.boot.settle_secure_boot(task)
     task.driver.boot.prepare_hypervisor(task, credentials)
     turn.note(stage=Stage.STARTING, deployment=credentials.deployment, is_written=not entry.dry_run)
 
