@@ -27,6 +27,20 @@ _STATUS = {
 }
 
 
+def release_deleted(context: Any, filters: dict[str, Any]) -> None:
+    """Free the sources of the migrations that fit, and whose servers have been deleted.
+
+    While the compute service is down, Nova's API deletes a server itself, with the record of its
+    migration. It frees only the server's own allocation, and nothing ever frees the other.
+    """
+    placement = report.report_client_singleton()
+    of_deleted = context.elevated(read_deleted="only")
+    for each in objects.MigrationList.get_by_filters(of_deleted, filters):
+        placement.delete_allocation_for_instance(
+            context, each.uuid, consumer_type="migration", force=True
+        )
+
+
 class Books:
     def __init__(self, context: Any, instance: Any, migration: Any) -> None:
         self._context = context

@@ -13,7 +13,7 @@ from nova.virt.ironic import driver
 from oslo_log import log
 
 from lostwax_nova import move
-from lostwax_nova.books import Books
+from lostwax_nova.books import Books, release_deleted
 from lostwax_nova.data import LostwaxLiveMigrateData
 from lostwax_nova.move import End, Move, Outcome
 from lostwax_nova.nodes import IronicError, Nodes
@@ -125,6 +125,10 @@ class MigratingDriver(driver.IronicDriver):  # type: ignore[misc]
             "migration_type": objects.fields.MigrationType.LIVE_MIGRATION,
             "status": [_WITH_CONDUCTOR, *_UNBEGUN, _BEGUN],
         }
+        try:
+            release_deleted(context, filters)
+        except Exception:
+            LOG.exception("Deleted servers may hold nodes in Placement until the next start")
         for migration in objects.MigrationList.get_by_filters(context, filters):
             if not (instance := by_uuid.get(migration.instance_uuid)):
                 continue
