@@ -132,8 +132,10 @@ def test_a_vanish_instance_moves_cold_to_unlike_hardware(rack, light):
 
 
 @pytest.mark.full
-def test_a_checkpoint_rolls_back_and_a_snapshot_is_deployed(rack, light):
-    node = rack("saved", HARDWARE, resource_class="saved", owner="physics")
+def test_a_checkpoint_rolls_back_and_a_snapshot_is_deployed(lab, rack, light):
+    node, other = (rack(name, HARDWARE, resource_class=name) for name in ("saved", "saved-copy"))
+    for each in (node, other):
+        lab.ironic.set_field(each.spec.uuid, "owner", "physics")
     tenant = moves.deploy(node, light)
     instance = tenant.instance
     tenant.write()
@@ -152,7 +154,6 @@ def test_a_checkpoint_rolls_back_and_a_snapshot_is_deployed(rack, light):
     moves.settle(instance)
     node.undeploy()
 
-    other = rack("saved-copy", HARDWARE, owner="physics")
     tenant.instance = Instance.deploy(other, light, image_source="lostwax://a-snapshot")
     tenant.instance.wait_for_login()
     tenant.quieten()

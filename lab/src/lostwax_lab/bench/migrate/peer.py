@@ -49,7 +49,9 @@ def boot(node: Node, other: Node, image: Image) -> Instance:
     install(node, image)
     other.spec.disk.unlink()
     other.spec.disk.hardlink_to(node.spec.disk)
-    other.bmc.set_mac(network.TENANT.mac(other.spec.slot), node.tenant_mac)
+    # QEMU makes a card's serial number from its MAC, and refuses a destination with another.
+    for ours, theirs in zip(node.spec.nics, other.spec.nics, strict=True):
+        other.spec.set_mac(theirs, ours.mac)
     instance = Instance(node, node.console.from_now(), user="root")
     node.bmc.reset("On")
     instance.console.wait_for(LOGIN_PROMPT, BOOT_TIMEOUT)
