@@ -17,7 +17,7 @@ mod part;
 
 use core::time::Duration;
 
-pub use board::{Board, DmaLog};
+pub use board::{Board, Chipset, DmaLog};
 pub use device::{PciFunction, Registers, Width, Window};
 pub use disk::{
     Attachment, Disk, DiskError, DiskInfo, DiskOp, MAX_ZERO_BYTES, Span, TRANSFER_BYTES,

@@ -3,9 +3,9 @@
 use alloc::vec;
 use alloc::vec::Vec;
 use core::iter;
-use core::ops::{Range, RangeInclusive};
+use core::ops::RangeInclusive;
 
-use lostwax_hal::{GuestMemory, GuestPhys, NotGuestMemory};
+use lostwax_hal::{Chipset, GuestMemory, GuestPhys, NotGuestMemory};
 
 use crate::ipi::ApicId;
 
@@ -56,23 +56,6 @@ pub enum Iommu {
     Intel {
         registers: u64,
     },
-}
-
-/// Where the fixed devices are. What a machine lacks is none, or an empty range.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Chipset {
-    pub io_apics: Vec<u64>,
-    pub hpet: Option<u64>,
-    /// The ports of PM1a's status, and then of its enable bits.
-    pub pm1_event: Range<u16>,
-    pub pm1_control: Option<u16>,
-    pub pm_timer: Option<u16>,
-    pub pm_timer_bits: u8,
-    /// The ports of GPE0's status, and then of its enable bits.
-    pub gpe: Range<u16>,
-    pub smi_command: Option<u16>,
-    /// What to write there to have the firmware hand the events over to the OS.
-    pub acpi_enable: u8,
 }
 
 pub struct Tables<'a, M> {

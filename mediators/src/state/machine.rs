@@ -2,25 +2,8 @@
 
 use alloc::format;
 use alloc::string::String;
-use alloc::vec::Vec;
-use core::ops::Range;
 
 use crate::PciId;
-
-/// The fixed devices, as the firmware's tables give them. What is missing is none, or empty.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Chipset {
-    pub io_apics: Vec<u64>,
-    pub hpet: Option<u64>,
-    /// The ports of the status bits, and then as many of enable bits. So is `gpe`.
-    pub pm1_event: Range<u16>,
-    pub pm1_control: Option<u16>,
-    pub pm_timer: Option<u16>,
-    pub pm_timer_bits: u8,
-    pub gpe: Range<u16>,
-    pub smi_command: Option<u16>,
-    pub acpi_enable: u8,
-}
 
 /// A PCI function that the guest sees.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

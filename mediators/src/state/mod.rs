@@ -12,6 +12,6 @@ pub use crate::platform::{LegacyWatch, apic};
 pub(crate) use device::{Device, Module, Refusal, Shadows};
 pub use devices::Devices;
 pub use format::{StateError, decode, encode};
-
-pub use machine::{Chipset, Fate, Function};
+pub use lostwax_hal::Chipset;
+pub use machine::{Fate, Function};
 pub(crate) use time::{Reading, pause, within};

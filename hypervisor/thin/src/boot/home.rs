@@ -6,10 +6,9 @@ use alloc::vec::Vec;
 use core::arch::x86_64::{__cpuid, __cpuid_count};
 use core::ops::Range;
 
-use lostwax_hal::{Board, Registers};
-use lostwax_mediators::state::Chipset;
+use lostwax_hal::{Board, Chipset, Registers};
 use lostwax_migrate::{Device, Machine};
-use lostwax_x86::acpi::{self, Iommu};
+use lostwax_x86::acpi::Iommu;
 
 use super::devices::FoundDisk;
 use super::error::BootError;
@@ -85,7 +84,7 @@ pub fn describe(machine: &Description, site: Site, disk: &FoundDisk) -> Result<H
         ram: Vec::new(),
         lodging: 0..0,
         trampoline: 0,
-        chipset: for_modules(chipset),
+        chipset,
         functions: present
             .iter()
             .filter(|it| !is_ours(it))
@@ -121,7 +120,7 @@ fn feature_word((leaf, subleaf, register, ignored): (u32, u32, char, u32)) -> (S
     )
 }
 
-fn layout(machine: &Description, chipset: &acpi::Chipset) -> Vec<(String, u64)> {
+fn layout(machine: &Description, chipset: &Chipset) -> Vec<(String, u64)> {
     let port = |port: Option<u16>| port.map_or(0, u64::from);
     let fixed = [
         ("the HPET at", chipset.hpet.unwrap_or(0)),
@@ -142,18 +141,4 @@ fn layout(machine: &Description, chipset: &acpi::Chipset) -> Vec<(String, u64)> 
         .into_iter()
         .chain(io_apics)
         .collect()
-}
-
-fn for_modules(chipset: acpi::Chipset) -> Chipset {
-    Chipset {
-        io_apics: chipset.io_apics,
-        hpet: chipset.hpet,
-        pm1_event: chipset.pm1_event,
-        pm1_control: chipset.pm1_control,
-        pm_timer: chipset.pm_timer,
-        pm_timer_bits: chipset.pm_timer_bits,
-        gpe: chipset.gpe,
-        smi_command: chipset.smi_command,
-        acpi_enable: chipset.acpi_enable,
-    }
 }

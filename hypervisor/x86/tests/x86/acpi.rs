@@ -1,5 +1,6 @@
+use lostwax_hal::Chipset;
 use lostwax_hal::{GuestMemory, GuestPhys};
-use lostwax_x86::acpi::{Chipset, Ecam, Iommu, Tables};
+use lostwax_x86::acpi::{Ecam, Iommu, Tables};
 use lostwax_x86::ipi::ApicId;
 
 use crate::machine::Memory;
