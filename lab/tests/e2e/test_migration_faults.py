@@ -121,7 +121,9 @@ class TestOneCopyIsLeft:
         assert witness.speakers() == [node.name for node in dict.fromkeys([source, owner])]
         assert LOGIN_PROMPT not in consoles[other].text()
 
-        if owner is {"source": source, "destination": destination}.get(fault):
+        # A destination that restarts before the copy has nothing to lose.
+        holders = {"source": source} | ({} if phase == "waiting" else {"destination": destination})
+        if owner is holders.get(fault):
             assert boot_id(instance) != first_boot
             tenant.quieten()
         else:
