@@ -368,6 +368,7 @@ def test_a_node_of_another_type_passes_our_interface_over(fleet, bmc):
     node = fleet.node
     node.driver, node.boot_interface = "redfish", "redfish-virtual-media"
     node.management_interface = node.power_interface = "redfish"
+    node.vendor_interface = "no-vendor"
     fleet.deploy()
     assert (node.provision_state, node.last_error) == (states.DEPLOYWAIT, None)
     assert (node.deploy_interface, bmc.cd.image) == ("direct", "agent")

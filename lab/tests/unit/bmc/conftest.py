@@ -35,6 +35,9 @@ class Emulator:
     def __exit__(self, *_):
         pass
 
+    def mend(self):
+        pass
+
     def kill(self):
         self.running = False
         self._events.put(None)
