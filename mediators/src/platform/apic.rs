@@ -53,6 +53,7 @@ const WITHHOLD_EOI: u32 = 1 << 12;
 const SENDING: u32 = 1 << 12;
 const TO_SELF: u32 = 1 << 18 | 1 << 14;
 
+const MASKED: u32 = 1 << 16;
 const TIMER_MODE: u32 = 0b11 << 17;
 const ONE_SHOT: u32 = 0;
 const PERIODIC: u32 = 1 << 17;
@@ -129,9 +130,7 @@ pub fn restore(part: &Part, apic: &impl Registers, x2apic: bool) -> Result<(), S
     // A disabled APIC keeps its local vectors masked, and takes no interrupt.
     apic.write(SPURIOUS, state.spurious & writable | ENABLED);
     apic.write(INITIAL_COUNT, 0);
-    for _ in (0..VECTORS).take_while(|_| !is_quiet(apic)) {
-        apic.write(END_OF_INTERRUPT, 0);
-    }
+    end_interrupts(apic);
     apic.write(TASK_PRIORITY, state.task_priority.into());
     if let Some(addressing) = addressing {
         apic.write(LOGICAL_MODEL, addressing.logical_model);
@@ -160,6 +159,28 @@ pub fn restore(part: &Part, apic: &impl Registers, x2apic: bool) -> Result<(), S
     }
     apic.write(SPURIOUS, state.spurious & writable);
     Ok(())
+}
+
+/// Does to it what an INIT does, but for the interrupts that are pending (11.4.7.3).
+pub fn reset(apic: &impl Registers, x2apic: bool) {
+    apic.write(INITIAL_COUNT, 0);
+    apic.write(DIVIDER, 0);
+    for (offset, _) in local_vectors(apic) {
+        apic.write(offset, MASKED);
+    }
+    end_interrupts(apic);
+    apic.write(TASK_PRIORITY, 0);
+    if !x2apic {
+        apic.write(LOGICAL_MODEL, u32::MAX);
+        apic.write(LOGICAL_ID, 0);
+    }
+    apic.write(SPURIOUS, VECTOR);
+}
+
+fn end_interrupts(apic: &impl Registers) {
+    for _ in (0..VECTORS).take_while(|_| !is_quiet(apic)) {
+        apic.write(END_OF_INTERRUPT, 0);
+    }
 }
 
 fn interrupt_self(apic: &impl Registers, vector: u32, x2apic: bool) {

@@ -60,3 +60,18 @@ fn an_interrupt_in_service_cannot_be_saved() {
         "APIC 1 cannot move, since an interrupt is in service"
     );
 }
+
+#[test]
+fn a_reset_leaves_it_as_an_init_does() {
+    for is_x2apic in [false, true] {
+        let used = Apic::new(is_x2apic);
+        for (at, value) in [(0xF0, 0x1FF), (0x80, 0x10), (0x320, 0x2_00EC), (0x380, 500)] {
+            used.write(at, value);
+        }
+        used.serve(0xEC);
+        apic::reset(&used, is_x2apic);
+        let found = [0xF0, 0x80, 0x320, 0x380].map(|at| used.read(at));
+        assert_eq!(found, [0xFF, 0, 0x1_0000, 0]);
+        assert!(apic::is_quiet(&used));
+    }
+}
