@@ -13,7 +13,7 @@ use crate::machine::config::PciAddress;
 use crate::machine::device::Region;
 use crate::machine::memory::{AddressSpace, pages};
 use crate::platform::Platform;
-use crate::vcpu::{Permit, Traps};
+use crate::traps::{Permit, Traps};
 
 pub struct Controller {
     pub address: PciAddress,
@@ -65,7 +65,7 @@ impl Controller {
         })
     }
 
-    pub fn set_traps(&self, traps: &impl Traps, on: bool) {
+    pub fn set_traps(&self, traps: &Traps, on: bool) {
         for (_, region) in &self.windows {
             units(region).for_each(|at| set_trap(traps, region.space, at, on));
         }
@@ -195,7 +195,7 @@ impl Controller {
 }
 
 /// Whether a region may lie at `start`, with a trap on it if it is to have one.
-fn is_free(region: &Region, start: u64, traps: Option<&impl Traps>) -> bool {
+fn is_free(region: &Region, start: u64, traps: Option<&Traps>) -> bool {
     let Some(end) = start.checked_add(region.bytes).filter(|_| start != 0) else {
         return false;
     };
@@ -224,7 +224,7 @@ fn units(region: &Region) -> impl Iterator<Item = u64> + use<> {
     })
 }
 
-fn set_trap(traps: &impl Traps, space: Space, at: u64, on: bool) {
+fn set_trap(traps: &Traps, space: Space, at: u64, on: bool) {
     let permit = if on {
         Permit::Nothing
     } else {

@@ -17,7 +17,6 @@ use crate::machine::clock::{InstanceClock, Tsc};
 use crate::machine::console;
 use crate::platform::Platform;
 use crate::residence::ticks;
-use crate::vcpu::Traps;
 
 /// Long enough for a kernel to get from its boot loader to its own address space.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -121,7 +120,7 @@ impl Departure {
             Order::Stay.give();
             // Each has a stack to wipe.
             apic.wake_others();
-            ticks::set_traps(false);
+            ticks::retire();
         }
     }
 }

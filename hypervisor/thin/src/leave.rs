@@ -14,13 +14,16 @@ use x86_64::VirtAddr;
 use x86_64::registers::control::{Cr0Flags, Cr4Flags};
 use x86_64::structures::DescriptorTablePointer;
 
-use crate::Vendor;
 use crate::machine::host;
 use crate::machine::memory::Ram;
 use crate::machine::msr::Msr;
 use crate::platform::Platform;
 use crate::smp::Cpu;
 use crate::vcpu::Vcpu;
+use crate::vendor::Vendor;
+
+/// The kernel's settings for shadow stacks and branch tracking, and the table of its interrupts'.
+const CONTROL_FLOW: [Msr; 2] = [Msr(0x6A2), Msr(0x6A8)];
 
 /// Leaves a CPU that runs nothing halted, outside the hypervisor, until its next INIT.
 pub fn stop() -> ! {
@@ -29,13 +32,23 @@ pub fn stop() -> ! {
     host::halt()
 }
 
+/// Whether the guest has stopped at a good place. Its shadow stack would not let our code return.
+pub fn is_possible(vcpu: &mut Vendor) -> bool {
+    Detour::is_possible(vcpu.state()) && !vcpu.hidden_state().has_kernel_shadow_stack()
+}
+
 /// Goes on with the guest natively, if it has stopped at a good place.
 ///
 /// The instruction there must overwrite RDX without reading it.
 pub fn attempt(cpu: &Cpu, vcpu: &mut Vendor, detour: &mut Detour) {
-    let Some((root, state)) = detour.build(vcpu.state(), &Ram, &Platform::get().host_tables) else {
+    if !is_possible(vcpu) {
+        return;
+    }
+    let built = detour.build(vcpu.state(), &Ram, &Platform::get().host_tables);
+    let Some((root, state)) = built.filter(|_| vcpu.seal()) else {
         return;
     };
+    let [settings, _, table] = vcpu.hidden_state().shadow_stack;
     let context = match state.cr4.contains(Cr4Flags::PCID) {
         true => state.cr3 % PAGE,
         false => 0,
@@ -61,20 +74,17 @@ pub fn attempt(cpu: &Cpu, vcpu: &mut Vendor, detour: &mut Detour) {
     // SAFETY: the host needs none of these registers for the few instructions that it has left,
     // and both it and the guest are in long mode. The detour maps this code and this stack.
     unsafe {
-        vcpu.load_hidden_state();
-        Msr::PAT
-            .write(state.pat)
-            .and_then(|()| Msr::EFER.write(state.efer.bits() | Vendor::HOST_EFER))
-            .expect("values that the guest was running with");
-        asm!(
-            "mov cr2, {}",
-            "mov dr6, {}",
-            "mov dr7, {}",
-            in(reg) state.cr2,
-            in(reg) state.dr6,
-            in(reg) state.dr7,
-            options(nomem, nostack),
-        );
+        vcpu.hand_back();
+        let pat = Msr::PAT.write(state.pat);
+        pat.expect("the value that the guest was running with");
+        // A CPU without these registers has them as zeros.
+        for (msr, value) in CONTROL_FLOW.into_iter().zip([settings, table]) {
+            if value != 0 {
+                let _ = msr.write(value);
+            }
+        }
+        host::set_fault_status(state.cr2, state.dr6);
+        asm!("mov dr7, {}", in(reg) state.dr7, options(nomem, nostack));
         resume(&frame)
     }
 }
@@ -141,18 +151,16 @@ unsafe extern "sysv64" fn resume(frame: &Frame) -> ! {
         "    mov cr4, rcx",
         "    mov cr4, rax",
         // Be on the guest's segments before an NMI can come, so that its handler can return here.
+        // An IRET would let one in.
         "    lgdt [rdi + {gdt}]",
         "    lidt [rdi + {idt}]",
         "    mov ds, word ptr [rdi + {ds}]",
         "    mov es, word ptr [rdi + {es}]",
-        "    mov rax, rsp",
-        "    push qword ptr [rdi + {ss}]",
-        "    push rax",
-        "    pushfq",
+        "    mov ss, word ptr [rdi + {ss}]",
         "    push qword ptr [rdi + {cs}]",
         "    lea rax, [rip + 4f]",
         "    push rax",
-        "    iretq",
+        "    retfq",
         "4:  call {release}",
         "    lea rsp, [rdi + {gprs}]",
         // The first RBP skips RSP's place.

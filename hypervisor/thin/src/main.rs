@@ -6,7 +6,8 @@
 //!
 //! - [`boot`] is all that calls the firmware. No exit ever does.
 //! - [`machine`] is the bare hardware: memory, clock, console, APIC and the host's own tables.
-//! - [`vcpu`] is the seam between vendors, and [`svm`] the AMD side of it.
+//! - [`vcpu`] is the seam between vendors. [`svm`] is AMD's side of it and [`vmx`] Intel's, and
+//!   [`vendor`] chooses. Both obey the same [`traps`].
 //! - [`exit`] handles what the guest does, [`runtime`] gives the engine its time, [`smp`] catches
 //!   the other CPUs, and [`controller`] follows the disk controller when the guest moves it.
 //! - [`departure`] decides whether to leave, and [`leave`] takes each CPU out.
@@ -33,13 +34,14 @@ mod runtime;
 mod smp;
 mod svm;
 mod transfer;
+mod traps;
 mod turns;
 mod vcpu;
-
-/// The virtualization extension in use.
-type Vendor = svm::Svm;
+mod vendor;
+mod vmx;
 
 #[uefi::entry]
 fn main() -> uefi::Status {
+    vendor::detect();
     boot::run()
 }

@@ -6,12 +6,11 @@ use lostwax_hal::HostPhys;
 use lostwax_x86::identity::IdentityMap;
 use spin::Once;
 
-use crate::Vendor;
 use crate::controller::Controller;
 use crate::machine::config::PciAddress;
 use crate::smp::Cpus;
 use crate::transfer::Home;
-use crate::vcpu::Vcpu;
+use crate::traps::Traps;
 
 static PLATFORM: Once<Platform> = Once::new();
 
@@ -25,7 +24,7 @@ pub struct HiddenFunction {
 
 pub struct Platform {
     pub host_tables: IdentityMap,
-    pub traps: <Vendor as Vcpu>::Traps,
+    pub traps: Traps,
     pub cpus: Cpus,
     pub controller: Controller,
     pub hidden: Vec<HiddenFunction>,

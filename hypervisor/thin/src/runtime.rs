@@ -1,7 +1,7 @@
 //! The engine and its devices, and when they get to run.
 //!
-//! There is no timer and no interrupt of ours. The work is done, under one lock, at the guest's
-//! accesses to the disk, at the end of its interrupts, and in place of its idle time.
+//! There is no interrupt of ours. The work is done, under one lock, at the guest's accesses to the
+//! disk, at [ticks](crate::residence::ticks), and in place of its idle time.
 
 use alloc::boxed::Box;
 use core::time::Duration;

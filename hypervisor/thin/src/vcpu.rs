@@ -1,14 +1,18 @@
 //! The seam between the vendor-neutral hypervisor and a CPU's virtualization extension.
 
 use alloc::vec::Vec;
+use core::arch::x86_64::CpuidResult;
 use core::ops::Range;
+use core::time::Duration;
 
-use lostwax_hal::{GuestPhys, HostPhys};
+use lostwax_hal::{GuestPhys, PAGE_BYTES};
+use lostwax_x86::identity::IdentityMap;
 use lostwax_x86::paging::PageFault;
 use lostwax_x86::snapshot::HiddenState;
-use lostwax_x86::state::GuestState;
+use lostwax_x86::state::{Gpr, GuestState};
 
 use crate::machine::msr::Msr;
+use crate::traps::Traps;
 
 /// Something that the hypervisor needs of the machine.
 pub struct Requirement {
@@ -24,43 +28,6 @@ impl Requirement {
     }
 }
 
-/// What a guest may do with a page. Anything else is an [`Exit::Memory`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Permit {
-    Nothing,
-    Reading,
-    Everything,
-}
-
-/// What every CPU traps, besides CPUID and the extension's own instructions and registers.
-///
-/// They may change while guests run. A permit that shrinks holds once each CPU has flushed its TLB.
-pub trait Traps: Sync + 'static {
-    /// At first every page is the guest's own. The heap has room to set pages in so many places.
-    fn new(address_bits: u32, places: usize) -> Self;
-
-    fn has_room(&self, pages: Range<u64>) -> bool;
-
-    fn set_page(&self, page: GuestPhys, backing: HostPhys, permit: Permit);
-
-    fn set_port(&self, port: u16, trapped: bool);
-
-    fn set_msr_writes(&self, msr: Msr, trapped: bool);
-
-    /// Maps memory by pages of this level's size, with tables from a budget of its own. This and
-    /// the next two need every CPU stopped, and flushed before it runs on.
-    fn refine(&self, memory: Range<u64>, level: u32, budget: usize);
-
-    /// Maps it by large pages again, where it has no trap.
-    fn coarsen(&self, memory: Range<u64>);
-
-    /// Visits the start and the size of each page that was written since the last call.
-    fn harvest(&self, memory: Range<u64>, visit: &mut dyn FnMut(u64, u64));
-
-    /// Makes a page count as written.
-    fn soil(&self, page: GuestPhys);
-}
-
 /// The traps that differ from CPU to CPU.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Watch {
@@ -71,6 +38,8 @@ pub struct Watch {
     pub nmi: NmiWatch,
     /// What the guest's time-stamp counter reads more than the host's.
     pub time_offset: u64,
+    /// How soon an [`Exit::Timer`] comes, where there is a [timer](Vcpu::has_timer).
+    pub timer: Option<Duration>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -135,26 +104,54 @@ pub enum Exit {
     DiscardCaches {
         length: u8,
     },
-    /// The CPU holds it until the host [admits](Vcpu::admit_nmi) it, or a guest may take it.
+    /// It is held until the host [takes](crate::machine::held::take_nmi) it, or a guest may.
     Nmi,
     /// An IRET.
     Return,
+    /// If the guest was asleep with interrupts on, it has woken.
+    Timer,
+    /// On a CPU that [outlives](Vcpu::outlives_init) one. The next exit is the start-up.
+    Init,
+    /// The guest must be [replaced](Vcpu::replace) before it runs.
+    Startup {
+        vector: u8,
+    },
+    /// A triple fault.
+    Shutdown,
     /// The guest has put itself in a state that the CPU will not run.
     Impossible,
     /// The vendor's code has dealt with it.
     Handled,
 }
 
-/// One CPU's guest.
+impl Exit {
+    pub fn halt(state: &GuestState, length: u8) -> Self {
+        let for_good = !state.takes_interrupts();
+        Self::Sleep { length, for_good }
+    }
+
+    /// MWAIT or MWAITX.
+    pub fn wait(state: &GuestState, length: u8) -> Self {
+        /// A masked interrupt ends it, or a timer does, as in Linux's `udelay`.
+        const ENDS_ANYWAY: u64 = 0b11;
+        let for_good = !state.takes_interrupts() && state[Gpr::RCX] & ENDS_ANYWAY == 0;
+        Self::Sleep { length, for_good }
+    }
+}
+
+/// The two pages that an extension needs for each CPU, and uses again each time that it starts.
+#[repr(C, align(4096))]
+pub struct Pages(pub [[u8; PAGE_BYTES]; 2]);
+
+/// One CPU's guest, and what all of a vendor's have in common.
 pub trait Vcpu: Sized {
-    type Traps: Traps;
-    /// The memory that one CPU needs. It is made once, and used again each time that CPU starts.
-    type Memory: Send + 'static;
-
-    /// The bits of EFER that must stay set until [`release`](Self::release).
-    const HOST_EFER: u64;
-
+    /// If the first is not met, the others are not listed, and nothing else here may be called.
     fn requirements() -> Vec<Requirement>;
+
+    fn has_timer() -> bool;
+
+    /// Whether a CPU stays under the hypervisor at an INIT.
+    fn outlives_init() -> bool;
 
     /// How many of the physical address bits that CPUID counts are not for addresses.
     fn reserved_address_bits() -> u32;
@@ -162,30 +159,39 @@ pub trait Vcpu: Sized {
     /// Addresses whose use is a fault, and so would be the host's.
     fn unusable_addresses(address_bits: u32) -> Range<u64>;
 
-    /// The heap that the traps and each CPU's [`memory`](Self::memory) take.
-    fn heap_bytes(address_bits: u32, places: usize, cpus: usize) -> usize;
+    /// Nested tables in which every page is the guest's own.
+    fn nested_map(address_bits: u32) -> IdentityMap;
 
-    fn memory() -> Self::Memory;
+    /// How many exceptions those have from the start.
+    fn nested_exceptions(address_bits: u32) -> usize;
 
-    /// Takes the extension's feature bits out of the answer to CPUID.
-    fn mask_cpuid(leaf: u32, answer: &mut core::arch::x86_64::CpuidResult);
+    /// The bits of the MSR map that trap a register's reads and writes. One without always traps.
+    fn msr_bits(msr: Msr) -> Option<[usize; 2]>;
 
-    /// Turns the extension on for this CPU.
+    /// Those that [`run`](Self::run) has a say in. Their reads and writes trap.
+    fn own_msrs() -> &'static [Msr];
+
+    /// Takes out of the answer to CPUID the extension, and what does not work under it.
+    fn mask_cpuid(leaf: u32, subleaf: u32, answer: &mut CpuidResult);
+
+    /// Turns the extension on for this CPU. The guest's hidden state is what the CPU has.
     ///
     /// # Safety
     ///
     /// The CPU must be on the host's tables, and meet the [`requirements`](Self::requirements).
-    unsafe fn start(
-        traps: &'static Self::Traps,
-        memory: &'static mut Self::Memory,
-        state: GuestState,
-    ) -> Self;
+    unsafe fn start(traps: &'static Traps, pages: &'static mut Pages, state: GuestState) -> Self;
 
     /// Runs the guest until its next exit.
     fn run(&mut self, watch: Watch) -> Exit;
 
     /// Lets an NMI that this CPU holds reach the host's handler. The extension must be on.
     fn admit_nmi();
+
+    /// Makes this CPU hold an NMI.
+    fn raise_nmi();
+
+    /// Where the host goes on after its handler has held an event at `rip`.
+    fn recovery(rip: u64) -> u64;
 
     /// Takes effect at the next run.
     fn flush_tlb(&mut self);
@@ -199,19 +205,23 @@ pub trait Vcpu: Sized {
     /// Whether the guest has an exception or an interrupt to take before its next instruction.
     fn has_event(&self) -> bool;
 
+    /// Until the next run, the CPU's own MSRs are the guest's too, but for those of its state.
     fn hidden_state(&mut self) -> HiddenState;
 
-    /// Makes it another guest.
+    /// Makes it another guest, whose other MSRs are those that the CPU has now.
     fn replace(&mut self, state: GuestState, hidden: &HiddenState);
 
-    /// Puts in the CPU whatever the extension kept for the guest and [`GuestState`] does not hold.
+    /// Keeps NMIs from the host from now on, and says whether the CPU may be handed back.
+    fn seal(&mut self) -> bool;
+
+    /// Puts in the CPU EFER, and whatever the extension kept and [`GuestState`] does not hold.
     ///
     /// # Safety
     ///
-    /// The CPU must be about to leave.
-    unsafe fn load_hidden_state(&self);
+    /// It must have been [sealed](Self::seal), and must be [released](Self::release) next.
+    unsafe fn hand_back(&mut self);
 
-    /// Turns the extension off for this CPU, and lets held NMIs and INITs in.
+    /// Turns the extension off for this CPU, if it is on.
     ///
     /// # Safety
     ///

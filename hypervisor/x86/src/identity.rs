@@ -9,6 +9,7 @@ use core::sync::atomic::{Ordering, fence};
 use lostwax_hal::HostPhys;
 use x86_64::structures::paging::PageTableFlags as Flags;
 
+use crate::memory_types::MemoryTypes;
 use crate::paging::{ENTRIES, Entry, PAGE, PageTable, index, span};
 
 /// All that four levels can map.
@@ -17,10 +18,26 @@ pub const MAX_ADDRESS_BITS: u32 = 48;
 /// Memory types change often below this, and a page must not straddle two (APM 7.8.4).
 const MIXED_MEMORY_END: u64 = 4 << 30;
 
+/// Intel's extended tables have their rights where ordinary ones do, with executing in the place
+/// of the user's bit. These are the bits that differ (SDM 29.3.2).
+mod extended {
+    use super::Flags;
+
+    pub const TYPE_SHIFT: u32 = 3;
+    pub const ACCESSED: Flags = Flags::from_bits_retain(1 << 8);
+    pub const DIRTY: Flags = Flags::from_bits_retain(1 << 9);
+}
+
+/// What nested tables of either kind grant for reading and executing. To AMD's, every access is a
+/// user's (APM 15.25.5).
+pub const NESTED_READABLE: Flags = Flags::PRESENT.union(Flags::USER_ACCESSIBLE);
+
 pub struct IdentityMap {
     root: HostPhys,
     tables: BTreeMap<HostPhys, Box<PageTable>>,
     flags: Flags,
+    /// Only extended tables have them.
+    types: Option<MemoryTypes>,
 }
 
 impl IdentityMap {
@@ -37,6 +54,7 @@ impl IdentityMap {
             root: HostPhys(0),
             tables: BTreeMap::new(),
             flags,
+            types: None,
         };
         let mut root = PageTable::EMPTY;
         let starts = (0..1_u64 << address_bits).step_by(span(4) as usize);
@@ -50,6 +68,42 @@ impl IdentityMap {
         }
         map.entry(0, 1);
         map
+    }
+
+    /// Intel's extended page tables. Each of the [ranges](MemoryTypes::ranges) is an exception.
+    pub fn extended(address_bits: u32, types: MemoryTypes) -> Self {
+        let mut map = Self::new(address_bits, NESTED_READABLE | Flags::WRITABLE);
+        map.types = Some(types);
+        for start in (0..1 << address_bits).step_by(span(3) as usize) {
+            map.give_type(start, 3);
+        }
+        map
+    }
+
+    fn give_type(&mut self, start: u64, level: u32) {
+        let is_leaf = self.entry(start, level).is_leaf(level);
+        match self.type_flags(start, level).filter(|_| is_leaf) {
+            Some(kind) => self.entry(start, level).0 |= kind.bits(),
+            None => (0..ENTRIES as u64)
+                .for_each(|n| self.give_type(start + n * span(level - 1), level - 1)),
+        }
+    }
+
+    /// What a leaf has besides its rights, or `None` if no one leaf will do.
+    fn type_flags(&self, start: u64, level: u32) -> Option<Flags> {
+        let Some(types) = &self.types else {
+            return Some(Flags::empty());
+        };
+        let bits = u64::from(types.of(start, span(level))?.0) << extended::TYPE_SHIFT;
+        Some(Flags::from_bits_retain(bits))
+    }
+
+    /// The accessed bit and the dirty bit.
+    fn marks(&self) -> (Flags, Flags) {
+        match self.types {
+            Some(_) => (extended::ACCESSED, extended::DIRTY),
+            None => (Flags::ACCESSED, Flags::DIRTY),
+        }
     }
 
     pub fn root(&self) -> HostPhys {
@@ -70,6 +124,13 @@ impl IdentityMap {
     /// their TLBs are flushed.
     pub fn set(&mut self, page: u64, entry: Entry) {
         *self.entry(page, 1) = entry;
+    }
+
+    /// As [`set`](Self::set), with the type of the `backing`. The page counts as written, which it
+    /// may have been under its last rights.
+    pub fn grant(&mut self, page: u64, backing: u64, rights: Flags) {
+        let kind = self.type_flags(backing, 1).expect("a page has one type");
+        self.set(page, Entry::new(backing, rights | kind | self.marks().1));
     }
 
     /// The leaf that maps an address, and its level.
@@ -99,18 +160,16 @@ impl IdentityMap {
     /// Puts back the 2 MiB pages that have no exception in them. No CPU may be using the map, and
     /// each must flush its TLB before it does.
     pub fn coarsen(&mut self, range: Range<u64>) {
-        let (step, flags) = (span(2), self.flags);
+        let (step, (accessed, dirty)) = (span(2), self.marks());
         // The first has several memory types.
         for start in ((range.start / step).max(1)..range.end.div_ceil(step)).map(|n| n * step) {
-            if self.leaf(start).is_none_or(|(_, level)| level > 1) {
+            let (Some((_, 1)), Some(kind)) = (self.leaf(start), self.type_flags(start, 2)) else {
                 continue;
-            }
+            };
+            let flags = self.flags | kind;
             let table = HostPhys(self.entry(start, 2).address());
             let is_plain = |(entry, page): (&Entry, u64)| {
-                (
-                    entry.address(),
-                    entry.flags() - Flags::ACCESSED - Flags::DIRTY,
-                ) == (page, flags)
+                (entry.address(), entry.flags() - accessed - dirty) == (page, flags)
             };
             let pages = (start..).step_by(PAGE as usize);
             if self.table(table).iter().zip(pages).all(is_plain) {
@@ -124,7 +183,8 @@ impl IdentityMap {
     pub fn soil(&mut self, address: u64) {
         if let Some((entry, level)) = self.leaf(address) {
             // A CPU can only set the same bits meanwhile.
-            self.entry(address, level).0 = entry.0 | (Flags::ACCESSED | Flags::DIRTY).bits();
+            let (accessed, dirty) = self.marks();
+            self.entry(address, level).0 = entry.0 | (accessed | dirty).bits();
         }
     }
 
@@ -141,13 +201,13 @@ impl IdentityMap {
         range: Range<u64>,
         visit: &mut dyn FnMut(u64, u64),
     ) {
-        let (size, mut below) = (span(level), Vec::new());
+        let (size, dirty, mut below) = (span(level), self.marks().1, Vec::new());
         let entries = self.table(table)[index(range.start, level)..].iter_mut();
         for (entry, number) in entries.zip(range.start / size..range.end.div_ceil(size)) {
             if !entry.is_leaf(level) {
                 below.push((HostPhys(entry.address()), number * size));
-            } else if entry.flags().contains(Flags::DIRTY) {
-                entry.0 &= !Flags::DIRTY.bits();
+            } else if entry.flags().contains(dirty) {
+                entry.0 &= !dirty.bits();
                 visit(number * size, size);
             }
         }

@@ -83,13 +83,19 @@ impl Ipi {
 
     pub fn kind(&self) -> Kind {
         match self.command >> MODE_SHIFT & 0b111 {
-            // The de-assert that follows an INIT does nothing on any CPU since the Pentium.
-            MODE_INIT if self.command & (ASSERT | LEVEL_TRIGGERED) != LEVEL_TRIGGERED => Kind::Init,
+            MODE_INIT if !self.is_deassert() => Kind::Init,
             MODE_STARTUP => Kind::Startup {
                 vector: self.command as u8,
             },
             _ => Kind::Other,
         }
+    }
+
+    /// What follows an INIT for the Pentium's sake. No later CPU needs it, and Intel's may send it as
+    /// one more INIT (SDM 11.6.1).
+    pub fn is_deassert(&self) -> bool {
+        self.command >> MODE_SHIFT & 0b111 == MODE_INIT
+            && self.command & (ASSERT | LEVEL_TRIGGERED) == LEVEL_TRIGGERED
     }
 
     /// Whether it reaches a CPU other than its sender. `None` if only that CPU's APIC could say.

@@ -1,6 +1,7 @@
 //! The parts of an x86 hypervisor that are only arithmetic, and so can be tested on any host.
 //!
-//! "APM" is the AMD64 Architecture Programmer's Manual, volume 2.
+//! "APM" is the AMD64 Architecture Programmer's Manual, volume 2. "SDM" is the Intel 64 Software
+//! Developer's Manual, volume 3.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -13,9 +14,12 @@ pub mod detour;
 pub mod emulate;
 pub mod identity;
 pub mod ipi;
+pub mod memory_types;
 pub mod operand;
 pub mod paging;
 pub mod pci;
 pub mod pe;
 pub mod snapshot;
 pub mod state;
+pub mod task;
+pub mod vmx;

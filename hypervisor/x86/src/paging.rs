@@ -150,6 +150,24 @@ pub fn touch(
     Ok(mapping.target)
 }
 
+/// Takes the no-execute bit off every entry that leads to a page, in four-level tables.
+pub fn allow_executing(memory: &impl GuestMemory, root: u64, page: u64) -> Option<()> {
+    let mut table = Entry(root).address();
+    for level in (1..=4).rev() {
+        let address = GuestPhys(table).plus(8 * index(page, level) as u64);
+        let entry = present(Entry(memory.load(address).ok()?))?;
+        if entry.flags().contains(Flags::NO_EXECUTE) {
+            let allowed = entry.0 & !Flags::NO_EXECUTE.bits();
+            memory.write(address, &allowed.to_le_bytes()).ok()?;
+        }
+        if entry.is_leaf(level) {
+            break;
+        }
+        table = entry.address();
+    }
+    Some(())
+}
+
 fn mapping(state: &GuestState, memory: &impl GuestMemory, linear: u64) -> Option<Mapping> {
     if !state.cr0.contains(Cr0Flags::PAGING) {
         Some(Mapping {

@@ -42,6 +42,26 @@ pub struct HiddenState {
     pub shadow_stack: [u64; 3],
 }
 
+impl HiddenState {
+    /// As [`GuestState::after_startup`].
+    pub fn after_startup() -> Self {
+        Self {
+            fs: Segment::real_mode(0, Segment::DATA),
+            gs: Segment::real_mode(0, Segment::DATA),
+            ldt: Segment::real_mode(0, Segment::LDT),
+            task: Segment::real_mode(0, Segment::BUSY_TASK),
+            interrupt_shadow: false,
+            speculation_control: 0,
+            shadow_stack: [0; 3],
+        }
+    }
+
+    /// Whether the kernel's calls and returns are checked against a second stack.
+    pub fn has_kernel_shadow_stack(&self) -> bool {
+        self.shadow_stack[0] & 1 != 0
+    }
+}
+
 /// What a CPU can load into its vector registers.
 #[derive(Debug, Clone, Copy)]
 pub struct VectorLimits {

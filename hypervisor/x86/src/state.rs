@@ -1,10 +1,11 @@
 //! A guest CPU's state, in no vendor's format.
 //!
-//! Whatever is missing here (FS, GS, TR, the system-call and vector registers) stays in the CPU,
-//! because the hypervisor never touches it.
+//! Whatever is missing here (FS, GS, TR, the system-call and vector registers) stays in the CPU or
+//! with its virtualization extension, because no ordinary exit needs it.
 
 use core::ops::{Index, IndexMut};
 
+use lostwax_hal::{GuestMemory, GuestPhys};
 use serde::{Deserialize, Serialize};
 use x86_64::registers::control::{Cr0Flags, Cr4Flags, EferFlags};
 use x86_64::registers::rflags::RFlags;
@@ -36,6 +37,18 @@ pub struct Segment {
 }
 
 impl Segment {
+    /// In a descriptor for code or data, where one for the system has none.
+    pub const ACCESSED: u16 = 1 << 0;
+    pub const CODE_OR_DATA: u16 = 1 << 4;
+    pub const PRESENT: u16 = 1 << 7;
+    /// Attributes for data that can be written, an LDT, and a 32- or 64-bit task that is running.
+    pub const DATA: u16 = 0x93;
+    pub const LDT: u16 = 0x82;
+    pub const BUSY_TASK: u16 = 0x8B;
+    /// In a task's.
+    pub const BUSY: u16 = 1 << 1;
+
+    const PRIVILEGE_SHIFT: u32 = 5;
     const LONG: u16 = 1 << 9;
     const DEFAULT_32: u16 = 1 << 10;
     const PAGE_GRANULAR: u16 = 1 << 11;
@@ -55,7 +68,33 @@ impl Segment {
         }
     }
 
-    fn real_mode(selector: u16, attributes: u16) -> Self {
+    /// The first word of its descriptor. A 64-bit system segment has the rest of its base in a second.
+    pub fn descriptor(self) -> u64 {
+        let (attributes, base) = (u64::from(self.attributes), self.base);
+        let limit = u64::from(match self.attributes & Self::PAGE_GRANULAR {
+            0 => self.limit,
+            _ => self.limit >> 12,
+        });
+        (limit & 0xFFFF | (limit & 0xF_0000) << 32)
+            | ((base & 0xFF_FFFF) << 16 | (base & 0xFF00_0000) << 32)
+            | ((attributes & 0xFF) << 40 | (attributes & 0xF00) << 44)
+    }
+
+    pub fn is_present(self) -> bool {
+        self.attributes & Self::PRESENT != 0
+    }
+
+    pub fn privilege(self) -> u8 {
+        (self.attributes >> Self::PRIVILEGE_SHIFT & 3) as u8
+    }
+
+    pub fn with_privilege(mut self, level: u8) -> Self {
+        self.attributes &= !(3 << Self::PRIVILEGE_SHIFT);
+        self.attributes |= u16::from(level & 3) << Self::PRIVILEGE_SHIFT;
+        self
+    }
+
+    pub fn real_mode(selector: u16, attributes: u16) -> Self {
         Self {
             selector,
             attributes,
@@ -70,6 +109,20 @@ impl Segment {
 pub struct Table {
     pub base: u64,
     pub limit: u16,
+}
+
+impl Table {
+    /// A segment of a 64-bit GDT that lies at its physical address. It is null if that cannot be read.
+    pub fn segment(self, memory: &impl GuestMemory, selector: u16) -> Segment {
+        let entry = GuestPhys(self.base).plus((selector & !7).into());
+        let words = memory.load(entry).ok().filter(|_| selector > 3);
+        let [low, high]: [u64; 2] = words.unwrap_or_default();
+        let mut segment = Segment::from_descriptor(selector, low);
+        if segment.attributes & Segment::CODE_OR_DATA == 0 {
+            segment.base |= high << 32;
+        }
+        segment
+    }
 }
 
 /// The order of its fields is part of a [snapshot](crate::snapshot)'s format.
@@ -104,7 +157,6 @@ impl GuestState {
     /// A CPU that has had an INIT and a start-up IPI (APM 14.1.3). INIT leaves the PAT alone.
     pub fn after_startup(vector: u8, signature: u32, pat: u64) -> Self {
         const CODE: u16 = 0x9B;
-        const DATA: u16 = 0x93;
         let table = Table {
             base: 0,
             limit: 0xFFFF,
@@ -123,9 +175,9 @@ impl GuestState {
             dr6: 0xFFFF_0FF0,
             dr7: 0x400,
             cs: Segment::real_mode(u16::from(vector) << 8, CODE),
-            ss: Segment::real_mode(0, DATA),
-            ds: Segment::real_mode(0, DATA),
-            es: Segment::real_mode(0, DATA),
+            ss: Segment::real_mode(0, Segment::DATA),
+            ds: Segment::real_mode(0, Segment::DATA),
+            es: Segment::real_mode(0, Segment::DATA),
             gdt: table,
             idt: table,
         };
@@ -162,6 +214,9 @@ impl GuestState {
 
     pub fn skip(&mut self, instruction_bytes: u8) {
         self.rip = self.rip.wrapping_add(instruction_bytes.into());
+        if self.bitness() != 64 {
+            self.rip &= 0xFFFF_FFFF;
+        }
     }
 
     pub fn edx_eax(&self) -> u64 {

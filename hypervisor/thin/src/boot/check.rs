@@ -16,7 +16,8 @@ use super::{connection, devices};
 use crate::crash::Lifeline;
 use crate::machine::clock::Tsc;
 use crate::machine::host;
-use crate::vcpu::Requirement;
+use crate::vcpu::{Requirement, Vcpu};
+use crate::vendor::Vendor;
 
 type Verdict = Result<(), String>;
 
@@ -114,6 +115,7 @@ impl Report {
             Ok((service, nic)) => {
                 self.need("management", &name, Ok(()));
                 let alarm = net::alarm_for::<Function>(nic.id).map(drop);
+                let alarm = alarm.or(Vendor::has_timer().then_some(()));
                 let why = || format!("only the {} wakes a resident hypervisor", net::WITH_ALARM);
                 self.note("alarm", &name, alarm.ok_or_else(why));
                 Some(service)

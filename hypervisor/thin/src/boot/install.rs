@@ -31,11 +31,16 @@ use crate::platform::Platform;
 use crate::residence::{self, Alarm, Belongings, legacy, ticks};
 use crate::smp::{Cpu, Cpus, trampoline};
 use crate::transfer::Home;
-use crate::vcpu::{Permit, Traps, Vcpu};
-use crate::{Vendor, exit, runtime};
+use crate::traps::{Permit, Traps};
+use crate::vcpu::Vcpu;
+use crate::vendor::Vendor;
+use crate::{exit, runtime};
 
 const HOMELESS: &str = "the firmware uses the memory from 256 MiB on, where a hypervisor must lie \
                         for its instance to move";
+
+const OUT_OF_REACH: &str = "a device lies above 128 TiB, which the hypervisor cannot map; lower the \
+                            base of high MMIO in the firmware's settings";
 
 /// A hypervisor that has all that it needs of the firmware.
 pub struct Plan {
@@ -58,6 +63,10 @@ impl Plan {
         image_bytes: usize,
         is_resident: bool,
     ) -> Result<Self, BootError> {
+        let mut bars = site.functions.iter().flat_map(|it| &it.bars);
+        if bars.any(|(_, bar)| bar.range().end > 1 << survey.host_address_bits()) {
+            return Err(BootError::Unsupported(OUT_OF_REACH));
+        }
         survey.reserve(image_bytes, is_resident)?;
         let mut residence = None;
         if is_resident {
@@ -153,7 +162,7 @@ pub fn establish(
     let ours = [&survey.base, &survey.extension, &survey.trampoline];
     let controller = disk.controller();
 
-    let traps = <Vendor as Vcpu>::Traps::new(*address_bits, SPLIT_PAGES);
+    let traps = Traps::new(*address_bits, SPLIT_PAGES);
     exit::msr::trapped_writes().for_each(|msr| traps.set_msr_writes(msr, true));
     exit::ports::always_trapped().for_each(|port| traps.set_port(port, true));
     if home.is_some() {

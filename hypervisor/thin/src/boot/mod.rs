@@ -28,6 +28,8 @@ mod variables;
 use lostwax_hal::Attachment;
 use uefi::{Handle, Status, boot};
 
+pub use requirements::address_bits;
+
 use crate::hypercall::News;
 
 /// The root disk, as the firmware knows it.

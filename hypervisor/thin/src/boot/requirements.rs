@@ -11,10 +11,10 @@ use lostwax_x86::ipi::ApicId;
 use uefi::table::cfg::ConfigTableEntry;
 use x86_64::registers::control::{Cr4, Cr4Flags};
 
-use crate::Vendor;
 use crate::machine::memory::{Mmio, Ram};
 use crate::machine::{apic, random};
 use crate::vcpu::{Requirement, Vcpu};
+use crate::vendor::Vendor;
 
 const FEATURES_LEAF: u32 = 0x8000_0001;
 const HAS_GIB_PAGES: u32 = 1 << 26;

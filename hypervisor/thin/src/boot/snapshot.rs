@@ -1,7 +1,6 @@
 //! The firmware's CPU state, which becomes the guest's first.
 
-use lostwax_hal::{GuestMemory, GuestPhys};
-use lostwax_x86::state::{Gpr, GuestState, Segment, Table};
+use lostwax_x86::state::{Gpr, GuestState, Table};
 use x86_64::instructions::segmentation::{CS, DS, ES, SS, Segment as _};
 use x86_64::instructions::tables;
 use x86_64::registers::control::{Cr0, Cr2, Cr3, Cr4, Efer};
@@ -21,10 +20,7 @@ pub fn current_state(continuation: Continuation) -> GuestState {
         limit: pointer.limit,
     };
     let gdt = table(tables::sgdt());
-    let segment = |selector: SegmentSelector| {
-        let address = GuestPhys(gdt.base).plus(8 * u64::from(selector.index()));
-        Segment::from_descriptor(selector.0, Ram.load(address).unwrap_or(0))
-    };
+    let segment = |SegmentSelector(selector)| gdt.segment(&Ram, selector);
     let (root, cache_bits) = Cr3::read_raw();
     let mut state = GuestState {
         gprs: [0; 16],

@@ -13,11 +13,10 @@ use super::error::BootError;
 use super::memory_map::Memory;
 use super::requirements::{self, Description};
 use super::reserve::{BELOW_4_GIB, HOME, reserve, reserve_at};
-use crate::Vendor;
 use crate::machine::heap;
 use crate::smp::Cpu;
 use crate::transfer::tracking;
-use crate::vcpu::Vcpu;
+use crate::traps::Traps;
 
 /// A start-up IPI can only name a page below this.
 const REAL_MODE_LIMIT: u64 = 0x9_FFFF;
@@ -109,7 +108,7 @@ impl Survey {
     fn machine_bytes(&self) -> usize {
         let cpus = self.machine.cpus.len();
         IdentityMap::bytes(self.host_address_bits(), 1)
-            + Vendor::heap_bytes(self.address_bits, SPLIT_PAGES, cpus)
+            + Traps::heap_bytes(self.address_bits, SPLIT_PAGES)
             + cpus * Cpu::HEAP_BYTES
     }
 

@@ -8,11 +8,11 @@ pub mod msr;
 mod nmi;
 mod pci;
 pub mod ports;
+mod restart;
 mod watched;
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use lostwax_x86::detour::Detour;
 use lostwax_x86::ipi::{Ipi, Kind};
 use lostwax_x86::state::{Gpr, GuestState};
 
@@ -22,11 +22,12 @@ use crate::machine::clock::InstanceClock;
 use crate::machine::host;
 use crate::machine::msr::{Msr, Refused};
 use crate::platform::Platform;
-use crate::residence::errand;
+use crate::residence::{errand, ticks};
 use crate::smp::Cpu;
 use crate::smp::halt::{self, Seat};
 use crate::vcpu::{Exit, Fault, NmiWatch, Vcpu, Watch};
-use crate::{Vendor, crash, leave, residence, runtime};
+use crate::vendor::Vendor;
+use crate::{crash, leave, residence, runtime};
 use count::Reason;
 
 /// What RDTSCP puts in ECX.
@@ -72,20 +73,10 @@ pub unsafe fn run(cpu: &'static Cpu, state: GuestState) -> ! {
     // SAFETY: as the caller promises. All CPUs of a machine are alike, and the first was checked.
     let (mut vcpu, detour) = unsafe {
         let private = cpu.arrive();
-        let vcpu = Vendor::start(&platform.traps, &mut private.vendor, state);
+        let vcpu = Vendor::start(&platform.traps, &mut private.pages, state);
         (vcpu, &mut *private.detour)
     };
-    let mut context = Context {
-        cpu,
-        wants_idle_time: true,
-        parking: false,
-        nmi_watch: match platform.is_resident() {
-            true => NmiWatch::Arrival,
-            false => NmiWatch::Nothing,
-        },
-        wiped: false,
-        reason: Reason::Other,
-    };
+    let mut context = Context::new(cpu);
     loop {
         if halt::is_called() {
             let is_in_nmi = context.nmi_watch == NmiWatch::Return;
@@ -102,7 +93,7 @@ pub unsafe fn run(cpu: &'static Cpu, state: GuestState) -> ! {
             match Order::current() {
                 // The guest would get an NMI of ours that is still on its way.
                 _ if cpu.kicked.load(SeqCst) => {}
-                Order::Rehearse if Detour::is_possible(vcpu.state()) => {
+                Order::Rehearse if leave::is_possible(&mut vcpu) => {
                     cpu.can_leave.store(true, SeqCst)
                 }
                 Order::Leave => leave::attempt(cpu, &mut vcpu, detour),
@@ -120,6 +111,20 @@ pub unsafe fn run(cpu: &'static Cpu, state: GuestState) -> ! {
 }
 
 impl Context {
+    fn new(cpu: &'static Cpu) -> Self {
+        Self {
+            cpu,
+            wants_idle_time: true,
+            parking: false,
+            nmi_watch: match Platform::get().is_resident() {
+                true => NmiWatch::Arrival,
+                false => NmiWatch::Nothing,
+            },
+            wiped: false,
+            reason: Reason::Other,
+        }
+    }
+
     fn run_guest(&mut self, vcpu: &mut impl Vcpu) -> Exit {
         let parking = core::mem::take(&mut self.parking);
         self.cpu.enter_guest(parking);
@@ -146,8 +151,12 @@ impl Context {
             timestamp,
             nmi: self.nmi_watch,
             time_offset: InstanceClock::offset(),
+            timer: ticks::period(self.cpu).filter(|_| !parking && order != Order::Stay),
         });
-        self.cpu.enter_host();
+        match exit {
+            Exit::Init => self.restart(vcpu),
+            _ => self.cpu.enter_host(),
+        }
         crash::heed();
         self.reason = match exit {
             Exit::Cpuid { .. } => Reason::Cpuid,
@@ -204,11 +213,16 @@ impl Context {
                 self.end_nmi();
                 Err(Setback::Retry)
             }
+            Exit::Timer => {
+                self.tick();
+                Err(Setback::Retry)
+            }
+            Exit::Shutdown => host::reset(),
             Exit::Impossible => {
                 log::error!("the guest's CPU is in a state that cannot run; resetting the machine");
                 host::reset()
             }
-            Exit::Handled => Ok(0),
+            Exit::Init | Exit::Startup { .. } | Exit::Handled => Ok(0),
         }
     }
 
@@ -216,6 +230,7 @@ impl Context {
         let cpus = &Platform::get().cpus;
         let ipi = match ipi.kind() {
             Kind::Init => return cpus.send_init(self.cpu, apic, ipi).ok_or(Setback::Retry),
+            _ if ipi.is_deassert() => return Ok(()),
             Kind::Startup { vector }
                 if matches!(
                     Order::current(),
@@ -235,6 +250,9 @@ impl Context {
         self.cpu.awake.store(true, Relaxed);
         runtime::tick();
         residence::tick(self.cpu);
+        if Order::current() == Order::Stay {
+            ticks::want(false);
+        }
     }
 
     fn wrote_apic(&mut self, register: Register) {

@@ -1,5 +1,4 @@
-//! MSRs: those of the APIC are watched, those that route memory are fixed, and any other that
-//! traps is passed on.
+//! MSRs: those of the APIC are watched, and any other that traps is passed on.
 
 use lostwax_x86::ipi::{ApicId, Ipi};
 use lostwax_x86::state::{Gpr, GuestState};
@@ -12,30 +11,13 @@ use crate::machine::msr::{Msr, Refused};
 const COMMAND: Msr = Register::COMMAND.msr();
 const WATCHED: [Register; 2] = [Register::END_OF_INTERRUPT, Register::SPURIOUS_VECTOR];
 
-/// They say which addresses are memory: the two IORR pairs, the two tops of memory, and where PCI
-/// configuration space is (APM 7.9). With them a guest could route our memory to a device.
-const ROUTING: [Msr; 7] = [
-    Msr(0xC001_0016),
-    Msr(0xC001_0017),
-    Msr(0xC001_0018),
-    Msr(0xC001_0019),
-    Msr(0xC001_001A),
-    Msr(0xC001_001D),
-    Msr(0xC001_0058),
-];
-
-/// The bits of the system configuration register that turn those on, and memory encryption.
-const ROUTING_SWITCHES: u64 = 0xF << 20;
-
 /// The registers of an x2APIC that are written all the time.
 pub fn of_apic() -> impl Iterator<Item = Msr> {
     WATCHED.map(Register::msr).into_iter().chain([COMMAND])
 }
 
 pub fn trapped_writes() -> impl Iterator<Item = Msr> {
-    of_apic()
-        .chain([Msr::APIC_BASE, Msr::SYSTEM_CONFIG])
-        .chain(ROUTING)
+    of_apic().chain([Msr::APIC_BASE])
 }
 
 pub fn read(state: &mut GuestState) -> Result<(), Setback> {
@@ -46,7 +28,7 @@ pub fn read(state: &mut GuestState) -> Result<(), Setback> {
 
 impl Context {
     pub(super) fn write_msr(&mut self, state: &GuestState) -> Result<(), Setback> {
-        let (msr, mut value) = (Msr(state[Gpr::RCX] as u32), state.edx_eax());
+        let (msr, value) = (Msr(state[Gpr::RCX] as u32), state.edx_eax());
         match msr {
             COMMAND => {
                 self.reason = Reason::Apic;
@@ -62,9 +44,6 @@ impl Context {
             Msr::APIC_BASE if apic::page_of(value) != apic::page_of(msr.get()) => {
                 return Err(Refused.into());
             }
-            // The firmware has set them, and only writes the same again when it restarts a CPU.
-            _ if ROUTING.contains(&msr) => return Ok(()),
-            Msr::SYSTEM_CONFIG => value = value & !ROUTING_SWITCHES | msr.get() & ROUTING_SWITCHES,
             _ => {}
         }
         // SAFETY: the host uses no APIC setting, and no MSR that traps merely for being unlisted.

@@ -11,6 +11,7 @@ use super::msr::{Msr, Refused};
 
 pub const TOPOLOGY_LEAF: u32 = 0xB;
 
+const IS_BOOT_CPU: u64 = 1 << 8;
 const X2APIC_MODE: u64 = 1 << 10;
 const DELIVERY_PENDING: u32 = 1 << 12;
 /// Lower vectors are exceptions.
@@ -47,6 +48,11 @@ pub fn id() -> ApicId {
         true => ApicId(topology.edx),
         false => ApicId(__cpuid(1).ebx >> 24),
     }
+}
+
+/// An INIT sends that one to the firmware's first instruction, and no other.
+pub fn is_boot_cpu() -> bool {
+    Msr::APIC_BASE.get() & IS_BOOT_CPU != 0
 }
 
 pub enum Apic {

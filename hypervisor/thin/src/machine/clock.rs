@@ -30,6 +30,10 @@ impl Tsc {
         TICKS_PER_MICROSECOND.store(rate.max(1), Relaxed);
     }
 
+    pub fn ticks_in(time: Duration) -> u64 {
+        time.as_micros() as u64 * TICKS_PER_MICROSECOND.load(Relaxed)
+    }
+
     pub fn wait(time: Duration) {
         let until = Self.now() + time;
         while Self.now() < until {

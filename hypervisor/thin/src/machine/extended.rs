@@ -13,7 +13,7 @@ use x86_64::registers::debug::{DebugAddressRegister, Dr0, Dr1, Dr2, Dr3};
 use x86_64::registers::xcontrol::XCr0;
 
 use super::apic;
-use super::msr::Msr;
+use super::msr::{self, Msr, Refused};
 
 const HAS_XSAVE: u32 = 1 << 26;
 const XSAVE_LEAF: u32 = 0xD;
@@ -23,15 +23,28 @@ const MACHINE_CHECK_CAPABILITIES: Msr = Msr(0x179);
 const FIRST_BANK_CONTROL: u32 = 0x400;
 const MAX_BANKS: u32 = 32;
 
-/// Those that an OS sets (APM appendix A). A CPU that lacks one passes it over.
-const MOVING_MSRS: [RangeInclusive<u32>; 19] = [
+/// Those that an OS sets (APM appendix A, and volume 4 of the SDM). A CPU that lacks one passes it over.
+const MOVING_MSRS: [RangeInclusive<u32>; 32] = [
     Msr::APIC_BASE.0..=Msr::APIC_BASE.0,
+    0x33..=0x33,               // Split locks
     0x48..=0x48,               // Speculation control
+    0xC1..=0xC8,               // Intel's performance counters
+    0xE1..=0xE1,               // The user's waits
+    0x122..=0x123,             // TSX, and microcode's mitigations
+    0x140..=0x140,             // Faults on CPUID
     0x174..=0x176,             // SYSENTER
     0x17B..=0x17B,             // Machine-check control
+    0x186..=0x18D,             // What those count
+    0x1A0..=0x1A0,             // Miscellaneous features
+    0x1C4..=0x1C4,             // Vector state that is turned off
     0x200..=0x20F,             // Variable memory types
+    0x280..=0x29F,             // Corrected machine checks
+    0x309..=0x30B,             // Fixed performance counters
+    0x38D..=0x38D,             // Their control
+    0x38F..=0x38F,             // All counters' control
     0x6A0..=0x6A0,             // User shadow stacks
     0x6A4..=0x6A7,             // Shadow stack pointers
+    0x6E1..=0x6E1,             // The kernel's protection keys
     0xDA0..=0xDA0,             // Supervisor state of XSAVES
     0xC000_0081..=0xC000_0084, // SYSCALL
     0xC000_0102..=0xC000_0103, // The kernel's GS, and RDTSCP's value
@@ -69,6 +82,18 @@ fn with_image<T>(access: impl FnOnce(&mut [u8]) -> T) -> T {
     // SAFETY: it is the host's own value.
     unsafe { Cr4::write(host) };
     result
+}
+
+/// Carries out a guest's XSETBV.
+pub fn set_control(register: u32, value: u64) -> Result<(), Refused> {
+    let host = Cr4::read();
+    // SAFETY: the guest has set the same bit, or the instruction would not have got here.
+    unsafe {
+        Cr4::write(host | Cr4Flags::OSXSAVE);
+        let result = msr::write_extended_control(register, value);
+        Cr4::write(host);
+        result
+    }
 }
 
 pub fn vector_limits() -> VectorLimits {

@@ -1,20 +1,24 @@
 //! The hypervisor's own GDT and IDT.
 //!
 //! The host runs with interrupts off and keeps nothing in FS, GS, the task register or a vector
-//! register. So those stay the guest's across an exit, with nothing to save.
+//! register. So nothing but the CPU's own extension need save those at an exit.
 
 use core::arch::{asm, global_asm};
 
-use lostwax_hal::HostPhys;
+use lostwax_hal::{HostPhys, Width};
 use spin::Once;
 use x86_64::VirtAddr;
 use x86_64::instructions::{hlt, interrupts};
-use x86_64::registers::control::Cr2;
+use x86_64::registers::control::{Cr2, Cr4, Cr4Flags};
 use x86_64::structures::DescriptorTablePointer;
 use x86_64::structures::gdt::DescriptorFlags;
 use x86_64::structures::idt::ExceptionVector;
 
-use super::{msr, nmi};
+use super::held::Held;
+use super::msr::{self, Msr};
+use super::ports::output;
+use crate::vcpu::Vcpu;
+use crate::vendor::Vendor;
 
 pub const CODE_64: u16 = 0x08;
 pub const DATA: u16 = 0x10;
@@ -31,6 +35,15 @@ const EXCEPTIONS: usize = 32;
 const STUB_BYTES: usize = 16;
 /// The vectors for which the CPU pushes an error code.
 const WITH_ERROR_CODE: u32 = 1 << 8 | 0b1_1111 << 10 | 1 << 17 | 1 << 21 | 0b11 << 29;
+
+const RESET_CONTROL: u16 = 0xCF9;
+/// The kind of reset, and then the same with the bit that causes it.
+const HARD_RESET: [u32; 2] = [0x02, 0x06];
+
+const MACHINE_CHECK_STATUS: Msr = Msr(0x17A);
+/// Whether the interrupted code can go on, and whether the error has to do with it.
+const CAN_RESTART: u64 = 1 << 0;
+const IS_AT_FAULT: u64 = 1 << 1;
 
 static IDT: Once<[[u64; 2]; EXCEPTIONS]> = Once::new();
 
@@ -64,6 +77,8 @@ pub unsafe fn enter(root: HostPhys) {
             data = in(reg) u32::from(DATA),
             code = const CODE_64,
         );
+        // Without this, a machine check shuts the CPU down with no word.
+        Cr4::update(|flags| *flags |= Cr4Flags::MACHINE_CHECK_EXCEPTION);
     }
 }
 
@@ -71,13 +86,52 @@ pub fn halt() -> ! {
     interrupts::disable();
     loop {
         hlt();
+        // With no guest to end it, the next one would shut the machine down.
+        if Held::current().take_machine_check() {
+            // SAFETY: it only says that none is in progress.
+            let _ = unsafe { MACHINE_CHECK_STATUS.write(0) };
+        }
     }
 }
 
-/// By a triple fault, as a guest with no hypervisor under it would have.
+/// Resets the whole machine. A triple fault alone may only cause an INIT, which VT-x holds back.
 pub fn reset() -> ! {
-    // SAFETY: with an empty IDT, the fault shuts the CPU down and nothing more runs.
-    unsafe { asm!("lidt [{}]", "ud2", in(reg) &[0_u8; 10], options(noreturn)) }
+    // SAFETY: nothing more runs. With an empty IDT, the fault shuts the CPU down.
+    unsafe {
+        for value in HARD_RESET {
+            output(RESET_CONTROL, Width::Byte, value);
+        }
+        asm!("lidt [{}]", "ud2", in(reg) &[0_u8; 10], options(noreturn))
+    }
+}
+
+/// An NMI that has caused an exit blocks others, until an IRET.
+pub fn unblock_nmis() {
+    // SAFETY: it returns to the next instruction, on the same stack.
+    unsafe {
+        asm!(
+            "mov {scratch}, rsp",
+            "push {data}",
+            "push {scratch}",
+            "pushfq",
+            "push {code}",
+            "lea {scratch}, [rip + 2f]",
+            "push {scratch}",
+            "iretq",
+            "2:",
+            scratch = out(reg) _,
+            data = const DATA,
+            code = const CODE_64,
+        );
+    }
+}
+
+/// Sets CR2 and DR6, which only tell of earlier faults.
+pub fn set_fault_status(cr2: u64, dr6: u64) {
+    // SAFETY: the host reads neither, but in a crash.
+    unsafe {
+        asm!("mov cr2, {}", "mov dr6, {}", in(reg) cr2, in(reg) u64::from(dr6 as u32), options(nomem, nostack));
+    }
 }
 
 pub fn write_back_caches() {
@@ -130,7 +184,17 @@ extern "sysv64" fn exception(frame: &mut Frame) {
     let is = |vector: ExceptionVector| frame.vector == vector as u64;
     match msr::recovery(frame.rip) {
         Some(rip) if is(ExceptionVector::GeneralProtection) => frame.rip = rip,
-        _ if is(ExceptionVector::NonMaskableInterrupt) => nmi::note(),
+        _ if is(ExceptionVector::NonMaskableInterrupt) => {
+            Held::current().add_nmi();
+            frame.rip = Vendor::recovery(frame.rip);
+        }
+        // Intel's CPUs all take one that any has met, and the OS waits for each of them.
+        _ if is(ExceptionVector::MachineCheck)
+            && MACHINE_CHECK_STATUS.get() & (CAN_RESTART | IS_AT_FAULT) == CAN_RESTART =>
+        {
+            Held::current().add_machine_check();
+            frame.rip = Vendor::recovery(frame.rip);
+        }
         _ => panic!(
             "exception {} (code {:#x}) at {:#x}, CR2 {:#x}",
             frame.vector,

@@ -12,7 +12,6 @@ pub struct Refused;
 impl Msr {
     pub const APIC_BASE: Self = Self(0x1B);
     pub const PAT: Self = Self(0x277);
-    pub const SYSTEM_CONFIG: Self = Self(0xC001_0010);
     pub const EFER: Self = Self(0xC000_0080);
 
     /// A fault is only caught once our own IDT is loaded.
@@ -38,9 +37,24 @@ impl Msr {
     }
 }
 
+/// XSETBV, which takes its operands as WRMSR does.
+///
+/// # Safety
+///
+/// CR4 must allow it.
+pub unsafe fn write_extended_control(register: u32, value: u64) -> Result<(), Refused> {
+    // SAFETY: as the caller promises. The host uses no register that it governs.
+    let done = unsafe { lostwax_write_xcr(register, value) };
+    done.then_some(()).ok_or(Refused)
+}
+
 /// Where to go on after a general-protection fault at `rip`, if it was one of those above.
 pub fn recovery(rip: u64) -> Option<u64> {
-    let accesses = [&raw const lostwax_rdmsr, &raw const lostwax_wrmsr];
+    let accesses = [
+        &raw const lostwax_rdmsr,
+        &raw const lostwax_wrmsr,
+        &raw const lostwax_xsetbv,
+    ];
     let ours = accesses.iter().any(|&access| access as u64 == rip);
     ours.then_some(&raw const lostwax_msr_refused as u64)
 }
@@ -48,13 +62,15 @@ pub fn recovery(rip: u64) -> Option<u64> {
 unsafe extern "sysv64" {
     fn lostwax_read_msr(msr: u32, value: &mut u64) -> bool;
     fn lostwax_write_msr(msr: u32, value: u64) -> bool;
+    fn lostwax_write_xcr(register: u32, value: u64) -> bool;
+    static lostwax_xsetbv: u8;
     static lostwax_rdmsr: u8;
     static lostwax_wrmsr: u8;
     static lostwax_msr_refused: u8;
 }
 
 global_asm!(
-    ".globl lostwax_read_msr, lostwax_write_msr, lostwax_rdmsr, lostwax_wrmsr, lostwax_msr_refused",
+    ".globl lostwax_read_msr, lostwax_rdmsr, lostwax_msr_refused",
     "lostwax_read_msr:",
     "    mov ecx, edi",
     "lostwax_rdmsr:",
@@ -63,15 +79,20 @@ global_asm!(
     "    mov [rsi + 4], edx",
     "    mov eax, 1",
     "    ret",
-    "lostwax_write_msr:",
+    ".macro lostwax_write entry, instruction",
+    ".globl \\entry, lostwax_\\instruction",
+    "\\entry:",
     "    mov ecx, edi",
     "    mov eax, esi",
     "    mov rdx, rsi",
     "    shr rdx, 32",
-    "lostwax_wrmsr:",
-    "    wrmsr",
+    "lostwax_\\instruction:",
+    "    \\instruction",
     "    mov eax, 1",
     "    ret",
+    ".endm",
+    "lostwax_write lostwax_write_msr, wrmsr",
+    "lostwax_write lostwax_write_xcr, xsetbv",
     "lostwax_msr_refused:",
     "    xor eax, eax",
     "    ret",

@@ -6,15 +6,19 @@
 
 use alloc::boxed::Box;
 use core::mem;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use lostwax_hal::PciFunction;
 use lostwax_mediators::PciId;
 use lostwax_mediators::net::{self, Message};
-use lostwax_x86::ipi::{ApicId, Ipi};
+use lostwax_x86::ipi::ApicId;
 
-use crate::machine::apic::{self, Apic};
-use crate::machine::nmi;
+use crate::machine::{apic, held};
 use crate::smp::Cpu;
+use crate::vcpu::Vcpu;
+use crate::vendor::Vendor;
+
+static EXISTS: AtomicBool = AtomicBool::new(false);
 
 /// Only the CPU that it [wakes](Self::wakes) may arm or reset it.
 pub struct Alarm {
@@ -28,11 +32,18 @@ impl Alarm {
     pub fn set_up(nic: &impl PciFunction, id: PciId) -> Option<Self> {
         let cpu = apic::id();
         let (address, data) = cpu.nmi_message();
+        let card = net::alarm_for(id)?(nic, Message { address, data })?;
+        EXISTS.store(true, Relaxed);
         Some(Self {
-            card: net::alarm_for(id)?(nic, Message { address, data })?,
+            card,
             cpu,
             is_armed: false,
         })
+    }
+
+    /// Whether the CPU's timer must wake a resident hypervisor, for want of one.
+    pub fn is_replaced_by_timer() -> bool {
+        Vendor::has_timer() && !EXISTS.load(Relaxed)
     }
 
     pub fn wakes(&self, cpu: &Cpu) -> bool {
@@ -50,8 +61,8 @@ impl Alarm {
 
     /// If an NMI of the guest's has come during this exit, that is left to bring the next turn.
     pub fn arm(&mut self) {
-        match nmi::take() {
-            true => Apic::current().send(Ipi::nmi(self.cpu)),
+        match held::take_nmi() {
+            true => Vendor::raise_nmi(),
             false => {
                 self.card.arm();
                 self.is_armed = true;
@@ -63,7 +74,7 @@ impl Alarm {
     pub fn answer(&mut self, cpu: &Cpu) -> bool {
         let has_rung = self.wakes(cpu) && mem::take(&mut self.is_armed) && self.card.disarm();
         if has_rung {
-            nmi::take();
+            held::take_nmi();
         }
         has_rung
     }

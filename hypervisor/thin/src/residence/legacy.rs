@@ -8,7 +8,7 @@ use spin::mutex::SpinMutex;
 
 use crate::exit::ports::Direct;
 use crate::platform::Platform;
-use crate::vcpu::Traps;
+use crate::traps::Traps;
 
 static WATCH: SpinMutex<LegacyWatch> = SpinMutex::new(LegacyWatch::new());
 /// The ACPI timer cannot be set. So after a move its port, in the high half, reads this much more.
@@ -18,7 +18,7 @@ pub fn is_watched(port: u16) -> bool {
     Platform::get().home.is_some() && LegacyWatch::PORTS.contains(&port)
 }
 
-pub fn set_traps(traps: &impl Traps) {
+pub fn set_traps(traps: &Traps) {
     for &port in LegacyWatch::PORTS {
         traps.set_port(port, true);
     }

@@ -1,10 +1,10 @@
 //! Sleeping under the OS once its disk is whole, and answering for our status.
 //!
 //! Asleep, the hypervisor has no trap that a running OS meets often. The NIC's [`Alarm`] wakes one
-//! CPU when a frame arrives, and the image service sends one when it wants a report. Awake, it gets
-//! [`ticks`] from the guest's interrupts, as during the copy. It is awake until the service knows
-//! where to knock, under a flood of frames, while it leaves, and always if its NIC has no alarm.
-//! It is also awake for an [`errand`].
+//! CPU when a frame arrives, and the image service sends one when it wants a report. With no alarm,
+//! a timer has it look once a second. Awake, it gets [`ticks`] as during the copy. It is awake until
+//! the service knows where to knock, under a flood of frames, for an [`errand`], while it leaves,
+//! and always if it has neither an alarm nor a timer.
 
 mod alarm;
 mod arming;
@@ -176,7 +176,7 @@ impl Resident {
         Tsc.now() >= since + REST
     }
 
-    /// Says whether the alarm will bring the next turn.
+    /// Says whether it may sleep until the alarm or the slow timer brings the next turn.
     fn work(&mut self, cpu: &Cpu) -> bool {
         let mut alarm = self.alarm.as_mut().filter(|alarm| alarm.wakes(cpu));
         if let Some(alarm) = &mut alarm {
@@ -204,8 +204,7 @@ impl Resident {
             };
             self.errand = Some(Errand::new(Transfer::send(&errand, means)));
         }
-        let alarm =
-            alarm.filter(|_| self.errand.is_none() && self.vigil.may_sleep(&self.service, now));
-        alarm.map(Alarm::arm).is_some()
+        let may_sleep = self.errand.is_none() && self.vigil.may_sleep(&self.service, now);
+        may_sleep && (alarm.map(Alarm::arm).is_some() || Alarm::is_replaced_by_timer())
     }
 }

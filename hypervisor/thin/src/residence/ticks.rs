@@ -1,9 +1,12 @@
-//! The traps on the APIC, which cost an exit for each of the guest's interrupts.
+//! What gives us time while we are awake: a timer where the CPU has one, and the traps on the APIC,
+//! which cost an exit for each of the guest's interrupts. A timer stands still while its CPU is in a
+//! deep sleep, so it cannot do alone.
 //!
-//! They give us time while we are awake. They also catch the start-ups of CPUs, so they must be
-//! there whenever the guest may send one: while the OS boots, and after it has announced one. The
-//! MultiProcessor Specification (B.4) has it do that, by setting the shutdown code in the CMOS.
+//! Those also catch the start-ups of CPUs, so they must be there whenever the guest may send one:
+//! while the OS boots, and after it has announced one. The MultiProcessor Specification (B.4) has it
+//! do that, by setting the shutdown code in the CMOS.
 
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use core::time::Duration;
 
 use lostwax_hal::{Clock, GuestPhys, HostPhys};
@@ -17,7 +20,10 @@ use crate::machine::apic;
 use crate::machine::clock::Tsc;
 use crate::machine::msr::Msr;
 use crate::platform::Platform;
-use crate::vcpu::{Permit, Traps};
+use crate::smp::Cpu;
+use crate::traps::Permit;
+use crate::vcpu::Vcpu;
+use crate::vendor::Vendor;
 
 pub const CMOS_INDEX: u16 = 0x70;
 const SHUTDOWN_CODE: u8 = 0x0F;
@@ -29,6 +35,12 @@ const BOOT: Duration = Duration::from_secs(120);
 
 /// The time in which a start-up follows its announcement.
 const NOTICE: Duration = Duration::from_secs(5);
+
+/// The timer's periods. Asleep, only the first CPU has it.
+const AWAKE: Duration = Duration::from_millis(4);
+const ASLEEP: Duration = Duration::from_secs(1);
+
+static IS_AWAKE: AtomicBool = AtomicBool::new(true);
 
 static STATE: SpinMutex<State> = SpinMutex::new(State {
     trapped: true,
@@ -53,7 +65,7 @@ impl State {
 }
 
 /// A CPU that runs its guest meets new traps only after its next exit.
-pub fn set_traps(on: bool) {
+fn set_traps(on: bool) {
     let Platform { traps, cpus, .. } = Platform::get();
     msr::of_apic().for_each(|msr| traps.set_msr_writes(msr, on));
     for port in TICK_PORTS {
@@ -69,11 +81,26 @@ pub fn set_traps(on: bool) {
     cpus.spoil_tlbs();
 }
 
-/// Has the traps there if we want ticks, or if a CPU may be about to start.
-pub(super) fn want(ticks: bool) {
+/// Has the traps there if we want ticks of them, or if a CPU may be about to start.
+pub fn want(ticks: bool) {
+    IS_AWAKE.store(ticks, Relaxed);
     let mut state = STATE.lock();
     let may_start = state.may_start_cpus();
     state.set(ticks || may_start);
+}
+
+/// For a hypervisor that stays with nothing to do. A CPU that outlives its INIT must still be waited for.
+pub fn retire() {
+    STATE.lock().startups_until = Duration::ZERO;
+    want(false);
+    (Platform::get().traps).set_port(CMOS_INDEX, Vendor::outlives_init());
+}
+
+pub fn period(cpu: &Cpu) -> Option<Duration> {
+    match IS_AWAKE.load(Relaxed) {
+        true => Some(AWAKE),
+        false => Platform::get().cpus.is_first(cpu).then_some(ASLEEP),
+    }
 }
 
 pub fn may_start_cpus() -> bool {
@@ -99,7 +126,7 @@ pub fn cmos_indexed(index: u8) {
     if state.startups_until != Duration::MAX {
         state.startups_until = Tsc.now() + NOTICE;
     }
-    if Order::current() == Order::Reside {
+    if matches!(Order::current(), Order::Reside | Order::Stay) {
         state.set(true);
     }
 }

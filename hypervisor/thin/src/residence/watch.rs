@@ -9,7 +9,7 @@ use spin::mutex::SpinMutex;
 
 use crate::machine::memory::AddressSpace;
 use crate::platform::Platform;
-use crate::vcpu::{Permit, Traps};
+use crate::traps::Permit;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Watcher {

@@ -12,10 +12,11 @@ use lostwax_x86::ipi::ApicId;
 use spin::mutex::SpinMutex;
 
 use super::{Cpu, Place};
+use crate::crash;
 use crate::machine::clock::Tsc;
 use crate::machine::host;
 use crate::platform::Platform;
-use crate::{Vendor, crash};
+use crate::vendor::Vendor;
 
 const NOBODY: u32 = ApicId::BROADCAST.0;
 /// A CPU answers within microseconds, unless it is in the firmware's SMM, or in an NMI handler.

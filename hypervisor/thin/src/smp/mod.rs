@@ -1,8 +1,12 @@
 //! Keeping every CPU under the hypervisor.
 //!
-//! An INIT takes a CPU out of the hypervisor, and a start-up IPI would then run the guest's code on
-//! it natively, past the disk mediator. So the guest's IPIs are trapped. The INIT goes through, and
-//! the start-up is pointed at our trampoline, which starts a guest at the vector that was meant.
+//! A start-up IPI would run the guest's code natively, past the disk mediator, on a CPU that has
+//! never been in the hypervisor or that an INIT has taken out. So the guest's IPIs are trapped. The
+//! INIT goes through, and the start-up is pointed at our trampoline, which starts a guest at the
+//! vector that was meant.
+//!
+//! A CPU that [outlives](Vcpu::outlives_init) its INIT exits at both instead, and lies dormant in
+//! between. It would miss a start-up that came while it dealt with the INIT, so the sender waits.
 
 pub mod halt;
 pub mod trampoline;
@@ -17,12 +21,13 @@ use lostwax_hal::{Clock, DmaBuffer};
 use lostwax_x86::detour::Detour;
 use lostwax_x86::ipi::{ApicId, Ipi};
 
-use crate::Vendor;
 use crate::machine::apic::{self, Apic};
 use crate::machine::clock::Tsc;
+use crate::machine::held::Held;
 use crate::machine::host;
 use crate::platform::Platform;
-use crate::vcpu::Vcpu;
+use crate::vcpu::{Pages, Vcpu};
+use crate::vendor::Vendor;
 
 const STACK_BYTES: usize = 64 << 10;
 
@@ -31,9 +36,11 @@ const NO_GUEST: u8 = 0;
 
 /// For a guest that is replaced before it runs.
 pub const ANY_GUEST: u8 = 1;
-/// Between an INIT and its start-up IPI.
+/// Between an INIT, or the answer to one, and its start-up IPI.
 const INIT_DELAY: Duration = Duration::from_micros(50);
 
+/// For a CPU that is busy in the firmware's SMM.
+const INIT_PATIENCE: Duration = Duration::from_millis(100);
 const FLUSH_PATIENCE: Duration = Duration::from_millis(20);
 
 /// Where a CPU is.
@@ -53,7 +60,7 @@ enum Place {
 
 /// What only the CPU itself touches.
 pub struct Private {
-    pub vendor: <Vendor as Vcpu>::Memory,
+    pub pages: Box<Pages>,
     pub detour: Box<Detour>,
 }
 
@@ -71,6 +78,9 @@ pub struct Cpu {
     /// Whether it waits in a [`halt`], and has something to do there.
     held: AtomicBool,
     has_task: AtomicBool,
+    /// Whether it has the extension on, and has yet to answer an INIT that was sent to it.
+    owes_answer: AtomicBool,
+    is_dormant: AtomicBool,
     /// Of the guest's last start-up IPI for it.
     vector: AtomicU8,
     stack: DmaBuffer,
@@ -81,8 +91,8 @@ pub struct Cpu {
 unsafe impl Sync for Cpu {}
 
 impl Cpu {
-    /// The heap that one takes, besides the vendor's part.
-    pub const HEAP_BYTES: usize = STACK_BYTES + 2 * size_of::<Detour>();
+    /// The heap that one takes. An allocator may lose as much again in aligning something.
+    pub const HEAP_BYTES: usize = STACK_BYTES + 2 * (size_of::<Detour>() + size_of::<Pages>());
 
     pub fn stack_top(&self) -> u64 {
         self.stack.address(0).0 + STACK_BYTES as u64
@@ -114,6 +124,7 @@ impl Cpu {
             host::halt();
         }
         self.kicked.store(false, SeqCst);
+        Held::current().clear();
         // SAFETY: as the caller promises.
         unsafe { &mut *self.private.get() }
     }
@@ -126,6 +137,7 @@ impl Cpu {
     /// Never returns if an INIT is on its way: the CPU must take no lock before it lands.
     pub fn enter_host(&self) {
         if !self.shift(Place::Guest, Place::Host) && !self.shift(Place::Parked, Place::Host) {
+            self.owes_answer.store(false, SeqCst);
             crate::leave::stop();
         }
     }
@@ -150,15 +162,34 @@ impl Cpu {
         swap.is_ok()
     }
 
-    /// Says whether an INIT may be sent now.
-    fn doom(&self) -> bool {
+    /// Sends it an INIT, unless it is in the hypervisor. Says whether it did.
+    fn doom(&self, apic: &Apic) -> bool {
+        self.owes_answer.store(Vendor::outlives_init(), SeqCst);
         let leave = |place| (place != Place::Host as u8).then_some(Place::Outside as u8);
-        self.place.fetch_update(SeqCst, SeqCst, leave).is_ok()
+        let Ok(place) = self.place.fetch_update(SeqCst, SeqCst, leave) else {
+            return false;
+        };
+        self.init(apic, place >= Place::Guest as u8);
+        true
+    }
+
+    /// Returns once it waits for its start-up.
+    fn init(&self, apic: &Apic, has_guest: bool) {
+        if self.is_dormant.load(SeqCst) {
+            return;
+        }
+        apic.send(Ipi::init(self.id));
+        let deadline = Tsc.now() + INIT_PATIENCE;
+        while has_guest && self.owes_answer.load(SeqCst) && Tsc.now() < deadline {
+            core::hint::spin_loop();
+        }
+        Tsc::wait(INIT_DELAY);
     }
 }
 
 pub struct Cpus {
     all: Vec<Cpu>,
+    first: ApicId,
     trampoline_vector: u8,
 }
 
@@ -173,21 +204,29 @@ impl Cpus {
             kicked: AtomicBool::new(false),
             held: AtomicBool::new(false),
             has_task: AtomicBool::new(false),
+            owes_answer: AtomicBool::new(false),
+            is_dormant: AtomicBool::new(false),
             vector: AtomicU8::new(NO_GUEST),
             stack: DmaBuffer::new(STACK_BYTES),
             private: UnsafeCell::new(Private {
-                vendor: Vendor::memory(),
+                pages: Box::new(Pages([[0; _]; _])),
                 detour: Box::new(Detour::EMPTY),
             }),
         };
         Self {
             all: ids.iter().map(cpu).collect(),
+            first: apic::id(),
             trampoline_vector,
         }
     }
 
     pub fn find(&self, id: ApicId) -> Option<&Cpu> {
         self.all.iter().find(|cpu| cpu.id == id)
+    }
+
+    /// The one that the firmware runs on, which an OS never takes offline.
+    pub fn is_first(&self, cpu: &Cpu) -> bool {
+        cpu.id == self.first
     }
 
     pub fn virtualized(&self) -> u32 {
@@ -265,7 +304,7 @@ impl Cpus {
         let mut targets = self
             .others(sender)
             .filter(|cpu| ipi.reaches(cpu.id) == Some(true));
-        targets.try_for_each(|cpu| cpu.doom().then(|| apic.send(Ipi::init(cpu.id))))
+        targets.try_for_each(|cpu| cpu.doom(apic).then_some(()))
     }
 
     /// The IPI to send in place of a guest's start-up.
@@ -280,14 +319,33 @@ impl Cpus {
         ipi.with_vector(self.trampoline_vector)
     }
 
+    /// Has a CPU that has exited at an INIT `wait` for its start-up, which yields a vector. Returns
+    /// the guest's, with that CPU in the hypervisor again, or `None` if it is to have no guest.
+    pub fn lie_dormant(&self, cpu: &Cpu, wait: impl FnOnce() -> u8) -> Option<u8> {
+        // Only an INIT that was not trapped finds it still inside.
+        let _ = cpu.shift(Place::Guest, Place::Outside) || cpu.shift(Place::Parked, Place::Outside);
+        cpu.is_dormant.store(true, SeqCst);
+        cpu.owes_answer.store(false, SeqCst);
+        let vector = wait();
+        cpu.is_dormant.store(false, SeqCst);
+        if vector != self.trampoline_vector {
+            cpu.vector.store(vector, SeqCst);
+            cpu.summon();
+        }
+        cpu.startup_vector()
+            .filter(|_| cpu.shift(Place::Starting, Place::Host))
+    }
+
     /// Takes the offline CPUs out, by restarting them with no guest to run.
     ///
     /// An INIT alone would do by the manual, but QEMU's halted CPUs sleep on until the start-up.
     pub fn restart_parked(&self, apic: &Apic) {
         for cpu in &self.all {
             // As `Host`, so that an INIT of the guest's waits until both of ours are out.
-            if cpu.shift(Place::Parked, Place::Host) {
-                self.restart(cpu, apic, NO_GUEST);
+            let is_parked = cpu.shift(Place::Parked, Place::Host);
+            if is_parked || (cpu.is_dormant.load(SeqCst) && cpu.shift(Place::Outside, Place::Host))
+            {
+                self.restart(cpu, apic, NO_GUEST, is_parked);
                 cpu.depart();
             }
         }
@@ -301,18 +359,15 @@ impl Cpus {
             if has_guest {
                 cpu.summon();
             }
-            self.restart(
-                cpu,
-                &Apic::current(),
-                if has_guest { ANY_GUEST } else { NO_GUEST },
-            );
+            let vector = if has_guest { ANY_GUEST } else { NO_GUEST };
+            self.restart(cpu, &Apic::current(), vector, false);
         }
     }
 
-    fn restart(&self, cpu: &Cpu, apic: &Apic, vector: u8) {
+    fn restart(&self, cpu: &Cpu, apic: &Apic, vector: u8, has_guest: bool) {
         cpu.vector.store(vector, SeqCst);
-        apic.send(Ipi::init(cpu.id));
-        Tsc::wait(INIT_DELAY);
+        cpu.owes_answer.store(Vendor::outlives_init(), SeqCst);
+        cpu.init(apic, has_guest);
         apic.send(Ipi::startup(cpu.id, self.trampoline_vector));
     }
 

@@ -3,11 +3,9 @@
 //! Interrupts are not intercepted: the guest owns the APIC and takes its own. The host runs with
 //! the global interrupt flag clear, so whatever arrives during an exit waits for the guest.
 
-mod maps;
 mod msrs;
 mod vmcb;
 
-use alloc::boxed::Box;
 use alloc::vec;
 use alloc::vec::Vec;
 use core::arch::x86_64::{__cpuid, CpuidResult};
@@ -15,18 +13,23 @@ use core::arch::{asm, naked_asm};
 use core::ops::Range;
 use core::ptr;
 
-use lostwax_hal::{DmaBuffer, GuestPhys, PAGE_BYTES};
-use lostwax_x86::identity::IdentityMap;
+use lostwax_hal::GuestPhys;
+use lostwax_x86::identity::{IdentityMap, NESTED_READABLE};
+use lostwax_x86::ipi::Ipi;
 use lostwax_x86::paging::PageFault;
 use lostwax_x86::snapshot::HiddenState;
 use lostwax_x86::state::{Gpr, GuestState};
 use x86_64::registers::control::{Cr0Flags, Cr4Flags, EferFlags};
+use x86_64::registers::debug::Dr6Flags;
 use x86_64::registers::rflags::RFlags;
 use x86_64::structures::idt::ExceptionVector;
+use x86_64::structures::paging::PageTableFlags;
 
+use crate::machine::apic::{self, Apic};
+use crate::machine::held::Held;
 use crate::machine::msr::Msr;
-use crate::vcpu::{Exit, Fault, NmiWatch, PortAccess, Requirement, Vcpu, Watch};
-use maps::Maps;
+use crate::traps::Traps;
+use crate::vcpu::{Exit, Fault, NmiWatch, Pages, PortAccess, Requirement, Vcpu, Watch};
 use vmcb::{Intercepts, NestedFault, PortExit, Vmcb, event, exit};
 
 const FEATURES_LEAF: u32 = 0x8000_0001;
@@ -46,8 +49,7 @@ const HAS_NESTED_PAGING: u32 = 1 << 0;
 const HAS_NEXT_RIP: u32 = 1 << 3;
 const HAS_GUEST_SPEC_CTRL: u32 = 1 << 20;
 
-/// In ECX of MWAIT and MWAITX: a masked interrupt ends it, or a timer does, as in Linux's `udelay`.
-const ENDS_ANYWAY: u64 = 0b11;
+const HOST_EFER: u64 = EferFlags::SECURE_VIRTUAL_MACHINE_ENABLE.bits();
 
 const ALWAYS: Intercepts = Intercepts::CPUID
     .union(Intercepts::INVD)
@@ -56,27 +58,17 @@ const ALWAYS: Intercepts = Intercepts::CPUID
     .union(Intercepts::MSRS)
     .union(Intercepts::SVM_INSTRUCTIONS);
 
-pub struct Memory {
-    vmcb: Box<Vmcb>,
-    host_save_area: DmaBuffer,
-}
-
 pub struct Svm {
     vmcb: &'static mut Vmcb,
     state: GuestState,
+    held: &'static Held,
     has_next_rip: bool,
 }
 
 impl Vcpu for Svm {
-    type Traps = Maps;
-    type Memory = Memory;
-
-    const HOST_EFER: u64 = EferFlags::SECURE_VIRTUAL_MACHINE_ENABLE.bits();
-
     fn requirements() -> Vec<Requirement> {
         if __cpuid(FEATURES_LEAF).ecx & HAS_SVM == 0 {
-            let lack =
-                "this CPU has no AMD-V (SVM), the only virtualization support that Lostwax uses";
+            let lack = "this CPU has no AMD-V (SVM), or the firmware's settings hide it";
             return vec![Requirement::new("AMD-V", false, lack)];
         }
         let enabled = msrs::VM_CR.get() & msrs::SVM_DISABLED == 0;
@@ -95,9 +87,17 @@ impl Vcpu for Svm {
         ]
     }
 
+    fn has_timer() -> bool {
+        false
+    }
+
+    fn outlives_init() -> bool {
+        false
+    }
+
     /// Memory encryption takes some, once the firmware has turned it on (APM 7.10.1).
     fn reserved_address_bits() -> u32 {
-        match Msr::SYSTEM_CONFIG.get() & MEMORY_ENCRYPTION_ON {
+        match msrs::SYSTEM_CONFIG.get() & MEMORY_ENCRYPTION_ON {
             0 => 0,
             _ => __cpuid(MEMORY_ENCRYPTION_LEAF).ebx >> 6 & 0x3F,
         }
@@ -110,20 +110,23 @@ impl Vcpu for Svm {
         end - (12 << 30)..end
     }
 
-    fn heap_bytes(address_bits: u32, places: usize, cpus: usize) -> usize {
-        // Twice the size, since an allocator may lose a page in aligning one.
-        IdentityMap::bytes(address_bits, places)
-            + 2 * (maps::BITMAP_BYTES + cpus * (size_of::<Vmcb>() + PAGE_BYTES))
+    fn nested_map(address_bits: u32) -> IdentityMap {
+        IdentityMap::new(address_bits, NESTED_READABLE | PageTableFlags::WRITABLE)
     }
 
-    fn memory() -> Memory {
-        Memory {
-            vmcb: Box::new(Vmcb::zeroed()),
-            host_save_area: DmaBuffer::new(PAGE_BYTES),
-        }
+    fn nested_exceptions(_: u32) -> usize {
+        0
     }
 
-    fn mask_cpuid(leaf: u32, answer: &mut CpuidResult) {
+    fn msr_bits(msr: Msr) -> Option<[usize; 2]> {
+        msrs::bits(msr)
+    }
+
+    fn own_msrs() -> &'static [Msr] {
+        &msrs::OWN
+    }
+
+    fn mask_cpuid(leaf: u32, _: u32, answer: &mut CpuidResult) {
         match leaf {
             FEATURES_LEAF => answer.ecx &= !(HAS_SVM | HAS_SKINIT),
             SIZES_LEAF => answer.ebx &= !HAS_INVLPGB,
@@ -134,26 +137,29 @@ impl Vcpu for Svm {
         }
     }
 
-    unsafe fn start(maps: &'static Maps, memory: &'static mut Memory, state: GuestState) -> Self {
-        // SAFETY: the CPU has SVM, and the save area is ours for good.
-        unsafe {
+    unsafe fn start(traps: &'static Traps, pages: &'static mut Pages, state: GuestState) -> Self {
+        let Pages([vmcb, save_area]) = pages;
+        vmcb.fill(0);
+        // SAFETY: the CPU has SVM, the save area is ours for good, and zeros are a valid VMCB.
+        let vmcb = unsafe {
             Msr::EFER
-                .write(Msr::EFER.get() | Self::HOST_EFER)
-                .and_then(|()| msrs::HOST_SAVE_AREA.write(memory.host_save_area.address(0).0))
+                .write(Msr::EFER.get() | HOST_EFER)
+                .and_then(|()| msrs::HOST_SAVE_AREA.write(save_area.as_mut_ptr() as u64))
                 .expect("SVM, on a CPU that has it");
             asm!("clgi", options(nomem, nostack, preserves_flags));
-        }
-        let vmcb = &mut *memory.vmcb;
-        *vmcb = Vmcb::zeroed();
-        vmcb.port_map = maps.port_map.0;
-        vmcb.msr_map = maps.msr_map.0;
-        vmcb.nested_cr3 = maps.nested_root.0;
+            &mut *vmcb.as_mut_ptr().cast::<Vmcb>()
+        };
+        msrs::obey_init();
+        vmcb.port_map = traps.port_map.0;
+        vmcb.msr_map = traps.msr_map.0;
+        vmcb.nested_cr3 = traps.nested_root.0;
         vmcb.nested_paging = 1;
         vmcb.asid = 1;
         vmcb.begin_with(&state);
         Self {
             vmcb,
             state,
+            held: Held::current(),
             has_next_rip: __cpuid(SVM_LEAF).edx & HAS_NEXT_RIP != 0,
         }
     }
@@ -169,6 +175,14 @@ impl Vcpu for Svm {
     fn admit_nmi() {
         // SAFETY: the host's interrupts are off, and its handler of NMIs only makes a note.
         unsafe { asm!("stgi", "nop", "clgi", options(preserves_flags)) };
+    }
+
+    fn raise_nmi() {
+        Apic::current().send(Ipi::nmi(apic::id()));
+    }
+
+    fn recovery(rip: u64) -> u64 {
+        rip
     }
 
     fn flush_tlb(&mut self) {
@@ -225,10 +239,19 @@ impl Vcpu for Svm {
         self.state = state;
     }
 
-    unsafe fn load_hidden_state(&self) {
-        if __cpuid(SVM_LEAF).edx & HAS_GUEST_SPEC_CTRL != 0 {
-            // SAFETY: it only limits speculation, and the CPU took this value from the guest.
-            let _ = unsafe { msrs::SPEC_CTRL.write(self.vmcb.spec_ctrl) };
+    /// The global interrupt flag holds them until the release.
+    fn seal(&mut self) -> bool {
+        true
+    }
+
+    unsafe fn hand_back(&mut self) {
+        // SAFETY: the CPU took these values from the guest, and the host can run with them.
+        unsafe {
+            if __cpuid(SVM_LEAF).edx & HAS_GUEST_SPEC_CTRL != 0 {
+                let _ = msrs::SPEC_CTRL.write(self.vmcb.spec_ctrl);
+            }
+            let efer = Msr::EFER.write(self.state.efer.bits() | HOST_EFER);
+            efer.expect("the value that the guest was running with");
         }
     }
 
@@ -242,7 +265,7 @@ impl Vcpu for Svm {
             "wrmsr",
             "ret",
             efer = const Msr::EFER.0,
-            svm = const Self::HOST_EFER,
+            svm = const HOST_EFER,
         )
     }
 }
@@ -260,23 +283,33 @@ impl Svm {
         // The shadow of an STI covers one instruction, and we have carried that one out.
         if vmcb.rip != state.rip {
             vmcb.interrupt_shadow = 0;
+            if state.rflags.contains(RFlags::TRAP_FLAG) && vmcb.injected_event == 0 {
+                vmcb.dr6 |= Dr6Flags::STEP.bits();
+                vmcb.injected_event =
+                    ExceptionVector::Debug as u64 | event::EXCEPTION | event::VALID;
+            }
+        }
+        // It has come in beside an NMI.
+        if self.held.take_machine_check() {
+            vmcb.injected_event =
+                ExceptionVector::MachineCheck as u64 | event::EXCEPTION | event::VALID;
         }
         (vmcb.rip, vmcb.rax, vmcb.rsp) = (state.rip, state[Gpr::RAX], state[Gpr::RSP]);
         vmcb.rflags = state.rflags.bits();
-        (vmcb.efer, vmcb.pat) = (state.efer.bits() | Self::HOST_EFER, state.pat);
+        (vmcb.efer, vmcb.pat) = (state.efer.bits() | HOST_EFER, state.pat);
     }
 
     fn load(&mut self) {
         let (vmcb, state) = (&mut *self.vmcb, &mut self.state);
         vmcb.tlb_control = 0;
-        // An event that the exit cut short is delivered again (APM 15.7.2).
-        vmcb.injected_event = match vmcb.interrupted_event & event::VALID {
-            0 => 0,
-            _ => vmcb.interrupted_event,
-        };
+        // An event that the exit cut short is delivered again (APM 15.7.2). An instruction's own is
+        // left to that instruction: injected, it would return to a next RIP that the CPU has not set.
+        let event = vmcb.interrupted_event;
+        let is_due = event & event::VALID != 0 && !event::is_of_instruction(event);
+        vmcb.injected_event = if is_due { event } else { 0 };
         (state.rip, state[Gpr::RAX], state[Gpr::RSP]) = (vmcb.rip, vmcb.rax, vmcb.rsp);
         (state.rflags, state.cpl) = (RFlags::from_bits_retain(vmcb.rflags), vmcb.cpl);
-        state.efer = EferFlags::from_bits_retain(vmcb.efer & !Self::HOST_EFER);
+        state.efer = EferFlags::from_bits_retain(vmcb.efer & !HOST_EFER);
         state.cr0 = Cr0Flags::from_bits_retain(vmcb.cr0);
         state.cr4 = Cr4Flags::from_bits_retain(vmcb.cr4);
         (state.cr2, state.cr3) = (vmcb.cr2, vmcb.cr3);
@@ -288,7 +321,6 @@ impl Svm {
 
     fn exit(&mut self) -> Exit {
         let [info, second] = self.vmcb.exit_info;
-        let awake = self.state.takes_interrupts();
         match self.vmcb.exit_code {
             exit::CPUID => Exit::Cpuid {
                 length: self.length(2),
@@ -297,14 +329,8 @@ impl Svm {
                 length: self.length(if code == exit::RDTSC { 2 } else { 3 }),
                 with_cpu: code == exit::RDTSCP,
             },
-            exit::HLT => Exit::Sleep {
-                length: self.length(1),
-                for_good: !awake,
-            },
-            exit::MWAIT => Exit::Sleep {
-                length: self.length(3),
-                for_good: !awake && self.state[Gpr::RCX] & ENDS_ANYWAY == 0,
-            },
+            exit::HLT => Exit::halt(&self.state, self.length(1)),
+            exit::MWAIT => Exit::wait(&self.state, self.length(3)),
             exit::INVD => Exit::DiscardCaches {
                 length: self.length(2),
             },
@@ -335,7 +361,7 @@ impl Svm {
         let length = self.length(2);
         let state = &mut self.state;
         let (msr, value) = (Msr(state[Gpr::RCX] as u32), state.edx_eax());
-        let result = match (msrs::EMULATED.contains(&msr), write) {
+        let result = match (msrs::OWN.contains(&msr), write) {
             (false, false) => return Exit::ReadMsr { length },
             (false, true) => return Exit::WriteMsr { length },
             (true, false) => msrs::read(state, msr).map(|value| state.set_edx_eax(value)),
@@ -366,7 +392,7 @@ impl Svm {
 
     fn memory_exit(&mut self, info: u64, address: GuestPhys) -> Exit {
         let indirect = NestedFault::from_bits_retain(info).intersects(NestedFault::all());
-        match indirect || self.has_event() {
+        match indirect || self.vmcb.interrupted_event & event::VALID != 0 {
             true => Exit::StrayAccess { address },
             false => Exit::Memory { address },
         }

@@ -1,4 +1,4 @@
-//! The MSRs that SVM takes over. The guest sees a CPU that has no SVM.
+//! The MSRs that SVM takes over, and AMD's that route memory. The guest sees a CPU that has no SVM.
 
 use lostwax_x86::state::GuestState;
 use x86_64::registers::control::{Cr0Flags, EferFlags};
@@ -6,22 +6,64 @@ use x86_64::registers::control::{Cr0Flags, EferFlags};
 use crate::machine::msr::{Msr, Refused};
 
 pub const SPEC_CTRL: Msr = Msr(0x48);
+pub const SYSTEM_CONFIG: Msr = Msr(0xC001_0010);
 pub const VM_CR: Msr = Msr(0xC001_0114);
 pub const HOST_SAVE_AREA: Msr = Msr(0xC001_0117);
 
-/// In [`VM_CR`].
+// In `VM_CR`.
+const INIT_IS_EXCEPTION: u64 = 1 << 1;
 pub const SVM_DISABLED: u64 = 1 << 4;
 
-pub const EMULATED: [Msr; 4] = [Msr::EFER, Msr::PAT, VM_CR, HOST_SAVE_AREA];
+/// The bits of the system configuration that turn the routing on, and memory encryption.
+const ROUTING_SWITCHES: u64 = 0xF << 20;
+
+/// The last seven say which addresses are memory: the two IORR pairs, the two tops of memory, and
+/// where PCI configuration space is (APM 7.9). With them a guest could route ours to a device.
+pub const OWN: [Msr; 12] = [
+    Msr::EFER,
+    Msr::PAT,
+    VM_CR,
+    HOST_SAVE_AREA,
+    SYSTEM_CONFIG,
+    Msr(0xC001_0016),
+    Msr(0xC001_0017),
+    Msr(0xC001_0018),
+    Msr(0xC001_0019),
+    Msr(0xC001_001A),
+    Msr(0xC001_001D),
+    Msr(0xC001_0058),
+];
+
+/// The map has two bits for each of this many MSRs from each base (APM 15.11).
+const BASES: [u32; 3] = [0, 0xC000_0000, 0xC001_0000];
+const PER_BASE: u32 = 0x2000;
 
 /// The memory types that exist: UC, WC, WT, WP, WB and UC- (APM 7.8.1).
 const MEMORY_TYPES: [u8; 6] = [0, 1, 4, 5, 6, 7];
+
+pub fn bits(Msr(msr): Msr) -> Option<[usize; 2]> {
+    (0..).zip(BASES).find_map(|(block, base)| {
+        let offset = msr.checked_sub(base).filter(|&n| n < PER_BASE)?;
+        let read = 2 * (block * PER_BASE + offset) as usize;
+        Some([read, read + 1])
+    })
+}
+
+/// A secure launch leaves an INIT turned into an exception, and no CPU could start (APM 15.21.8).
+pub fn obey_init() {
+    let control = VM_CR.get();
+    if control & INIT_IS_EXCEPTION != 0 {
+        // SAFETY: `smp` expects an INIT to reset a CPU.
+        let _ = unsafe { VM_CR.write(control & !INIT_IS_EXCEPTION) };
+    }
+}
 
 pub fn read(state: &GuestState, msr: Msr) -> Result<u64, Refused> {
     match msr {
         Msr::EFER => Ok(state.efer.bits()),
         Msr::PAT => Ok(state.pat),
-        _ => Err(Refused),
+        VM_CR | HOST_SAVE_AREA => Err(Refused),
+        _ => msr.read(),
     }
 }
 
@@ -32,7 +74,13 @@ pub fn write(state: &mut GuestState, msr: Msr, value: u64) -> Result<(), Refused
         Msr::PAT if value.to_le_bytes().iter().all(|t| MEMORY_TYPES.contains(t)) => {
             state.pat = value;
         }
-        _ => return Err(Refused),
+        Msr::PAT | VM_CR | HOST_SAVE_AREA => return Err(Refused),
+        // SAFETY: the bits that the host relies on stay.
+        SYSTEM_CONFIG => unsafe {
+            msr.write(value & !ROUTING_SWITCHES | msr.get() & ROUTING_SWITCHES)?
+        },
+        // The firmware has set the routing, and only writes the same again when it restarts a CPU.
+        _ => {}
     }
     Ok(())
 }

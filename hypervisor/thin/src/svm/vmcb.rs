@@ -61,6 +61,11 @@ pub mod event {
     pub const EXCEPTION: u64 = 3 << 8;
     pub const HAS_ERROR_CODE: u64 = 1 << 11;
     pub const VALID: u64 = 1 << 31;
+
+    /// INT n, INT3 or INTO.
+    pub fn is_of_instruction(event: u64) -> bool {
+        matches!((event >> 8 & 7, event as u8), (4, _) | (3, 3 | 4))
+    }
 }
 
 pub const FLUSH_WHOLE_TLB: u8 = 1;
@@ -174,6 +179,7 @@ pub struct Vmcb {
 }
 
 const _: () = {
+    assert!(size_of::<Vmcb>() == lostwax_hal::PAGE_BYTES);
     assert!(offset_of!(Vmcb, exit_code) == 0x070);
     assert!(offset_of!(Vmcb, next_rip) == 0x0C8);
     assert!(offset_of!(Vmcb, es) == 0x400);
@@ -184,11 +190,6 @@ const _: () = {
 };
 
 impl Vmcb {
-    pub fn zeroed() -> Self {
-        // SAFETY: every field is made of integers.
-        unsafe { core::mem::zeroed() }
-    }
-
     /// Sets what only the guest changes afterwards.
     pub fn begin_with(&mut self, state: &GuestState) {
         self.tlb_control = FLUSH_WHOLE_TLB;

@@ -126,9 +126,9 @@ pub fn restore(halt: &mut Halt, parts: &[Part]) -> Result<(), StateError> {
 
 fn restore_one(seat: &mut Seat, parts: &[Part]) -> Result<(), StateError> {
     let (snapshot, local) = read(parts, seat.cpu.id)?;
-    seat.vcpu.replace(snapshot.state.clone(), &snapshot.hidden);
     // SAFETY: `read` has checked the vectors.
     unsafe { extended::load(&snapshot) };
+    seat.vcpu.replace(snapshot.state, &snapshot.hidden);
     let apic = Apic::current();
     local_apic::restore(local, &apic, matches!(apic, Apic::X2apic))
 }

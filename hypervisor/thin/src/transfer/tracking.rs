@@ -10,7 +10,6 @@ use lostwax_x86::paging::{PAGE, span};
 use super::Home;
 use crate::machine::memory::pages;
 use crate::platform::Platform;
-use crate::vcpu::Traps;
 
 /// Each maps 2 MiB by small pages. A machine with more memory has them where the guest writes.
 const MAX_FINE_TABLES: u64 = 8192;

@@ -13,6 +13,10 @@ fn the_start_up_sequence_is_recognized() {
     assert_eq!(ipi(0xC500, 1).kind(), Kind::Init);
     assert_eq!(ipi(0x4500, 1).kind(), Kind::Init);
     assert_eq!(ipi(0x8500, 1).kind(), Kind::Other, "a de-assert");
+    assert_eq!(
+        [0x8500, 0xC500, 0x8000].map(|it| ipi(it, 1).is_deassert()),
+        [true, false, false]
+    );
     assert_eq!(ipi(0x069A, 1).kind(), Kind::Startup { vector: 0x9A });
     assert_eq!(ipi(0x00FD, 1).kind(), Kind::Other);
     assert_eq!(Ipi::init(ApicId(3)), ipi(0x4500, 3));

@@ -1,5 +1,5 @@
-use lostwax_hal::GuestPhys;
-use lostwax_x86::paging::translate;
+use lostwax_hal::{GuestMemory, GuestPhys};
+use lostwax_x86::paging::{allow_executing, translate};
 use proptest::prelude::*;
 use x86_64::registers::control::{Cr0Flags, Cr4Flags};
 
@@ -72,4 +72,19 @@ proptest! {
             prop_assert_eq!(address % 4096, linear % 4096);
         }
     }
+}
+
+#[test]
+fn a_page_is_made_executable_at_every_level_and_its_neighbour_is_not() {
+    const NO_EXECUTE: u64 = 1 << 63;
+    let mut memory = Memory::new();
+    for page in [0x20_0000, 0x20_1000] {
+        memory.map(4, 1, page, page | PRESENT | NO_EXECUTE);
+    }
+    memory.put(ROOT + 7, &[0x80]);
+    allow_executing(&memory, ROOT, 0x20_0000).unwrap();
+    let entry = |at| memory.load::<u64>(GuestPhys(at)).unwrap();
+    let leaves = ROOT + 3 * 4096;
+    let protected = [ROOT, leaves, leaves + 8].map(|at| entry(at) & NO_EXECUTE != 0);
+    assert_eq!(protected, [false, false, true]);
 }
