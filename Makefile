@@ -11,7 +11,7 @@ SHELL_SCRIPTS = $(shell find .ci scripts lab/src packer-templates -type f -exec 
 
 # Cargo locks its output folder, and the end-to-end tests want the machine to themselves.
 .NOTPARALLEL:
-.PHONY: help demo test test-full test-unit build provider packer dist docs guests fuzz lint format setup lock clean
+.PHONY: help demo test test-full test-unit build provider bochs packer dist docs guests fuzz lint format setup lock clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -19,11 +19,11 @@ help: ## List these targets
 demo: build ## Deploy Debian to an emulated node through Ironic, and watch the hypervisor leave
 	@build/bin/lostwax-lab demo
 
-test: lint test-unit build provider ## Lint, types, unit tests and the core end-to-end tests
+test: lint test-unit build provider bochs ## Lint, types, unit tests and the core end-to-end tests
 	$(VENV)/pytest lab/tests/api
 	$(VENV)/pytest lab/tests/e2e -m "not full"
 
-test-full: lint test-unit build provider guests ## The same with the slow end-to-end tests, OpenStack's and Packer's
+test-full: lint test-unit build provider bochs guests ## The same with the slow end-to-end tests, OpenStack's and Packer's
 	@scripts/setup-tools --full
 	$(VENV)/pytest lab/tests/api
 	$(VENV)/pytest lab/tests/e2e
@@ -46,6 +46,9 @@ build: setup ## Make build/lostwax.efi and the commands in build/bin
 provider: ## Make the Terraform provider for the lab, and install Terraform
 	@scripts/setup-tools
 	@scripts/mirror build/terraform-mirror linux_amd64
+
+bochs: setup ## Compile the emulator of the lab's Intel nodes
+	@scripts/bochs
 
 packer: ## Install Packer and its qemu plug-in
 	@scripts/packer version

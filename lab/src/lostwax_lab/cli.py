@@ -30,7 +30,7 @@ from lostwax_lab.errors import LabError
 )
 @click.version_option(package_name="lostwax-lab")
 def cli() -> None:
-    """An emulated rack for Lostwax: real Ironic, a Redfish BMC and QEMU nodes.
+    """An emulated rack for Lostwax: real Ironic, a Redfish BMC and QEMU or Bochs nodes.
 
     It lives in a network namespace of its own, with no route out.
     """

@@ -15,7 +15,7 @@ from lostwax_lab.clients.http import Client
 from lostwax_lab.clients.images import Images
 from lostwax_lab.clients.ironic import Ironic
 from lostwax_lab.errors import ApiError, LabError, NotRunningError
-from lostwax_lab.machine import qemu
+from lostwax_lab.machine import emulators
 from lostwax_lab.machine.console import plain
 from lostwax_lab.machine.spec import Hardware, NodeSpec
 from lostwax_lab.node import Node
@@ -214,7 +214,7 @@ class Lab:
         return node
 
     def _new_node(self, name: str, hardware: Hardware) -> Node:
-        qemu.check(hardware)
+        emulators.check(hardware)
         quirks.parse(hardware.bmc_quirks)
         nodes = self.nodes()
         if name in nodes:

@@ -186,11 +186,17 @@ class Node:
 
     def virtualized(self) -> list[bool]:
         """For each CPU, whether it runs under a hypervisor: by the emulator's word, not by ours."""
+        if self.spec.hardware.is_bochs:
+            return list(self.ask_emulator("query-cpus")["virtualized"])
         dump = self.ask_emulator("human-monitor-command", {"command-line": "info registers -a"})
         cpus = virtualized_cpus(dump)
         if len(cpus) != self.spec.hardware.cpus:
             raise LabError(f"The emulator listed {len(cpus)} CPUs of {self.spec.hardware.cpus}.")
         return cpus
+
+    def emulated_seconds(self) -> float:
+        """How long a Bochs node has been on, by the instructions that a CPU could have run."""
+        return float(self.ask_emulator("query-cpus")["microseconds"]) / 1e6
 
     def disk_statistics(self) -> Json:
         """The emulator's counts for the disk since power-on."""

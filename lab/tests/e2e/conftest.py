@@ -113,6 +113,11 @@ def debian(built_guests):
 
 
 @pytest.fixture(scope="session")
+def probe(built_guests):
+    return built_guests["probe"]
+
+
+@pytest.fixture(scope="session")
 def traced(small, tmp_path_factory):
     """The small guest, with a kernel that records each disk request from its first."""
     path = tmp_path_factory.mktemp("images") / "traced.raw"

@@ -7,8 +7,8 @@ from lostwax_lab.machine.spec import MIB
 
 SIGNATURE_LEAF = 0x4C57_0000
 SIGNATURE = b"Lostwax thin"
-FEATURES_LEAF = 0x8000_0001
-ECX_SVM = 1 << 2
+EXTENSIONS = {"amd": (0x8000_0001, 1 << 2), "intel": (1, 1 << 5)}
+"""The leaf that has SVM or VMX, and its bit of ECX."""
 
 TRACING = "/sys/kernel/tracing"
 _MOUNT_TRACING = f"test -e {TRACING}/trace || mount -t tracefs none {TRACING}"
@@ -20,9 +20,10 @@ def sha256(data):
 
 def under_hypervisor(instance):
     """For each online CPU by number, whether CPUID on that CPU shows the hypervisor."""
+    leaf, bit = EXTENSIONS[instance.node.spec.hardware.cpu_vendor]
     listing = instance.run(
         "for cpu in $(awk '/^processor/ {print $3}' /proc/cpuinfo); do printf '%s ' $cpu; "
-        f"for leaf in {SIGNATURE_LEAF} {FEATURES_LEAF}; do "
+        f"for leaf in {SIGNATURE_LEAF} {leaf}; do "
         "dd if=/dev/cpu/$cpu/cpuid bs=16 count=1 skip=$leaf iflag=skip_bytes status=none; "
         "done | xxd -p -c 32; done"
     )
@@ -31,8 +32,8 @@ def under_hypervisor(instance):
         cpu, registers = line.split()
         signature, features = bytes.fromhex(registers[:32]), bytes.fromhex(registers[32:])
         signed = signature[4:] == SIGNATURE
-        has_svm = bool(int.from_bytes(features[8:12], "little") & ECX_SVM)
-        assert signed != has_svm, f"CPU {cpu}: signature {signed}, but SVM feature {has_svm}"
+        is_offered = bool(int.from_bytes(features[8:12], "little") & bit)
+        assert signed != is_offered, f"CPU {cpu}: signature {signed}, but extension {is_offered}"
         found[int(cpu)] = signed
     return found
 
@@ -52,6 +53,13 @@ def assert_mid_copy(instance):
 
 def set_online(instance, cpu, online):
     instance.run(f"echo {int(online)} > /sys/devices/system/cpu/cpu{cpu}/online")
+
+
+def nmis(instance):
+    """How many the guest has taken, on all of its CPUs."""
+    return sum(
+        int(word) for word in instance.run("grep NMI: /proc/interrupts").split() if word.isdigit()
+    )
 
 
 def checksum(instance, path):

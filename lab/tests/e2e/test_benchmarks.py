@@ -61,6 +61,14 @@ def test_the_migrate_benchmark_ends_with_one_json_object():
     assert [len(result[side]["downtime_ms"]["runs"]) for side in ("ours", "qemu")] == [2, 2]
 
 
+@pytest.mark.usefixtures("small")
+def test_the_vmx_benchmark_ends_with_one_json_object():
+    shown = lostwax_lab("bench", "vmx", "--guest", "small", "--json").stdout
+    result = json.loads(shown.splitlines()[-1])
+    assert result["cpus_still_virtualized"] == 0
+    assert [len(side["runs"]) for side in result["login_seconds"].values()] == [1, 2]
+
+
 def test_the_terraform_benchmark_ends_with_one_json_object():
     shown = lostwax_lab("bench", "terraform", "--count=4", "--json").stdout
     result = json.loads(shown.splitlines()[-1])

@@ -26,11 +26,11 @@ def migrate(instance, destination, *options):
     assert (moves.shown(source)["state"], moves.shown(destination)["state"]) == ("done", "done")
 
 
-def migrate_live(busy, destination):
+def migrate_live(busy, destination, *options):
     instance = busy.tenant.instance
     source, deployment = instance.node, instance.id
     with busy.moving(), Witness(instance.address, [source, destination]) as witness:
-        migrate(instance, destination)
+        migrate(instance, destination, *options)
         witness.wait_for_answer()
     assert witness.speakers() == [source.name, destination.name]
     working = source.lab.images.get("/v1/deployments?state=complete")["deployments"]

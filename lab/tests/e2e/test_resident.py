@@ -56,18 +56,12 @@ def send_away(instance):
     assert (node.bmc.override(), node.bmc.media()["Inserted"]) == (("Hdd", "Continuous"), False)
 
 
-def nmis(instance):
-    """How many the guest has taken, on all its CPUs."""
-    counts = instance.run("grep NMI: /proc/interrupts").split()
-    return sum(int(word) for word in counts if word.isdigit())
-
-
 def test_it_answers_in_its_sleep_and_comes_back_with_the_service_down(rack, small):
     instance = deploy(rack, "resident", SMALL, small)
     node = instance.node
     asleep(instance)
     assert node.virtualized() == [True]
-    assert nmis(instance) == 0
+    assert guest.nmis(instance) == 0
     assert node.record()["driver_internal_info"]["lostwax_phase"] == "resident"
 
     with node.lab.service_stopped("images"):
@@ -112,16 +106,16 @@ def test_nmis_and_cpus_stay_the_guests_until_it_is_sent_away(rack, small, record
     instance = deploy(rack, "resident-smp", replace(SMALL, cpus=2, controller="nvme"), small)
     node = instance.node
     asleep(instance)
-    assert nmis(instance) == 0
+    assert guest.nmis(instance) == 0
 
     # The BMC's, which the guest takes on its first CPU, and then one CPU's for the other.
     for count in range(1, 6):
         node.ask_emulator("inject-nmi")
-        wait.until(lambda count=count: nmis(instance) >= count, "the guest's NMI", PATIENCE)
+        wait.until(lambda count=count: guest.nmis(instance) >= count, "the guest's NMI", PATIENCE)
     instance.run("echo l > /proc/sysrq-trigger")
-    taken = nmis(instance)
+    taken = guest.nmis(instance)
     asleep(instance)
-    assert nmis(instance) == taken
+    assert guest.nmis(instance) == taken
 
     instance.run(
         "for n in 0 1; do (while :; do dd if=/dev/nvme0n1 of=/dev/null bs=4k count=20000 "
@@ -150,7 +144,7 @@ def test_nmis_and_cpus_stay_the_guests_until_it_is_sent_away(rack, small, record
     asleep(instance)
     guest.assert_every_cpu(instance, virtualized=True)
     send_away(instance)
-    assert nmis(instance) == 0
+    assert guest.nmis(instance) == 0
 
 
 @pytest.mark.full

@@ -78,13 +78,17 @@ def _boot_on_demand(node: Node, image: Image, full_disk: Path) -> Json:
     instance = Instance.deploy(node, image, background_copy=False, lostwax_boot_profile=False)
     instance.wait_for_login()
     status = instance.fresh_status()
-    with full_disk.open("wb") as disk:
-        disk.truncate(node.spec.hardware.disk_bytes)
-        for offset, data in node.lab.images.view_data(instance.id):
-            disk.seek(offset)
-            disk.write(data)
+    save_view(instance, full_disk)
     node.undeploy()
     return status
+
+
+def save_view(instance: Instance, full_disk: Path) -> None:
+    with full_disk.open("wb") as disk:
+        disk.truncate(instance.node.spec.hardware.disk_bytes)
+        for offset, data in instance.node.lab.images.view_data(instance.id):
+            disk.seek(offset)
+            disk.write(data)
 
 
 def _boot_streamed(node: Node, image: Image, samples: Samples) -> None:
@@ -93,21 +97,30 @@ def _boot_streamed(node: Node, image: Image, samples: Samples) -> None:
     samples.login_seconds["streamed"].append(_time_login(instance))
     samples.percent_at_login.append(instance.status()["hypervisor"]["percent"])
     samples.memory_kib["streamed"].append(_memory_kib(instance))
+    samples.still_virtualized.append(count_stayers(instance))
+    node.undeploy()
 
+
+def count_stayers(instance: Instance) -> int:
+    """The CPUs that are still under the hypervisor after the copy."""
     wait.until(lambda: instance.status()["released"], "the copy to end", COPY_TIMEOUT, interval=1)
     # A hypervisor that does not leave is a result to report, not an error.
     with suppress(WaitError):
         instance.wait_until_left(LEAVE_TIMEOUT)
-    samples.still_virtualized.append(sum(node.virtualized()))
-    node.undeploy()
+    return sum(instance.node.virtualized())
 
 
-def _boot_local(node: Node, full_disk: Path, samples: Samples) -> None:
+def start_local(node: Node, full_disk: Path) -> Instance:
     host.run("cp", "--sparse=always", full_disk, node.spec.disk)
     os.sync()
     instance = Instance(node, node.console.from_now())
     node.bmc.set_override("Hdd", "Continuous")
     node.bmc.reset("On")
+    return instance
+
+
+def _boot_local(node: Node, full_disk: Path, samples: Samples) -> None:
+    instance = start_local(node, full_disk)
     samples.login_seconds["local"].append(_time_login(instance))
     samples.local_read_bytes.append(node.disk_statistics()["rd_bytes"])
     samples.memory_kib["local"].append(_memory_kib(instance))
@@ -138,9 +151,11 @@ def summarize(samples: Samples) -> Json:
 
 
 def describe(result: Json) -> str:
+    """Also for the benchmark of VT-x, which has some of these figures."""
     lines = [
         f"{key:24}{result[key]:<8}{'within' if result[key] <= limit else 'OVER'} the limit, {limit}"
         for key, limit in LIMITS.items()
+        if key in result
     ]
     lines.append(f"{'local_vs_local':24}{result['local_vs_local']:<8}the noise")
     lines += [

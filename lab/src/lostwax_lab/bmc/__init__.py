@@ -1,1 +1,1 @@
-"""The nodes' BMC: a Redfish service that drives QEMU."""
+"""The nodes' BMC: a Redfish service that drives the emulators."""

@@ -10,7 +10,7 @@ from lostwax_lab.bmc.boot import Enabled, Override, Target
 from lostwax_lab.bmc.pending import Pending
 from lostwax_lab.bmc.quirks import Quirk
 from lostwax_lab.errors import LabError, NotRunningError
-from lostwax_lab.machine import network_boot, qemu, secure_boot, storage, variables
+from lostwax_lab.machine import emulators, network_boot, qemu, secure_boot, storage, variables
 from lostwax_lab.machine.qmp import Monitor
 from lostwax_lab.machine.spec import NodeSpec
 
@@ -33,7 +33,7 @@ class Controller:
         self.pending = Pending(spec)
         self.booted_securely = False
         self.lock = threading.RLock()
-        self._emulator: qemu.Emulator | None = None
+        self._emulator: emulators.Emulator | None = None
 
     @property
     def powered(self) -> bool:
@@ -51,8 +51,9 @@ class Controller:
                 self._start()
 
     def _start(self) -> None:
+        self.power_off()  # One that has ended by itself may have left something to close.
         self._prepare_firmware()
-        self._emulator = qemu.Emulator(self.spec)
+        self._emulator = emulators.start(self.spec)
         try:
             self.set_media(self.media)
             self.set_override(self.override)
@@ -68,7 +69,7 @@ class Controller:
         except LabError as error:
             self.power_off()
             lines = self.spec.emulator_log.read_text().splitlines()
-            said = [line for line in lines if ": warning: " not in line][-1:]
+            said = [line for line in lines if line.strip("=") and ": warning: " not in line][-1:]
             raise LabError(" ".join([f"The emulator did not start: {error}", *said])) from error
 
     def _prepare_firmware(self) -> None:
@@ -107,7 +108,6 @@ class Controller:
 
     def _start_anew_if_needed(self) -> bool:
         if needed := bool(self.pending) or self.override.from_network:
-            self.power_off()
             self._start()
         return needed
 
@@ -148,7 +148,7 @@ class Controller:
                 else:
                     monitor.execute("eject", drive)
 
-    def _watch(self, emulator: qemu.Emulator, monitor: Monitor) -> None:
+    def _watch(self, emulator: emulators.Emulator, monitor: Monitor) -> None:
         with monitor:
             for event in monitor.events():
                 with self.lock:

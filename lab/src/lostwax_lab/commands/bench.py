@@ -12,12 +12,15 @@ from lostwax_lab.bench import interference_report
 from lostwax_lab.bench import migrate as migrate_benchmark
 from lostwax_lab.bench import pipeline as pipeline_benchmark
 from lostwax_lab.bench import terraform as terraform_benchmark
+from lostwax_lab.bench import vmx as vmx_benchmark
 from lostwax_lab.bench.deploy import report as deploy_report
 from lostwax_lab.bench.interference import CONTROLLERS, MODERATION, Plan
 from lostwax_lab.bench.interference import run as measure_interference
 from lostwax_lab.bench.migrate import report as migrate_report
 from lostwax_lab.commands.common import json_option, output
 from lostwax_lab.image import Image
+from lostwax_lab.machine import emulators
+from lostwax_lab.machine.hardware import Hardware
 from lostwax_lab.terraform import check as check_terraform
 
 
@@ -37,6 +40,27 @@ def boot(runs: int, as_json: bool) -> None:
     image = Image.guest("debian")
     with lab.private("bench") as rack:
         result = boot_benchmark.run(rack, image, runs, progress.print)
+    click.echo(json.dumps(result) if as_json else boot_benchmark.describe(result))
+
+
+@bench.command(epilog="Example: lostwax-lab bench vmx --guest small --json")
+@click.option(
+    "--runs", type=click.IntRange(1, 100), default=1, show_default=True, help="Streamed boots."
+)
+@click.option(
+    "--guest",
+    type=click.Choice(["debian", "small"]),
+    default="debian",
+    show_default=True,
+    help="The image. The small one does little but read its kernel.",
+)
+@json_option
+def vmx(runs: int, guest: str, as_json: bool) -> None:
+    """The boot benchmark on an Intel node, by Bochs's count of instructions."""
+    emulators.check(Hardware.on_bochs())
+    image = Image.guest(guest)
+    with lab.private("bench") as rack:
+        result = vmx_benchmark.run(rack, image, runs, output(stderr=True).print)
     click.echo(json.dumps(result) if as_json else boot_benchmark.describe(result))
 
 

@@ -1,15 +1,18 @@
-"""The options of `up` that describe the nodes' firmware, tenant NICs and BMCs."""
+"""The options of `up` that describe the nodes' CPUs, firmware, tenant NICs and BMCs."""
 
 import functools
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from lostwax_lab.bmc import quirks
+from lostwax_lab.commands.hardware import kind_of_node, untyped, vendor_option
 from lostwax_lab.errors import LabError
 from lostwax_lab.guests import ipxe
+from lostwax_lab.machine import bochs
 from lostwax_lab.machine.hardware import TENANT_NICS, Hardware
 
 _FEATURES = {
@@ -41,7 +44,11 @@ def bmc_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_bmc(bmc_quirk: tuple[str, ...], **options: Any) -> None:
         chosen = _quirks_by_node(bmc_quirk, node_names(options["nodes"]))
-        hardware = Hardware(**{name: options.pop(name) for name in (*_FEATURES, "tenant_nic")})
+        base = kind_of_node(options.pop("cpu_vendor"))
+        options |= untyped(base, "tenant_nic")
+        hardware = replace(base, **{name: options.pop(name) for name in (*_FEATURES, "tenant_nic")})
+        if hardware.is_bochs:
+            bochs.check(hardware)
         if hardware.network_boot:
             ipxe.ensure()
         command(hardware=hardware, quirks=chosen, **options)
@@ -61,4 +68,5 @@ def bmc_options(command: Callable[..., None]) -> Callable[..., None]:
     )(with_bmc)
     for name, text in reversed(_FEATURES.items()):
         click.option(f"--{name.replace('_', '-')}", is_flag=True, help=text)(with_bmc)
+    vendor_option(with_bmc)
     return with_bmc

@@ -2,13 +2,24 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from lostwax_lab.bmc import quirks
-from lostwax_lab.machine import qemu
-from lostwax_lab.machine.hardware import CONTROLLERS, IOMMUS, MIB, NICS, Hardware
+from lostwax_lab.errors import LabError
+from lostwax_lab.machine import emulators
+from lostwax_lab.machine.hardware import (
+    BOCHS_CPUS,
+    CONTROLLERS,
+    EMULATORS,
+    IOMMUS,
+    MIB,
+    NICS,
+    Hardware,
+)
 
 
 class Supported(click.Choice):  # type: ignore[type-arg]
@@ -24,11 +35,15 @@ def _option(name: str, kind: Any, default: object, text: str) -> Callable[[Any],
     return click.option(name, type=kind, default=default, show_default=True, help=text)
 
 
+vendor_option = _option(
+    "--cpu-vendor", Supported(list(BOCHS_CPUS)), "amd", "Intel means Bochs, ide and e1000."
+)
 _OPTIONS = (
     _option("--controller", Supported(CONTROLLERS), Hardware.controller, "Disk controller."),
     _option("--nic", Supported(NICS), Hardware.nic, "Management NIC."),
     _option("--cpus", click.IntRange(1, 64), Hardware.cpus, "Number of CPUs."),
-    _option("--cpu-vendor", Supported(["amd"]), "amd", "CPU vendor."),
+    vendor_option,
+    _option("--emulator", Supported(EMULATORS), None, "The default is qemu, where it can."),
     _option("--memory-mib", click.IntRange(256, 1 << 20), 2048, "Memory."),
     _option("--iommu", Supported(IOMMUS), None, "Add an IOMMU."),
     _option("--sector-bytes", Supported(["512", "4096"]), "512", "The disk's sector size."),
@@ -44,15 +59,30 @@ _OPTIONS = (
 )
 
 
+def untyped(base: Hardware, *names: str) -> dict[str, Any]:
+    """What a kind of node has for those of these options that the user has left out."""
+    source = click.get_current_context().get_parameter_source
+    return {name: getattr(base, name) for name in names if source(name) is ParameterSource.DEFAULT}
+
+
+def kind_of_node(cpu_vendor: str, emulator: str | None = None) -> Hardware:
+    if cpu_vendor == "intel" and emulator == "qemu":
+        raise LabError("QEMU does not emulate VT-x. Leave --emulator out, or make it bochs.")
+    on_bochs = cpu_vendor == "intel" or emulator == "bochs"
+    return Hardware.on_bochs(cpu_vendor) if on_bochs else Hardware()
+
+
 def hardware_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command these options, and pass them to it as one `hardware`."""
 
     @functools.wraps(command)
     def with_hardware(**options: Any) -> None:
-        del options["cpu_vendor"]
         rate = options.pop("disk_mib_per_second")
         plain = ("controller", "nic", "cpus", "memory_mib", "iommu")
-        hardware = Hardware(
+        base = kind_of_node(options.pop("cpu_vendor"), options.pop("emulator"))
+        options |= untyped(base, "controller", "nic")
+        hardware = replace(
+            base,
             **{name: options.pop(name) for name in plain},
             sector_bytes=int(options.pop("sector_bytes")),
             disk_bytes_per_second=rate and rate * MIB,
@@ -60,7 +90,7 @@ def hardware_options(command: Callable[..., None]) -> Callable[..., None]:
             discard=not options.pop("no_discard"),
             bmc_quirks=tuple(sorted(quirks.parse(options.pop("bmc_quirk")))),
         )
-        qemu.check(hardware)
+        emulators.check(hardware)
         command(hardware=hardware, **options)
 
     for option in reversed(_OPTIONS):

@@ -64,6 +64,7 @@ RECIPES = {
     "toolbox": _variant(variants.toolbox),
     "xen": _variant(variants.xen),
     "memtest": _variant(variants.memtest),
+    "probe": _variant(variants.probe),
 }
 NAMES = tuple(RECIPES)
 

@@ -50,5 +50,19 @@ def memtest(image: Path, work: Path) -> None:
     trees.write(image)
 
 
+def probe(image: Path, work: Path) -> None:
+    """No OS: only the program in files/probe."""
+    esp, root, program = work / "esp", work / "root", work / "probe.o"
+    (esp / "EFI/BOOT").mkdir(parents=True)
+    root.mkdir()
+    freestanding = ("-ffreestanding", "-fpie", "-mgeneral-regs-only", "-mno-red-zone")
+    bare = ("-fno-asynchronous-unwind-tables", "-fno-ident", "-fno-stack-protector")
+    sources = sorted((disk.FILES / "probe").iterdir())
+    run("gcc", "-O1", *freestanding, *bare, "-r", "-Wl,-z,noexecstack", "-o", program, *sources)
+    as_uefi = ("-m", "i386pep", "--subsystem", "10", "--entry", "start", "-s")
+    run("ld", *as_uefi, "-o", esp / "EFI/BOOT/BOOTX64.EFI", program)
+    disk.assemble(image, small.DISK_BYTES, esp, [disk.pack(root, work / "root.tar")], work)
+
+
 def _overlay(trees: Trees, name: str) -> None:
     shutil.copytree(disk.FILES / name / "esp", trees.esp, dirs_exist_ok=True)

@@ -28,7 +28,7 @@ class Setting:
             raise LabError(f"{self.name} takes up to {MAX_TEXT} printable ASCII characters.")
 
 
-SVM = Setting("SvmMode", "Whether the CPUs offer AMD-V.", ENABLED, (ENABLED, DISABLED))
+SVM = Setting("SvmMode", "Whether the CPUs offer AMD-V, or VT-x.", ENABLED, (ENABLED, DISABLED))
 HPET = Setting("Hpet", "Whether the chipset has its event timer.", ENABLED, (ENABLED, DISABLED))
 ASSET_TAG = Setting("AssetTag", "The chassis's asset tag in SMBIOS.", "")
 SETTINGS = {setting.name: setting for setting in (SVM, HPET, ASSET_TAG)}

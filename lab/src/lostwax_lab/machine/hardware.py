@@ -8,6 +8,9 @@ GIB = 1 << 30
 
 EPYC = "EPYC,+svm,+npt"
 
+BOCHS_CPUS = {"intel": "corei7_haswell_4770", "amd": "ryzen"}
+EMULATORS = ("qemu", "bochs")
+
 CONTROLLERS = ("ahci", "nvme", "ide")
 NICS = ("e1000", "e1000e", "igb", "rtl8139", "virtio-net")
 TENANT_NICS = ("virtio-net", "e1000", "e1000e", "rtl8139")
@@ -63,6 +66,26 @@ class Hardware:
     bmc_login: bool = False
     bmc_quirks: tuple[str, ...] = ()
     """Those that the BMC starts with."""
+
+    emulator: str = "qemu"
+    x2apic: bool = False
+    """The APICs are in that mode when the firmware starts, as on a large server."""
+
+    @classmethod
+    def on_bochs(cls, cpu_vendor: str = "intel", **changes: Any) -> Self:
+        """Bochs has just one disk controller and one NIC that Lostwax drives."""
+        devices = {"controller": "ide", "nic": "e1000", "tenant_nic": "e1000"}
+        return cls(
+            **{"emulator": "bochs", "cpu_model": BOCHS_CPUS[cpu_vendor], **devices, **changes}
+        )
+
+    @property
+    def is_bochs(self) -> bool:
+        return self.emulator == "bochs"
+
+    @property
+    def cpu_vendor(self) -> str:
+        return "intel" if self.is_bochs and self.cpu_model != BOCHS_CPUS["amd"] else "amd"
 
     @property
     def disks(self) -> tuple[Disk, ...]:

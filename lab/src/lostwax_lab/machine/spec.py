@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import shutil
 import uuid
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -123,6 +124,11 @@ class NodeSpec:
         return self.folder / "incoming"
 
     @property
+    def board(self) -> Path:
+        """What Bochs is started with."""
+        return self.folder / "board"
+
+    @property
     def media(self) -> Path:
         return self.folder / "media.iso"
 
@@ -145,7 +151,7 @@ class NodeSpec:
 
     @property
     def emulator_log(self) -> Path:
-        return self.folder / "qemu.log"
+        return self.folder / f"{self.hardware.emulator}.log"
 
     @property
     def power_on_stamp(self) -> Path:
@@ -174,6 +180,7 @@ class NodeSpec:
         memories = (self.firmware_vars, self.initial_memory, self.incoming_mark)
         for path in (self.description, self._password, self.media, *memories, *disks):
             path.unlink(missing_ok=True)
+        shutil.rmtree(self.board, ignore_errors=True)
         self.forget_setup()
 
     @classmethod

@@ -105,7 +105,7 @@ def _virtual_cd(hardware: Hardware) -> Options:
 
 def virtual_cd_controller(hardware: Hardware) -> str:
     """As Lostwax's lists of devices name it."""
-    if hardware.controller == "ahci":
+    if hardware.controller == "ahci" or hardware.is_bochs:
         return "usb"
     return _ICH9_AHCI if _built_in(hardware) == "ahci" else f"00:{_FIRST_SLOT:02x}.0"
 
