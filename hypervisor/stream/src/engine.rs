@@ -143,8 +143,8 @@ impl Engine {
         (self.now, self.clearing) = (now, None);
         let orders = service.orders();
         let moderation = orders.map(|orders| orders.moderation).unwrap_or_default();
-        self.pace
-            .advance(now, self.status.guest_commands, moderation);
+        let (commands, held) = (self.status.guest_commands, !self.waiters.is_empty());
+        self.pace.advance(now, commands, held, moderation);
         self.writes.tick(now);
         self.prefetch.advance(&self.map);
         let available = self.is_released() || disk.is_available();

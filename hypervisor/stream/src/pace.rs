@@ -4,6 +4,7 @@
 //! the copy then keeps a share of the time, so that it ends under any load, and it also stands back
 //! for a guest that is busy on its CPUs.
 
+use core::mem;
 use core::time::Duration;
 
 use lostwax_wire::Moderation;
@@ -15,6 +16,10 @@ const MAX_SAVINGS: Duration = Duration::from_millis(4);
 
 /// One slow operation, or a long boot, must not stop the copy for long after it.
 const MAX_DEBT: Duration = Duration::from_millis(100);
+
+/// What a guest is reckoned to issue while a command of its waits for us. Its reads may be queueing
+/// behind the copy, and would then be so few that it passed for a quiet guest.
+const COMMANDS_A_SECOND_WHILE_HELD: u32 = 100;
 
 /// A guest that halted a CPU this recently will soon do so again.
 const NEXT_HALT: Duration = Duration::from_millis(8);
@@ -66,6 +71,7 @@ pub(crate) struct Pace {
     commands: u64,
     /// How long the guest's recent commands would take at the threshold's rate: a leaky bucket.
     load: Duration,
+    is_guest_held: bool,
     last_busy: Option<Duration>,
     last_halt: Option<Duration>,
     last_write: Option<Duration>,
@@ -73,16 +79,20 @@ pub(crate) struct Pace {
 }
 
 impl Pace {
-    /// `commands` counts all that the guest has issued.
-    pub fn advance(&mut self, now: Duration, commands: u64, moderation: Moderation) {
+    /// `commands` counts all that the guest has issued, and `held` says that one of them waits for us.
+    pub fn advance(&mut self, now: Duration, commands: u64, held: bool, moderation: Moderation) {
         let elapsed = now.saturating_sub(self.now);
         let earned = elapsed * u32::from(moderation.busy_share_percent) / 100;
         self.cpu.earn(earned);
         self.disk.earn(earned);
         self.load = self.load.saturating_sub(elapsed);
-        if commands > self.commands {
-            let new = u32::try_from(commands - self.commands).unwrap_or(u32::MAX);
-            let added = (SECOND * new).checked_div(moderation.guest_io_threshold);
+        let new = u32::try_from(commands.saturating_sub(self.commands)).unwrap_or(u32::MAX);
+        let mut weight = SECOND * new;
+        if mem::replace(&mut self.is_guest_held, held) {
+            weight += elapsed * COMMANDS_A_SECOND_WHILE_HELD;
+        }
+        if !weight.is_zero() {
+            let added = weight.checked_div(moderation.guest_io_threshold);
             let load = added.map_or(Duration::MAX, |added| self.load + added);
             if load > SECOND {
                 self.last_busy = Some(now);

@@ -180,3 +180,15 @@ fn a_boot_that_fetches_on_demand_uses_up_the_share() {
     assert!(machine.server().fetched.iter().all(|&chunk| chunk >= 300));
     machine.run_until(|machine| filled(machine) > 40);
 }
+
+#[test]
+fn a_guest_whose_few_reads_wait_long_is_busy() {
+    let mut machine = copying(|m| (m.busy_share_percent, m.suspend_interval_ms) = (0, 2000));
+    machine.submit(Access::Read(chunks(599, 1)));
+    machine.mediate();
+    machine.poll();
+    machine.clock.advance(150 * MILLISECOND);
+    machine.run_until(|machine| machine.held.is_empty());
+    machine.run_for(100 * MILLISECOND);
+    assert_eq!(copied_under(&mut machine, 1), 0);
+}

@@ -60,6 +60,10 @@ fn a_node_that_is_ahead_is_joined_where_it_is() {
 #[test]
 fn what_a_guest_waits_for_comes_by_unicast_and_what_it_wrote_stays() {
     let mut cluster = Cluster::of(3, 0);
+    // On these slow nodes one wait would make a guest busy, and its node would leave the group.
+    for node in &mut cluster.nodes {
+        node.server().moderation.guest_io_threshold = 1000;
+    }
     for round in 1..=3 {
         cluster.run_until_sent((round + 2) * CHUNKS / 8);
         // All three are on their way to the node, and none has been opened.
