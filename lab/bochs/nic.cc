@@ -47,13 +47,15 @@ bool write_register(bx_phy_address at, unsigned bytes, void *value, void *card) 
 // Bochs's own takes one frame each millisecond, and drops it if the NIC has no room.
 class Cable : public eth_pktmover_c {
 public:
-  Cable(const std::string &name, eth_rx_handler_t take, eth_rx_status_t status, void *nic)
+  Cable(const std::string &name, eth_rx_handler_t take, eth_rx_status_t status, bx_e1000_c *nic)
       : tap(open("/dev/net/tun", O_RDWR | O_NONBLOCK)) {
     ifreq request{};
     request.ifr_flags = IFF_TAP | IFF_NO_PI;
     name.copy(request.ifr_name, IFNAMSIZ - 1);
     if (ioctl(tap, TUNSETIFF, &request) < 0) die(name);
     every(POLL_MICROSECONDS, [=] {
+      // A ring whose head is at its tail has no room (3.2.6). Without this, Bochs takes it for all room.
+      nic->s.check_rxov = true;
       char frame[1 << 14];
       for (ssize_t room = BYTES_A_POLL; room > 0 && status(nic) & BX_NETDEV_RXREADY;) {
         ssize_t bytes = read(tap, frame, sizeof frame);
