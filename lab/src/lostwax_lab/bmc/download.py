@@ -1,5 +1,6 @@
 """Fetching what a client names by its URL."""
 
+from contextlib import ExitStack
 from typing import IO
 
 import requests
@@ -20,9 +21,12 @@ def fetch(
         raise LabError("The image's URL must begin with http:// or https://")
     too_large = LabError(f"The image is larger than the {limit} bytes that there is room for.")
     try:
-        with requests.Session() as session:
+        with ExitStack() as stack:
+            session = stack.enter_context(requests.Session())
             session.trust_env = False
-            answer = session.get(url, stream=True, auth=login, verify=verify, timeout=_TIMEOUT)
+            answer = stack.enter_context(
+                session.get(url, stream=True, auth=login, verify=verify, timeout=_TIMEOUT)
+            )
             if not answer.ok:
                 raise LabError(f"The image's server answered {answer.status_code} {answer.reason}.")
             if int(answer.headers.get("Content-Length", 0)) > limit:
