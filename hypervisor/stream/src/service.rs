@@ -147,6 +147,10 @@ impl<T: Datagrams> Service<T> {
         self.transport
     }
 
+    pub fn link(&self) -> &T {
+        &self.transport
+    }
+
     pub fn transport(&mut self) -> &mut T {
         &mut self.transport
     }

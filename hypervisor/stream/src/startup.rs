@@ -153,6 +153,17 @@ impl<T: Datagrams, C: Clock> Startup<'_, T, C> {
         self.lay_out(Request::Bind { machine, disk }, brief, index, identity)
     }
 
+    /// In place of [`bind`](Self::bind), where there is nothing to choose: this is disk 0.
+    pub fn bind_only(
+        &mut self,
+        brief: &Brief,
+        machine: MacAddress,
+        disk: DiskIdentity,
+    ) -> Result<Binding, StartError> {
+        let identity = disk.clone();
+        self.lay_out(Request::Bind { machine, disk }, brief, 0, identity)
+    }
+
     /// In place of [`bind`](Self::bind), for a rescue: the binding of an earlier boot, as disk 0.
     pub fn locate(&mut self, brief: &Brief) -> Result<Binding, StartError> {
         let bound = brief.bound.as_ref().ok_or(StartError::Nonsense)?;

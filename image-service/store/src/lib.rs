@@ -36,7 +36,6 @@ mod partitions;
 mod policy;
 mod profile;
 mod settings;
-mod size;
 mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -78,6 +77,7 @@ pub use import_record::{ImportOrigin, ImportRecord};
 pub use index::{NodeHash, Place, PlaceError};
 pub use ingest::{Cost, Imported, MAX_SCRATCH_BYTES, Scratch};
 pub use lifecycle::{ErrorKind, Lifecycle, OutOfOrder};
+use lostwax_common::size;
 pub use partitions::BootError;
 pub use policy::{ModerationChange, Policy, PolicyChange};
 pub use settings::Settings;

@@ -10,7 +10,6 @@ mod guard;
 mod health;
 mod image_change;
 mod images;
-mod listener;
 mod meter;
 mod openapi;
 mod paging;
@@ -25,7 +24,9 @@ mod views;
 
 use std::sync::Arc;
 
+use axum::Router;
 use axum::http::StatusCode;
+use lostwax_common::https::Site;
 use lostwax_store::Store;
 use tokio::net::TcpListener;
 
@@ -55,7 +56,14 @@ impl Api {
         census::publish(&Census::default());
         tokio::spawn(self.telemetry.clone().keep_up());
         let settings = self.settings.clone();
-        listener::listen(listener, routes::router(self), settings, stop).await;
+        let refusal = async || ApiError::bad_request("this port takes TLS; use https://");
+        let site = Site {
+            router: routes::router(self),
+            not_tls: Router::new().fallback(refusal),
+            patience: settings.patience(),
+        };
+        site.listen(listener, || settings.tls.read().clone(), stop)
+            .await;
     }
 }
 

@@ -11,7 +11,6 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, on};
 
 use super::body::Incoming;
-use super::listener::Trust;
 use super::meter::Meter;
 use super::openapi::{self, Operation};
 use super::token::Role;
@@ -19,6 +18,7 @@ use super::{
     Api, Settings, checkpoints, checks, deployments, error, guard, health, images, profiles,
     transfers, views,
 };
+use lostwax_common::https::Trust;
 
 /// Nothing is served that the document does not name, and nothing is named that is not served.
 fn handler(operation: &Operation) -> MethodRouter<Api> {

@@ -4,12 +4,11 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use lostwax_common::https::tls::{self, TlsAcceptor, TlsError};
 use metrics::{describe_gauge, gauge};
 use parking_lot::RwLock;
-use tokio_rustls::TlsAcceptor;
 
 use super::guard::is_loopback;
-use super::listener::tls::{self, TlsError};
 use super::token::{TokenError, Tokens};
 
 const RELOAD_FAILED: &str = "lostwax_http_reload_failed";

@@ -2,7 +2,6 @@
 
 mod disk;
 mod error;
-mod link;
 mod rescue;
 mod source;
 

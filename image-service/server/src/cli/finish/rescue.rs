@@ -4,12 +4,12 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
+use lostwax_common::link::{self, Link, Stopwatch};
 use lostwax_hal::Disk;
 use lostwax_store::Size;
 use lostwax_stream::{Engine, Service, StartError, Startup, Turn};
 use lostwax_wire::{Brief, DiskIdentity, Profile, Rejection, Request, Stage, Stall, State, Status};
 
-use super::link::{self, Link, Stopwatch};
 use super::{FileDisk, FinishError, Source};
 use crate::cli::Bar;
 use crate::fleet::DOUBT;

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use lostwax_common::link;
 use lostwax_store::Store;
 use lostwax_wire::{
     BootConfig, Credentials, DeploymentId, MAX_CONFIG_BYTES, MAX_DATAGRAM_BYTES, MacAddress,
@@ -17,8 +18,6 @@ use crate::cli::Error;
 use crate::fleet::{Fleet, Member, Role};
 use crate::multicast::Multicast;
 use crate::udp;
-
-const IP_AND_UDP_HEADER_BYTES: usize = 28;
 
 /// An image service, and what a node would show it.
 pub struct Source {
@@ -45,7 +44,7 @@ impl Source {
         let config = config.map_err(|cause| FinishError::Config(path.into(), cause))?;
         Ok(Self {
             services: config.services().into_iter().map(Into::into).collect(),
-            payload_bytes: usize::from(config.mtu) - IP_AND_UDP_HEADER_BYTES,
+            payload_bytes: link::payload_bytes(config.mtu),
             credentials: config.credentials,
             machine: config.mac,
             own: None,

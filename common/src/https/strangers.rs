@@ -1,5 +1,5 @@
 //! Connections that have shown no token. Anyone can open them, so their number is bounded: the
-//! oldest makes way for the newest, and they never take the files that the store needs.
+//! oldest makes way for the newest, and they never take the files that the rest of the program needs.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -2,9 +2,8 @@
 
 use std::io;
 use std::pin::pin;
-use std::time::Duration;
 
-use axum::{Extension, Router};
+use axum::Extension;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -18,8 +17,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tower_layer::Layer;
 
-use super::Trust;
-use crate::api::ApiError;
+use super::{Site, Trust};
 
 const OPEN: &str = "lostwax_http_connections";
 const FAILED_HANDSHAKES: &str = "lostwax_http_failed_handshakes_total";
@@ -69,9 +67,8 @@ async fn open(stream: TcpStream, tls: TlsAcceptor) -> io::Result<Opening> {
 }
 
 pub struct Connection {
-    pub router: Router,
+    pub site: Site,
     pub tls: Option<TlsAcceptor>,
-    pub patience: Duration,
     pub trust: Trust,
     /// Changes at a shutdown, which then waits for this to be dropped.
     pub closing: watch::Receiver<()>,
@@ -81,7 +78,7 @@ impl Connection {
     pub async fn serve(mut self, stream: TcpStream) {
         let _counted = Counted::new();
         // The kernel then drops a caller that stops reading its answer.
-        let limited = SockRef::from(&stream).set_tcp_user_timeout(Some(self.patience));
+        let limited = SockRef::from(&stream).set_tcp_user_timeout(Some(self.site.patience));
         if limited.and_then(|()| stream.set_nodelay(true)).is_err() {
             return;
         }
@@ -89,14 +86,13 @@ impl Connection {
             return self.answer(stream).await;
         };
         let opened = tokio::select! {
-            opened = timeout(self.patience, open(stream, tls)) => opened,
+            opened = timeout(self.site.patience, open(stream, tls)) => opened,
             _ = self.closing.changed() => return,
         };
         match opened {
             Ok(Ok(Opening::Tls(stream))) => self.answer(stream).await,
             Ok(Ok(Opening::NotTls(stream))) => {
-                let refusal = async || ApiError::bad_request("this port takes TLS; use https://");
-                self.router = Router::new().fallback(refusal);
+                self.site.router = self.site.not_tls.clone();
                 self.answer(stream).await;
             }
             Ok(Err(_)) | Err(_) => counter!(FAILED_HANDSHAKES).increment(1),
@@ -104,13 +100,14 @@ impl Connection {
     }
 
     async fn answer(mut self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let service = TowerToHyperService::new(Extension(self.trust).layer(self.router));
+        let service = TowerToHyperService::new(Extension(self.trust).layer(self.site.router));
         let mut calls = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
-                .header_read_timeout(self.patience)
+                .header_read_timeout(self.site.patience)
                 .max_buf_size(BUFFER_BYTES)
                 .serve_connection(TokioIo::new(stream), service)
+                .with_upgrades()
         );
         // An error here is the caller's: it hung up, kept silent, or did not speak HTTP.
         tokio::select! {

@@ -8,7 +8,7 @@ use rustls::ServerConfig;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use tokio_rustls::TlsAcceptor;
+pub use tokio_rustls::TlsAcceptor;
 
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {
@@ -16,12 +16,12 @@ pub enum TlsError {
     Unreadable(PathBuf, io::Error),
     #[error(
         "{0} holds no certificate in PEM (BEGIN CERTIFICATE, not DER, PKCS #12 or UTF-16); \
-         give --tls-cert the server's certificate, followed by its chain"
+         give the server's certificate, followed by its chain"
     )]
     NoCertificate(PathBuf),
     #[error(
         "{0} holds no private key in PEM (PKCS #8, PKCS #1 or SEC 1, not DER or UTF-16); \
-         check --tls-key, or convert the key with `openssl pkey`"
+         name the key's file, or convert the key with `openssl pkey`"
     )]
     NoKey(PathBuf),
     #[error("the PEM in {0} is cut off or damaged; copy the file again, whole")]
@@ -49,7 +49,7 @@ pub enum TlsError {
 }
 
 /// Without the marks and indentation that editors and pasting add, also between joined files.
-fn read_pem(path: &Path) -> Result<String, TlsError> {
+pub fn read_pem(path: &Path) -> Result<String, TlsError> {
     let bytes = fs::read(path).map_err(|error| TlsError::Unreadable(path.into(), error))?;
     let text = String::from_utf8_lossy(&bytes).replace('\u{FEFF}', "");
     let text = text.replace("----------", "-----\n-----");

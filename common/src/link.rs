@@ -10,6 +10,8 @@ use lostwax_wire::{Credentials, Key};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use socket2::SockRef;
 
+const IP_AND_UDP_HEADER_BYTES: usize = 28;
+
 /// The kernel may grant less (`net.core.rmem_max`).
 const SOCKET_BUFFER_BYTES: usize = 4 << 20;
 
@@ -34,7 +36,25 @@ pub struct Link {
     current: usize,
     payload_bytes: usize,
     backlog: usize,
-    quiet_polls: u32,
+    /// `None` once the caller does the waiting.
+    quiet_polls: Option<u32>,
+}
+
+impl Link {
+    /// From now on no poll sleeps: the caller waits for [`socket`](Self::socket) instead.
+    pub fn never_nap(&mut self) {
+        self.quiet_polls = None;
+    }
+
+    /// Where the next datagram will arrive.
+    pub fn socket(&self) -> &UdpSocket {
+        &self.sockets[self.current]
+    }
+}
+
+/// The longest datagram on a path with this MTU.
+pub fn payload_bytes(mtu: u16) -> usize {
+    usize::from(mtu) - IP_AND_UDP_HEADER_BYTES
 }
 
 /// A service that this system has no route to is left out, unless all are.
@@ -52,7 +72,7 @@ pub fn connect(
         sockets,
         current: 0,
         payload_bytes,
-        quiet_polls: 0,
+        quiet_polls: Some(0),
     };
     let mut seed = [0; 32];
     getrandom::fill(&mut seed)?;
@@ -94,18 +114,19 @@ impl Datagrams for Link {
     }
 
     fn send(&mut self, _: Duration, payload: &[u8]) {
-        self.quiet_polls = 0;
+        self.quiet_polls = self.quiet_polls.and(Some(0));
         let _ = self.sockets[self.current].send(payload);
     }
 
     fn receive(&mut self, _: Duration, into: &mut [u8]) -> Option<usize> {
         let socket = &self.sockets[self.current];
-        if self.quiet_polls >= POLLS_BEFORE_NAP {
+        if self.quiet_polls >= Some(POLLS_BEFORE_NAP) {
             let readable = PollFd::new(socket, PollFlags::IN);
             let _ = rustix::event::poll(&mut [readable], Some(&NAP));
         }
         let length = socket.recv(into).ok();
-        self.quiet_polls = length.map_or(self.quiet_polls.saturating_add(1), |_| 0);
+        let count = |polls: u32| length.map_or(polls.saturating_add(1), |_| 0);
+        self.quiet_polls = self.quiet_polls.map(count);
         length
     }
 }

@@ -1,7 +1,9 @@
+//! Sizes, as people write and read them.
+
 use std::fmt;
 use std::str::FromStr;
 
-pub(crate) const MIB: u64 = 1 << 20;
+pub const MIB: u64 = 1 << 20;
 
 /// A number of bytes, shown both rounded and exactly: two sizes in one message never look equal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

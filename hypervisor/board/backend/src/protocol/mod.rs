@@ -1,0 +1,128 @@
+//! What `lostwax-board` and a back end say to each other.
+//!
+//! The first message is a [`Plan`], on standard input. The back end answers once it is confined,
+//! and then answers each [`Order`]. Every answer is a [`Status`]. An upgrade has a new daemon talk
+//! to an old back end, so a field is never removed, and a new one has a default.
+
+mod mail;
+pub mod socket;
+
+use std::num::NonZeroU64;
+
+use serde::{Deserialize, Serialize};
+
+use crate::volume::Kind;
+pub use mail::{Handle, Handles, Mailbox, shared_memory};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Plan {
+    /// The user and group to become.
+    pub user: Option<u32>,
+    pub mac: [u8; 6],
+    pub volume_bytes: u64,
+    pub serial: String,
+    /// The `LOSTWAX.CFG` of a volume that is not whole yet.
+    pub fill: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Order {
+    /// With `Control`, `Scrollback` and a card's handles.
+    ServeBoard,
+    /// With `Control`, `Scrollback` and QEMU's three sockets.
+    ServeVm,
+    /// With `Volume`. Until then the disk waits. No earlier back end may still have I/O under way.
+    Volume(Kind),
+    /// With `Tap`, or with the handles of a [switch](crate::net::switch), or with none.
+    Uplink,
+    Limit(Limits),
+    /// To the serial port.
+    Type(Vec<u8>),
+    Report,
+    /// The answer comes with the uplink's handles, and a `Volume` that is a connection.
+    Lend,
+    /// End at the next point where no frame is half delivered.
+    Quit,
+}
+
+/// Each is per second. The NIC's hold for each direction by itself.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub iops: Option<NonZeroU64>,
+    pub disk_bytes: Option<NonZeroU64>,
+    pub packets: Option<NonZeroU64>,
+    pub network_bytes: Option<NonZeroU64>,
+}
+
+impl Limits {
+    pub fn to_array(self) -> [Option<NonZeroU64>; 4] {
+        [self.iops, self.disk_bytes, self.packets, self.network_bytes]
+    }
+
+    pub fn from_array([iops, disk_bytes, packets, network_bytes]: [Option<NonZeroU64>; 4]) -> Self {
+        Self {
+            iops,
+            disk_bytes,
+            packets,
+            network_bytes,
+        }
+    }
+}
+
+/// Counts start anew with each back end.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    pub version: String,
+    pub disk: DiskStatus,
+    pub net: NetStatus,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Meter {
+    pub total: u64,
+    /// How often the limit was reached.
+    pub throttled: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Flow {
+    pub operations: Meter,
+    pub bytes: Meter,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DiskStatus {
+    pub has_volume: bool,
+    pub flow: Flow,
+    pub errors: u64,
+    /// How often the guest has broken a queue.
+    pub faults: u64,
+    /// Writes are waiting for room.
+    pub is_full: bool,
+    pub fill: Option<Fill>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Fill {
+    Copying { filled_bytes: u64, total_bytes: u64 },
+    Whole,
+    Failed(String),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NetStatus {
+    pub sent: Flow,
+    pub received: Flow,
+    /// Frames from another MAC address.
+    pub forged: u64,
+    /// Frames that were malformed, or had nowhere to go.
+    pub dropped: u64,
+    pub faults: u64,
+}

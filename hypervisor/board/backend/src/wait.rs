@@ -1,0 +1,157 @@
+//! When to poll, and how to sleep.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use rustix::io::Errno;
+
+/// Work that comes this close together is worth polling for: a sleep and its wake-up cost more.
+const POLL: Duration = Duration::from_micros(200);
+
+/// An eventfd: an interrupt, a doorbell or a kick.
+#[derive(Debug)]
+pub struct Signal(OwnedFd);
+
+impl Signal {
+    pub fn new() -> io::Result<Self> {
+        let flags = EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK;
+        Ok(Self(eventfd(0, flags)?))
+    }
+
+    /// It can fail only if it is raised already, or if nobody is left to hear it.
+    pub fn raise(&self) {
+        let _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
+    }
+}
+
+impl From<OwnedFd> for Signal {
+    fn from(fd: OwnedFd) -> Self {
+        Self(fd)
+    }
+}
+
+impl From<File> for Signal {
+    fn from(file: File) -> Self {
+        Self(file.into())
+    }
+}
+
+impl AsFd for Signal {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// All that would end a sleep.
+#[derive(Default)]
+pub struct Waits<'a> {
+    fds: Vec<PollFd<'a>>,
+    signals: Vec<usize>,
+    timeout: Option<Duration>,
+}
+
+impl<'a> Waits<'a> {
+    /// The sleep lowers it again.
+    pub fn signal(&mut self, signal: &'a Signal) {
+        self.signals.push(self.fds.len());
+        self.readable(signal);
+    }
+
+    pub fn readable(&mut self, fd: &'a impl AsFd) {
+        self.fds.push(PollFd::new(fd, PollFlags::IN));
+    }
+
+    pub fn writable(&mut self, fd: &'a impl AsFd) {
+        self.fds.push(PollFd::new(fd, PollFlags::OUT));
+    }
+
+    pub fn at_most(&mut self, time: Duration) {
+        self.timeout = Some(self.timeout.map_or(time, |before| before.min(time)));
+    }
+
+    /// For work that was found while getting ready to sleep.
+    pub fn not_if(&mut self, has_work: bool) {
+        if has_work {
+            self.at_most(Duration::ZERO);
+        }
+    }
+
+    /// Says whether anything but the time ended it.
+    pub fn sleep(mut self) -> io::Result<bool> {
+        let timeout = self.timeout.and_then(|it| Timespec::try_from(it).ok());
+        let ready = match poll(&mut self.fds, timeout.as_ref()) {
+            Err(Errno::INTR) => return Ok(true),
+            other => other?,
+        };
+        for signal in self.signals.iter().map(|&at| &self.fds[at]) {
+            if signal.revents().contains(PollFlags::IN) {
+                let _ = rustix::io::read(signal, &mut [0; 8]);
+            }
+        }
+        Ok(ready > 0)
+    }
+}
+
+/// Waits for one file or socket, and says whether it is ready.
+pub fn is_readable(fd: &impl AsFd, within: Duration) -> io::Result<bool> {
+    let deadline = Instant::now() + within;
+    loop {
+        let left = Timespec::try_from(deadline.saturating_duration_since(Instant::now()));
+        match poll(&mut [PollFd::new(fd, PollFlags::IN)], left.ok().as_ref()) {
+            Err(Errno::INTR) => {}
+            ready => return Ok(ready? > 0),
+        }
+    }
+}
+
+/// Polls only while sleeps have been short, so a guest with little to do costs no idle spinning.
+pub struct Rhythm {
+    worked: Instant,
+    patience: Duration,
+}
+
+impl Default for Rhythm {
+    fn default() -> Self {
+        Self {
+            worked: Instant::now(),
+            patience: Duration::ZERO,
+        }
+    }
+}
+
+impl Rhythm {
+    /// How long [`poll`](Self::poll) may keep its caller from all else.
+    const SLICE: Duration = Duration::from_millis(1);
+
+    /// Repeats `step`, which says whether it did anything. Returns whether it is time to sleep.
+    pub fn poll(&mut self, mut step: impl FnMut(Instant) -> io::Result<bool>) -> io::Result<bool> {
+        let start = Instant::now();
+        let mut now = start;
+        while now < start + Self::SLICE {
+            let has_worked = step(now)?;
+            now = Instant::now();
+            if has_worked {
+                self.worked = now;
+            } else if now >= self.worked + self.patience {
+                return Ok(true);
+            } else {
+                // The peer that we wait for may need this very CPU.
+                thread::yield_now();
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn sleep(&mut self, waits: Waits<'_>) -> io::Result<()> {
+        waits.sleep()?;
+        self.patience = match self.worked.elapsed() < POLL {
+            true => POLL,
+            false => Duration::ZERO,
+        };
+        Ok(())
+    }
+}

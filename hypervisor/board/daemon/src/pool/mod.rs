@@ -1,0 +1,259 @@
+//! The volumes. Servers that share the pool's folder share them, and take turns by its lock.
+//!
+//! A volume is its record, `ID.json`, and either `ID.raw` or one of the operator's targets. Deleting
+//! renames the record to `ID.erasing`, which takes no room, and frees the target once it is blank.
+
+mod target;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use lostwax_common::size::Size;
+use serde::{Deserialize, Serialize};
+
+use crate::{Context, Error, Result, config, files};
+pub use target::Target;
+
+const RECORD: &str = "json";
+const ERASING: &str = "erasing";
+const DATA: &str = "raw";
+const MARKER: &str = "lostwax-pool";
+
+/// With less than this free, a new volume would only stall, and stall the others sooner.
+const LEAST_FREE_BYTES: u64 = 16 << 20;
+
+/// A slot of some server.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holder {
+    pub base: String,
+    pub slot: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Volume {
+    pub id: String,
+    pub name: String,
+    pub bytes: u64,
+    /// `None` for a file in the pool's folder.
+    pub target: Option<Target>,
+    pub holder: Option<Holder>,
+    /// The deployment's `LOSTWAX.CFG`, with its key, until the volume is whole.
+    pub fill: Option<String>,
+    #[serde(skip)]
+    pub is_erasing: bool,
+}
+
+pub struct Wish {
+    pub name: String,
+    pub bytes: u64,
+    pub fill: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Marker {
+    id: String,
+}
+
+pub struct Pool {
+    pub id: String,
+    folder: PathBuf,
+    capacity: Option<u64>,
+    targets: Vec<Target>,
+}
+
+impl Pool {
+    /// `known` is the id that the pool had the last time.
+    pub fn open(config: &config::Pool, known: Option<&str>) -> Result<Self> {
+        let (folder, marker) = (config.folder.clone(), config.folder.join(MARKER));
+        if known.is_some() && files::load::<Marker>(&marker)?.map(|it| it.id).as_deref() != known {
+            return Err(Error::Conflict(format!(
+                "{} is not the pool that this server has used; mount it, or take `pool` out of the state's base.json to change pools",
+                folder.display()
+            )));
+        }
+        files::make_folder(&folder)?;
+        let mut pool = Self {
+            id: String::new(),
+            folder,
+            capacity: config.capacity.map(config::Bytes::get),
+            targets: config.targets.clone(),
+        };
+        let _turn = pool.lock()?;
+        pool.id = match files::load(&marker)? {
+            Some(Marker { id }) => id,
+            None => {
+                let id = files::random_id();
+                files::save(&marker, &Marker { id: id.clone() })?;
+                id
+            }
+        };
+        Ok(pool)
+    }
+
+    fn lock(&self) -> Result<File> {
+        let file = files::private().open(self.folder.join("lock"));
+        let locked = file.and_then(|file| file.lock().map(|()| file));
+        locked.to(format_args!("lock the pool {}", self.folder.display()))
+    }
+
+    fn path(&self, id: &str, kind: &str) -> PathBuf {
+        self.folder.join(id).with_extension(kind)
+    }
+
+    pub fn target_of(&self, volume: &Volume) -> Target {
+        let file = || Target::Path(self.path(&volume.id, DATA));
+        volume.target.clone().unwrap_or_else(file)
+    }
+
+    pub fn get(&self, id: &str) -> Result<Volume> {
+        let missing = || Error::NotFound(format!("the pool has no volume {id:?}"));
+        if id.len() != 32 || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Err(missing());
+        }
+        if let Some(volume) = files::load(&self.path(id, RECORD))? {
+            return Ok(volume);
+        }
+        let volume: Volume = files::load(&self.path(id, ERASING))?.ok_or_else(missing)?;
+        Ok(Volume {
+            is_erasing: true,
+            holder: None,
+            ..volume
+        })
+    }
+
+    /// A damaged record is one error among the others.
+    pub fn all(&self) -> Result<Vec<Result<Volume>>> {
+        let doing = format_args!("list {}", self.folder.display());
+        let mut ids = Vec::new();
+        for entry in fs::read_dir(&self.folder).to(doing)? {
+            let name = entry.to(doing)?.file_name().to_string_lossy().into_owned();
+            if let Some((id, RECORD | ERASING)) = name.split_once('.') {
+                ids.push(id.to_owned());
+            }
+        }
+        ids.sort();
+        let found = ids.iter().map(|id| self.get(id));
+        Ok(found
+            .filter(|it| !matches!(it, Err(Error::NotFound(_))))
+            .collect())
+    }
+
+    pub fn create(&self, wish: Wish, holder: Option<Holder>) -> Result<Volume> {
+        let _turn = self.lock()?;
+        // A record that cannot be read may be the one that has a target.
+        let others = self.all()?.into_iter().collect::<Result<Vec<_>>>()?;
+        let volume = Volume {
+            id: files::random_id(),
+            name: wish.name,
+            bytes: wish.bytes,
+            target: self.free_target(wish.bytes, &others),
+            holder,
+            fill: wish.fill,
+            is_erasing: false,
+        };
+        let data = self.path(&volume.id, DATA);
+        if volume.target.is_none() {
+            self.check_room(volume.bytes, &others)?;
+            make_file(&data, volume.bytes).inspect_err(|_| drop(files::remove(&data)))?;
+        }
+        let saved = files::save(&self.path(&volume.id, RECORD), &volume);
+        saved
+            .inspect_err(|_| drop(files::remove(&data)))
+            .map(|()| volume)
+    }
+
+    /// The smallest that fits.
+    fn free_target(&self, bytes: u64, others: &[Volume]) -> Option<Target> {
+        let is_free = |target: &&Target| others.iter().all(|it| it.target.as_ref() != Some(target));
+        let sized = self.targets.iter().filter(is_free).filter_map(|target| {
+            let warn = |error: &_| tracing::warn!("passing over the target {target}: {error}");
+            Some((target.bytes().inspect_err(warn).ok()?, target))
+        });
+        let smallest = sized.filter(|it| it.0 >= bytes).min_by_key(|it| it.0);
+        smallest.map(|(_, target)| target.clone())
+    }
+
+    fn check_room(&self, bytes: u64, others: &[Volume]) -> Result<()> {
+        let (wanted, folder) = (Size(bytes), self.folder.display());
+        if self.capacity.is_none() && !self.targets.is_empty() {
+            return Err(Error::Full(format!(
+                "no free target of the pool has {wanted}; delete a volume, or add a target"
+            )));
+        }
+        let system = rustix::fs::statvfs(&self.folder).to(format_args!("measure {folder}"))?;
+        let capacity = self.capacity.unwrap_or(system.f_blocks * system.f_frsize);
+        let files = others.iter().filter(|it| it.target.is_none());
+        let left = files.fold(capacity, |left, it| left.saturating_sub(it.bytes));
+        if left < bytes {
+            let left = Size(left);
+            Err(Error::Full(format!(
+                "the pool has {left} left, and the volume needs {wanted}; delete one, or raise `capacity`"
+            )))
+        } else if system.f_bavail * system.f_frsize < LEAST_FREE_BYTES {
+            Err(Error::Full(format!(
+                "the file system of {folder} is full; make room there"
+            )))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Changes a volume, if `holder` is the one that has it.
+    pub fn update(
+        &self,
+        id: &str,
+        holder: Option<&Holder>,
+        change: impl FnOnce(&mut Volume),
+    ) -> Result<Volume> {
+        let _turn = self.lock()?;
+        let mut volume = self.held(id, holder)?;
+        change(&mut volume);
+        files::save(&self.path(id, RECORD), &volume).map(|()| volume)
+    }
+
+    fn held(&self, id: &str, holder: Option<&Holder>) -> Result<Volume> {
+        let volume = self.get(id)?;
+        let conflict = match &volume.holder {
+            _ if volume.is_erasing => "is being erased".into(),
+            actual if actual.as_ref() == holder => return Ok(volume),
+            Some(other) => format!(
+                "is attached to {} of the server {}; detach it there",
+                other.slot, other.base
+            ),
+            None => "is not attached".into(),
+        };
+        Err(Error::Conflict(format!("the volume {id} {conflict}")))
+    }
+
+    /// From now on nobody can have it. [`erase`](Self::erase) does the rest.
+    pub fn condemn(&self, id: &str, holder: Option<&Holder>) -> Result<()> {
+        let _turn = self.lock()?;
+        self.held(id, holder)?;
+        let renamed = files::rename(&self.path(id, RECORD), &self.path(id, ERASING));
+        renamed.to(format_args!("delete the volume {id}"))
+    }
+
+    /// Does nothing while somebody else is at it.
+    pub fn erase(&self, volume: &Volume) -> Result<()> {
+        let record = self.path(&volume.id, ERASING);
+        let claim = File::options().write(true).open(&record).ok();
+        // One that was finished while we opened it may have a new tenant already.
+        let Some(_claim) = claim.filter(|claim| claim.try_lock().is_ok() && record.exists()) else {
+            return Ok(());
+        };
+        match &volume.target {
+            Some(target) => target.erase().to(format_args!("erase {target}"))?,
+            None => files::remove(&self.path(&volume.id, DATA))?,
+        }
+        files::remove(&record)?;
+        // A record that came back after a crash would have a new tenant's target erased.
+        let synced = File::open(&self.folder).and_then(|folder| folder.sync_all());
+        synced.to(format_args!("sync {}", self.folder.display()))
+    }
+}
+
+fn make_file(path: &Path, bytes: u64) -> Result<()> {
+    let file = files::private().open(path);
+    let made = file.and_then(|file| file.set_len(bytes).and_then(|()| file.sync_all()));
+    made.to(format_args!("make {}", path.display()))
+}

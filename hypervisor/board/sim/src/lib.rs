@@ -1,0 +1,58 @@
+//! An IO-Bond card in software. It stands in for the FPGA, and for nothing else.
+//!
+//! Towards the base it has the registers of `docs/iobond.md`. Its board is a [`Machine`] that
+//! reaches the virtio functions by vhost-user.
+
+#![forbid(unsafe_code)]
+
+mod card;
+mod function;
+mod relay;
+
+use std::io;
+use std::os::unix::net::UnixStream;
+
+pub use card::Card;
+use lostwax_iobond::control::Command;
+use lostwax_iobond::data::Function;
+
+pub struct Description {
+    pub model: String,
+    pub cpus: u32,
+    pub memory_mib: u32,
+    pub flash_bytes: u32,
+    pub firmware_version: u64,
+}
+
+/// A running board's connections to its card. It is off once it has closed a function's.
+pub struct Wires {
+    pub functions: [UnixStream; Function::ALL.len()],
+    pub serial: UnixStream,
+}
+
+/// A board's CPUs, memory and flash.
+pub trait Machine {
+    fn describe(&self) -> Description;
+
+    fn power_on(&mut self, mac: [u8; 6], from_network: bool) -> io::Result<Wires>;
+
+    fn power_off(&mut self) -> io::Result<()>;
+
+    /// The power button or an NMI.
+    fn press(&mut self, _button: Command) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    fn erase_variables(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn flash(&mut self, _version: u64, _code: &[u8]) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// A new session of RFB.
+    fn display(&mut self) -> io::Result<UnixStream> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
