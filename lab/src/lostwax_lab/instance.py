@@ -2,7 +2,8 @@
 
 import subprocess
 import time
-from typing import Self
+from ipaddress import IPv4Address
+from typing import TYPE_CHECKING, Generic, Protocol, Self, TypeVar
 
 from lostwax_lab import host, wait
 from lostwax_lab.clients.http import Json
@@ -13,13 +14,35 @@ from lostwax_lab.node import Node
 from lostwax_lab.openstack.compute import Server, server_on
 from lostwax_lab.rack.network import TENANT
 
+if TYPE_CHECKING:
+    from lostwax_lab.lab import Lab
+
 BOOT_TIMEOUT = 600
 COPY_TIMEOUT = 1800
 LEAVE_TIMEOUT = 60
 _SSH_FAILED = 255
 
 
-def config_drive(node: Node, hostname: str) -> Json:
+class Machine(Protocol):
+    """A node, or a slot of a base server."""
+
+    lab: "Lab"
+    name: str
+    console: Console
+
+    @property
+    def tenant_mac(self) -> str: ...
+
+    @property
+    def tenant_address(self) -> IPv4Address: ...
+
+    def record(self) -> Json: ...
+
+
+M = TypeVar("M", bound=Machine)
+
+
+def config_drive(node: Machine, hostname: str) -> Json:
     """A host name, the lab's ssh key and a static address on the tenant network."""
     key = node.lab.state.ssh_key.with_suffix(".pub").read_text().strip()
     link = {
@@ -46,8 +69,10 @@ def _is_over(status: Json) -> bool:
     return bool(status["completed"] and status["state"] == "revoked")
 
 
-class Instance:
-    def __init__(self, node: Node, console: Console | None = None, user: str | None = None) -> None:
+class Guest(Generic[M]):
+    """What an instance is on any kind of machine."""
+
+    def __init__(self, node: M, console: Console | None = None, user: str | None = None) -> None:
         """Without a `user`, ssh asks Ironic and Nova how to log in."""
         self.node = node
         self.console = console or node.console
@@ -60,7 +85,7 @@ class Instance:
     @classmethod
     def deploy(
         cls,
-        node: Node,
+        node: M,
         image: Image,
         hostname: str | None = None,
         background_copy: bool = True,
@@ -73,7 +98,7 @@ class Instance:
 
         `drive` replaces the lab's config drive, and `more_info` joins instance_info.
         """
-        ironic, uuid = node.lab.ironic, node.spec.uuid
+        ironic, uuid = node.lab.ironic, node.record()["uuid"]
         instance_info = {
             "image_source": node.lab.publish(image.path, f"{image.sha256}.img"),
             "image_os_hash_algo": "sha256",
@@ -91,7 +116,7 @@ class Instance:
         ironic.provision(uuid, verb, configdrive=drive or usual)
         return instance
 
-    def follow(self, node: Node, console: Console | None = None) -> None:
+    def follow(self, node: M, console: Console | None = None) -> None:
         """The instance has moved to this node, with its address and keys, as a new deployment."""
         self.node, self.console = node, console or node.console.from_now()
         self._id = self._earlier_id = None
@@ -155,22 +180,6 @@ class Instance:
         console.wait_for(LOGIN_PROMPT, BOOT_TIMEOUT)
         return console
 
-    def has_left(self, status: Json) -> bool:
-        """Whether the deployment is over, and the emulator finds no CPU under a hypervisor."""
-        return _is_over(status) and not any(self.node.virtualized())
-
-    def wait_until_left(self, timeout: float = COPY_TIMEOUT) -> None:
-        try:
-            wait.until(lambda: _is_over(self.status()), "the deployment to end", timeout, 1)
-            wait.until(
-                lambda: not any(self.node.virtualized()), "every CPU to leave", LEAVE_TIMEOUT
-            )
-        except WaitError as error:
-            raise WaitError(
-                f"{error} Virtualized: {self.node.virtualized()}. Status: {self.status()}\n"
-                f"{self.console.ending()}"
-            ) from None
-
     def _server(self) -> Server:
         if self._user:
             return Server(str(self.address), self._user)
@@ -233,3 +242,23 @@ class Instance:
             return True
 
         wait.until(lets_in, f"ssh on {self.node.name}", timeout, interval=1)
+
+
+class Instance(Guest[Node]):
+    """One on a node, which the thin hypervisor boots and then leaves."""
+
+    def has_left(self, status: Json) -> bool:
+        """Whether the deployment is over, and the emulator finds no CPU under a hypervisor."""
+        return _is_over(status) and not any(self.node.virtualized())
+
+    def wait_until_left(self, timeout: float = COPY_TIMEOUT) -> None:
+        try:
+            wait.until(lambda: _is_over(self.status()), "the deployment to end", timeout, 1)
+            wait.until(
+                lambda: not any(self.node.virtualized()), "every CPU to leave", LEAVE_TIMEOUT
+            )
+        except WaitError as error:
+            raise WaitError(
+                f"{error} Virtualized: {self.node.virtualized()}. Status: {self.status()}\n"
+                f"{self.console.ending()}"
+            ) from None

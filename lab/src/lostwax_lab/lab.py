@@ -1,16 +1,20 @@
 """A running lab, as seen from inside its network."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Self, cast
+from typing import Self, TypeVar, cast
 from xmlrpc.client import ServerProxy
 
 from lostwax_lab import host, paths, wait
 from lostwax_lab.bmc import quirks
+from lostwax_lab.boards.base import Base
+from lostwax_lab.boards.slot import Slot
+from lostwax_lab.boards.spec import BaseSpec, Equipment
 from lostwax_lab.clients.http import Client
 from lostwax_lab.clients.images import Images
 from lostwax_lab.clients.ironic import Ironic
@@ -25,6 +29,8 @@ from lostwax_lab.paths import StateDir
 from lostwax_lab.rack import ironic, namespace, network, services
 from lostwax_lab.rack.replica import SecondReplica
 
+T = TypeVar("T")
+
 _START_TIMEOUT = 300
 
 
@@ -32,6 +38,12 @@ def _start_failure(state: StateDir, name: str) -> LabError:
     log = state.log(name)
     ending = "".join(f"\n  | {line}" for line in plain(log.read_bytes()).splitlines()[-5:])
     return LabError(f"The lab's {name} process stopped. Its log ({log}) ends with:{ending}")
+
+
+def _named(name: str, nodes: Mapping[str, T]) -> T:
+    if name not in nodes:
+        raise LabError(f"The lab has no node {name!r}. It has: {', '.join(nodes) or 'none'}.")
+    return nodes[name]
 
 
 class Lab:
@@ -135,6 +147,15 @@ class Lab:
         """Kill a service, as a power cut would."""
         self._supervisor.remove(name)
 
+    def is_alive(self, pid: int) -> bool:
+        """Here and below, `pid` is as the lab's services see it."""
+        listing = Path(f"/proc/{namespace.supervisor_pid(self.state)}/root/proc/{pid}")
+        return listing.exists()
+
+    def kill(self, pid: int) -> None:
+        self._supervisor.kill(pid)
+        wait.until(lambda: not self.is_alive(pid), f"process {pid} to end", 60, interval=0.05)
+
     def configure_ironic(self, changes: ironic.Settings) -> None:
         """Restart Ironic with these settings over the lab's own, in place of earlier changes."""
         with self.service_stopped("ironic"):
@@ -182,6 +203,17 @@ class Lab:
         finally:
             replica.kill()
 
+    def client_environment(self, user: str | None = None) -> dict[str, str]:
+        """Our environment, in which OpenStack's clients find the lab."""
+        ours = os.environ | {"no_proxy": "*", "NO_PROXY": "*"}
+        if self.cloud:
+            # Another cloud's settings would be mixed with these.
+            kept = {name: value for name, value in ours.items() if not name.startswith("OS_")}
+            return kept | self.cloud.environment(user or "admin")
+        if user:
+            raise LabError("This lab has no users. --user needs one started by `up --openstack`.")
+        return ours | {"OS_AUTH_TYPE": "none", "OS_ENDPOINT": network.url(network.IRONIC_PORT)}
+
     def publish(self, path: Path, name: str) -> str:
         """Put a file on the rack's web server, and return its URL."""
         link = self.state.http_root / name
@@ -193,10 +225,13 @@ class Lab:
         return {spec.name: Node(self, spec) for spec in NodeSpec.load_all(self.state)}
 
     def node(self, name: str) -> Node:
-        nodes = self.nodes()
-        if name not in nodes:
-            raise LabError(f"The lab has no node {name!r}. It has: {', '.join(nodes) or 'none'}.")
-        return nodes[name]
+        return _named(name, self.nodes())
+
+    def machines(self) -> dict[str, Node | Slot]:
+        return {**self.nodes(), **self.slots()}
+
+    def machine(self, name: str) -> Node | Slot:
+        return _named(name, self.machines())
 
     def add_node(self, name: str, hardware: Hardware, **ironic_fields: object) -> Node:
         """Rack a node with an empty disk, and make it `available` in Ironic.
@@ -219,10 +254,34 @@ class Lab:
         nodes = self.nodes()
         if name in nodes:
             raise LabError(f"The lab already has a node {name!r}.")
-        free = set(range(network.MAX_NODES)) - {node.spec.slot for node in nodes.values()}
-        if not free:
+        (place,) = self._free_places(1)
+        return Node(self, NodeSpec(self.state.nodes / name, place, hardware))
+
+    def _free_places(self, count: int) -> list[int]:
+        """A place is a port of the switches, with its addresses."""
+        taken = {node.spec.slot for node in self.nodes().values()}
+        taken |= {slot.spec.place for slot in self.slots().values()}
+        free = sorted(set(range(network.MAX_NODES)) - taken)
+        if len(free) < count:
             raise LabError(f"The rack is full: it holds {network.MAX_NODES} nodes.")
-        return Node(self, NodeSpec(self.state.nodes / name, min(free), hardware))
+        return free[:count]
+
+    def bases(self) -> dict[str, Base]:
+        return {spec.name: Base(self, spec) for spec in BaseSpec.load_all(self.state)}
+
+    def slots(self) -> dict[str, Slot]:
+        """The boards and VMs of all bases."""
+        return {slot.name: slot for base in self.bases().values() for slot in base.slots}
+
+    def add_base(self, name: str, equipment: Equipment) -> Base:
+        """Rack a base server and start it, with its slots off and empty. Ironic is not told."""
+        if name in self.bases():
+            raise LabError(f"The lab already has a base {name!r}.")
+        equipment.check()
+        places = self._free_places(equipment.boards + equipment.vms)
+        base = Base(self, BaseSpec.plan(self.state, name, equipment, places))
+        base.install()
+        return base
 
 
 def private_state(purpose: str) -> StateDir:

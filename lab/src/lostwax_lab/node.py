@@ -49,9 +49,7 @@ class Node:
 
     @property
     def tenant_address(self) -> IPv4Address:
-        """It goes with the MAC address: an instance takes both along, and none clashes with it."""
-        slot = network.TENANT.slot_of(self.tenant_mac)
-        return network.TENANT.address(self.spec.slot if slot is None else slot)
+        return network.TENANT.address_of(self.tenant_mac, self.spec.slot)
 
     @property
     def hidden_devices(self) -> str:
@@ -131,9 +129,7 @@ class Node:
 
     def undeploy(self) -> None:
         """Have Ironic tear down whatever the node runs."""
-        if self.record()["provision_state"] != "available":
-            self.lab.ironic.provision(self.spec.uuid, "deleted")
-            self.lab.ironic.wait_for_state(self.spec.uuid, "available")
+        self.lab.ironic.undeploy(self.record()["uuid"])
 
     def remove(self) -> None:
         """Take the node out of Ironic and out of the rack. Its logs stay."""

@@ -24,8 +24,12 @@ def hypervisor() -> Path:
     return build_dir() / "lostwax.efi"
 
 
+def program(name: str) -> Path:
+    return build_dir() / "bin" / name
+
+
 def image_service() -> Path:
-    return build_dir() / "bin" / "lostwax-images"
+    return program("lostwax-images")
 
 
 @dataclass(frozen=True)

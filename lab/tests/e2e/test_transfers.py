@@ -16,6 +16,7 @@ from lostwax_lab.migration.resident import Resident
 from lostwax_lab.migration.transfer import FINAL_STATES, Move, Transfer
 from lostwax_lab.migration.witness import Witness
 from lostwax_lab.rack.network import MANAGEMENT, TENANT, shape
+from lostwax_lab.standalone import import_image
 
 from . import disks, guest
 from .tenant import Tenant
@@ -76,7 +77,7 @@ class Machines:
                     return Resident.start(old, each["id"])
         node = self._rack("source", hardware)
         disks.fill_with_garbage(node.spec.disk)
-        return Resident.create(node, resident.import_image(self._lab, self._image), **fields)
+        return Resident.create(node, import_image(self._lab, self._image), **fields)
 
     def tenant(self, hardware=HARDWARE):
         instance = self.source(hardware)

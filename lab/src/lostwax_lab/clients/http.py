@@ -21,12 +21,14 @@ class Client:
         at: int | str,
         headers: dict[str, str] | None = None,
         token: Callable[[], str] | None = None,
+        certificate: Path | None = None,
     ) -> None:
         """`at` is a URL, or a port of the rack's own address. `token` gives one of Keystone's."""
         self._service = service
         self._url = network.url(at) if isinstance(at, int) else at
         self._headers = headers or {}
         self._token = token
+        self._trusted = str(certificate) if certificate else True
 
     def request(self, method: str, path: str, body: object = None) -> requests.Response:
         return self._send(method, path, {}, json=body)
@@ -42,6 +44,7 @@ class Client:
         try:
             with requests.Session() as session:
                 session.trust_env = False  # No proxy can be reached from the lab.
+                session.verify = self._trusted
                 response = session.request(
                     method, self._url + path, headers=headers, timeout=_TIMEOUT, **body
                 )

@@ -43,6 +43,11 @@ class Ironic(Client):
     def provision(self, node: str, verb: str, **options: object) -> None:
         self.change("PUT", node, "/states/provision", {"target": verb, **options})
 
+    def undeploy(self, node: str) -> None:
+        if self.node(node)["provision_state"] != "available":
+            self.provision(node, "deleted")
+            self.wait_for_state(node, "available")
+
     def wait_for_state(self, node: str, state: str, timeout: float = 120) -> Json:
         """Wait for a provision state, but not past a failure."""
 

@@ -6,15 +6,14 @@ from lostwax_lab.clients.http import Client, Json
 from lostwax_lab.rack import network
 
 
-class Redfish(Client):
-    def __init__(self, uuid: str, login: tuple[str, str] | None = None) -> None:
-        headers = {"If-Match": "*"}
-        if login:
-            basic = base64.b64encode(":".join(login).encode()).decode()
-            headers["Authorization"] = f"Basic {basic}"
-        super().__init__("The BMC", network.BMC_PORT, headers)
-        self.path = f"/redfish/v1/Systems/{uuid}"
-        self._manager = f"/redfish/v1/Managers/{uuid}"
+def authorization(login: tuple[str, str]) -> dict[str, str]:
+    return {"Authorization": f"Basic {base64.b64encode(':'.join(login).encode()).decode()}"}
+
+
+class System(Client):
+    """What a node's BMC and a base server have in common."""
+
+    path: str
 
     def powered(self) -> bool:
         return bool(self.get(self.path)["PowerState"] == "On")
@@ -25,6 +24,17 @@ class Redfish(Client):
     def override(self) -> tuple[str, str]:
         boot = self.get(self.path)["Boot"]
         return boot["BootSourceOverrideTarget"], boot["BootSourceOverrideEnabled"]
+
+    def firmware_version(self) -> str:
+        return str(self.get(self.path)["BiosVersion"])
+
+
+class Redfish(System):
+    def __init__(self, uuid: str, login: tuple[str, str] | None = None) -> None:
+        headers = {"If-Match": "*"} | (authorization(login) if login else {})
+        super().__init__("The BMC", network.BMC_PORT, headers)
+        self.path = f"/redfish/v1/Systems/{uuid}"
+        self._manager = f"/redfish/v1/Managers/{uuid}"
 
     def set_override(self, target: str, enabled: str, http_uri: str | None = None) -> None:
         boot = {"BootSourceOverrideTarget": target, "BootSourceOverrideEnabled": enabled}
@@ -68,6 +78,3 @@ class Redfish(Client):
 
     def set_bios(self, **settings: str) -> None:
         self.request("PATCH", f"{self.path}/Bios/Settings", {"Attributes": settings})
-
-    def firmware_version(self) -> str:
-        return str(self.get(self.path)["BiosVersion"])

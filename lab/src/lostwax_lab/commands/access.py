@@ -6,16 +6,21 @@ import socket
 import sys
 import termios
 import tty
+from contextlib import AbstractContextManager
 
 import click
 
+from lostwax_lab.boards import terminal
+from lostwax_lab.boards.slot import Slot
+from lostwax_lab.boards.spec import BaseSpec
 from lostwax_lab.commands.common import STATE_VARIABLE, state_option
 from lostwax_lab.errors import LabError, NotRunningError
-from lostwax_lab.instance import Instance
+from lostwax_lab.instance import Guest, Machine
 from lostwax_lab.lab import Lab
 from lostwax_lab.machine import qemu
 from lostwax_lab.machine.console import Console
 from lostwax_lab.machine.spec import NodeSpec
+from lostwax_lab.node import Node
 from lostwax_lab.paths import StateDir
 from lostwax_lab.rack import namespace, network
 
@@ -42,29 +47,16 @@ def exec_(state: StateDir, user: str | None, command: tuple[str, ...]) -> None:
     with OpenStack, OS_* log them in to Keystone. The `openstack` command is on the PATH.
     LOSTWAX_IMAGES_URL and LOSTWAX_IMAGES_TOKEN_FILE lead to its image service.
     """
-    environment = _for_clients(Lab(state), user) | {
+    environment = Lab(state).client_environment(user) | {
         STATE_VARIABLE: str(state.root),
         "PATH": os.pathsep.join([str(state.run / "bin"), *os.get_exec_path()]),
         "LOSTWAX_IMAGES_URL": network.url(network.IMAGES_PORT),
         "LOSTWAX_IMAGES_TOKEN_FILE": str(state.token),
-        "no_proxy": "*",
-        "NO_PROXY": "*",
     }
     try:
         os.execvpe(command[0], command, environment)
     except OSError as error:
         raise LabError(f"Cannot run {command[0]}: {error.strerror}.") from error
-
-
-def _for_clients(lab: Lab, user: str | None) -> dict[str, str]:
-    """Our environment, in which OpenStack's clients find the lab."""
-    if lab.cloud:
-        # Another cloud's settings would be mixed with these.
-        kept = {name: value for name, value in os.environ.items() if not name.startswith("OS_")}
-        return kept | lab.cloud.environment(user or "admin")
-    if user:
-        raise LabError("This lab has no users. --user needs one started by `up --openstack`.")
-    return os.environ | {"OS_AUTH_TYPE": "none", "OS_ENDPOINT": network.url(network.IRONIC_PORT)}
 
 
 @click.command(
@@ -75,10 +67,10 @@ def _for_clients(lab: Lab, user: str | None) -> dict[str, str]:
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
 def ssh(state: StateDir, node: str, command: tuple[str, ...]) -> None:
     """Log in to the instance on NODE with the lab's key, or run COMMAND there."""
-    target = Lab(state).node(node)
+    target = Lab(state).machine(node)
     if not target.bmc.powered():
         raise NotRunningError(f"{node} is powered off.")
-    words = [*Instance(target).ssh_command(), "--", *command]
+    words = [*Guest[Machine](target).ssh_command(), "--", *command]
     os.execv(words[0], words)
 
 
@@ -91,18 +83,22 @@ def console(state: StateDir, log: bool, node: str) -> None:
 
     Without a terminal, or with the node or the lab off, it prints the console's log instead.
     """
-    specs = {spec.name: spec for spec in NodeSpec.load_all(state)}
-    if node not in specs:
-        known = ", ".join(specs) or "none"
+    logs = {spec.name: spec.console_log for spec in NodeSpec.load_all(state)}
+    for base in BaseSpec.load_all(state):
+        logs |= {base.full_name(slot): base.console_log(slot) for slot in base.slots}
+    if node not in logs:
+        known = ", ".join(logs) or "none"
         raise LabError(f"The lab in {state.root} has no node {node!r}. It has: {known}.")
-    text = Console(specs[node].console_log).text()
+    text = Console(logs[node]).text()
     interactive = not log and sys.stdin.isatty() and sys.stdout.isatty()
-    if not (interactive and namespace.is_running(state) and Lab(state).node(node).bmc.powered()):
+    target = Lab(state).machine(node) if interactive and namespace.is_running(state) else None
+    if not (target and target.bmc.powered()):
         click.echo(text)
         return
-    replay = [f"Attached to {node}. Ctrl-] detaches.", *text.split("\n")[-_REPLAYED_LINES:]]
-    with socket.socket(socket.AF_UNIX) as port:
-        port.connect(specs[node].socket(qemu.CONSOLE))
+    # A base sends its scrollback by itself.
+    lines = [""] if isinstance(target, Slot) else text.split("\n")[-_REPLAYED_LINES:]
+    replay = [f"Attached to {node}. Ctrl-] detaches.", *lines]
+    with _serial_port(target) as port:
         settings = termios.tcgetattr(sys.stdin)
         tty.setraw(sys.stdin)
         try:
@@ -111,6 +107,14 @@ def console(state: StateDir, log: bool, node: str) -> None:
         finally:
             termios.tcsetattr(sys.stdin, termios.TCSADRAIN, settings)
     click.echo("\nDetached.")
+
+
+def _serial_port(target: Node | Slot) -> AbstractContextManager[socket.socket]:
+    if isinstance(target, Slot):
+        return terminal.as_socket(target.bmc.serial_console())
+    port = socket.socket(socket.AF_UNIX)
+    port.connect(target.spec.socket(qemu.CONSOLE))
+    return port
 
 
 def _relay(port: socket.socket) -> None:

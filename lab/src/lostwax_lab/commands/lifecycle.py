@@ -7,6 +7,9 @@ import click
 import rich.table
 
 from lostwax_lab import openstack
+from lostwax_lab.boards import enrolment
+from lostwax_lab.boards.slot import Slot
+from lostwax_lab.boards.spec import MAX_BOARDS, MAX_VMS, USER, BaseSpec, Equipment
 from lostwax_lab.clients.http import Json
 from lostwax_lab.commands.bmc import bmc_options, node_names
 from lostwax_lab.commands.common import hint, json_option, output, state_option
@@ -19,6 +22,8 @@ from lostwax_lab.openstack.projects import glance, horizon, neutron, nova
 from lostwax_lab.paths import StateDir
 from lostwax_lab.rack import namespace, network
 
+_BASE = "base-0"
+
 
 @click.command(epilog="Example: lostwax-lab up --nodes 2")
 @state_option
@@ -28,6 +33,18 @@ from lostwax_lab.rack import namespace, network
     default=1,
     show_default=True,
     help="Rack at least this many nodes, named node-0 and up.",
+)
+@click.option(
+    "--boards",
+    type=click.IntRange(0, MAX_BOARDS),
+    default=0,
+    help=f"Rack a base server with this many compute boards, named {_BASE}-board-0 and up.",
+)
+@click.option(
+    "--vms",
+    type=click.IntRange(0, MAX_VMS),
+    default=0,
+    help=f"Give that base server this many VM slots, named {_BASE}-vm-0 and up.",
 )
 @click.option(
     "--openstack",
@@ -47,6 +64,8 @@ def up(
     *,
     state: StateDir,
     nodes: int,
+    boards: int,
+    vms: int,
     with_openstack: bool,
     horizon_port: int | None,
     hardware: Hardware,
@@ -76,12 +95,27 @@ def up(
         for name, node in lab.nodes().items():
             if name not in present:
                 compute.wait_until_offered(lab.cloud, node.record())
+    if boards or vms:
+        size = (hardware.cpus, hardware.memory_mib, hardware.disk_bytes)
+        _ensure_base(lab, Equipment(boards, vms, *size))
     _print_status(_describe(lab))
     if lab.cloud:
         launch = ("--flavor", nova.FLAVOR, "--image", glance.IMAGE, "--key-name", nova.KEY_PAIR)
         command = ("openstack", "server", "create", *launch, "--network", neutron.TENANT, "first")
         click.echo(f"Launch an instance with: {hint(state, 'exec', '--user=demo', '--', *command)}")
     click.echo(f"Stop it with: {hint(state, 'down')}")
+
+
+def _ensure_base(lab: Lab, wanted: Equipment) -> None:
+    base = lab.bases().get(_BASE) or lab.add_base(_BASE, wanted)
+    if len(base.boards) < wanted.boards or len(base.vms) < wanted.vms:
+        raise LabError(
+            f"{_BASE} was racked with --boards {len(base.boards)} --vms {len(base.vms)}, and "
+            f"cannot grow. First run: {hint(lab.state, 'down')}"
+        )
+    if not all(map(enrolment.is_enrolled, base.slots)):
+        enrolment.enrol(base)
+        enrolment.offer_to_nova(base)
 
 
 @click.command(epilog="Example: lostwax-lab down")
@@ -118,25 +152,35 @@ def _describe(lab: Lab) -> Json:
         "running": True,
         "state": str(lab.state.root),
         "services": lab.services(),
-        "nodes": [_describe_node(node) for node in lab.nodes().values()],
+        "nodes": [_describe_node(it) for it in lab.machines().values()],
     }
+    if bases := lab.bases():
+        report["bases"] = [_describe_base(base.spec) for base in bases.values()]
     if cloud := lab.cloud:
         passwords = {user: cloud.password(user) for user in ("demo", "admin")}
         report["openstack"] = {"horizon": cloud.horizon_url, "passwords": passwords}
     return report
 
 
-def _describe_node(node: Node) -> Json:
-    """What a stopped service would have told stays null."""
+def _describe_base(base: BaseSpec) -> Json:
+    files = ("password_file", "certificate", "firmware_key")
+    access = {"name": base.name, "url": base.url, "user": USER}
+    return access | {name: str(getattr(base, name)) for name in files}
+
+
+def _describe_node(node: Node | Slot) -> Json:
+    """What a stopped service would have told stays null. A slot has no hypervisor to ask about."""
     facts: Json = {
         "name": node.name,
-        "address": str(node.tenant_address),
-        "cpus": node.spec.hardware.cpus,
+        "address": None,
+        "cpus": (node.spec.hardware if isinstance(node, Node) else node.base.spec.equipment).cpus,
         **dict.fromkeys(("power", "provision_state", "percent_copied", "cpus_virtualized")),
     }
     with suppress(NotRunningError):
+        facts["address"] = str(node.tenant_address)
         facts["power"] = "on" if node.bmc.powered() else "off"
-        facts["cpus_virtualized"] = sum(node.virtualized())
+        if isinstance(node, Node):
+            facts["cpus_virtualized"] = sum(node.virtualized())
     with suppress(NotRunningError, ApiError):
         record = node.record()
         facts["provision_state"] = record["provision_state"]
@@ -162,6 +206,8 @@ def _print_status(report: Json) -> None:
             out.print(f"Open Horizon in this machine's browser: {cloud['horizon']}")
         for user, password in cloud["passwords"].items():
             out.print(f"  User {user}, password {password}")
+    for base in report.get("bases", ()):
+        out.print(f"Inside it, {base['name']} serves Redfish at {base['url']}")
     if not report["nodes"]:
         return
     columns = {

@@ -1,40 +1,13 @@
 """Resident instances made with the image service's API and the BMCs alone."""
 
-import base64
-import json
-import tempfile
-from pathlib import Path
 from typing import Self
 
-from lostwax_lab import host, paths, wait
+from lostwax_lab import paths, standalone, wait
 from lostwax_lab.clients.http import Json
-from lostwax_lab.errors import DeployError
-from lostwax_lab.image import Image
-from lostwax_lab.instance import BOOT_TIMEOUT, Instance, config_drive
-from lostwax_lab.lab import Lab
+from lostwax_lab.instance import BOOT_TIMEOUT, Instance
 from lostwax_lab.machine.console import LOGIN_PROMPT, Console
 from lostwax_lab.node import Node
-from lostwax_lab.rack.network import MANAGEMENT, WIRE_ADDRESS
-
-CREATOR = "lostwax-lab"
-
-
-def import_image(lab: Lab, image: Image) -> str:
-    """Returns its name in the image service."""
-    name = f"lab-{image.sha256[:16]}"
-    if all(each["name"] != name for each in lab.images.get("/v1/images")["images"]):
-        lab.images.upload(f"/v1/images/{name}", image.path)
-    return name
-
-
-def config_drive_image(node: Node) -> bytes:
-    with tempfile.TemporaryDirectory(dir=node.lab.state.run) as folder:
-        tree, drive = Path(folder, "tree"), Path(folder, "drive.iso")
-        (tree / "openstack/latest").mkdir(parents=True)
-        for name, content in config_drive(node, node.name).items():
-            (tree / f"openstack/latest/{name}.json").write_text(json.dumps(content))
-        host.run("xorriso", "-as", "mkisofs", "-J", "-R", "-V", "config-2", "-o", drive, tree)
-        return drive.read_bytes()
+from lostwax_lab.rack.network import MANAGEMENT
 
 
 def _media(node: Node, deployment: str) -> bytes:
@@ -42,16 +15,10 @@ def _media(node: Node, deployment: str) -> bytes:
     from lostwax_ironic import iso
 
     slot = node.spec.slot
-    settings = {
-        "version": 1,
-        "deployment": deployment,
-        "key": node.lab.images.key(deployment),
-        "service": WIRE_ADDRESS,
-        "mac": MANAGEMENT.mac(slot),
-        "address": f"{MANAGEMENT.address(slot)}/{MANAGEMENT.subnet.prefixlen}",
-        "hide": node.hidden_devices,
-    }
-    text = "".join(f"{name} = {value}\n" for name, value in settings.items())
+    address = f"{MANAGEMENT.address(slot)}/{MANAGEMENT.subnet.prefixlen}"
+    text = standalone.boot_config(
+        node.lab, deployment, mac=MANAGEMENT.mac(slot), address=address, hide=node.hidden_devices
+    )
     return iso.build(paths.hypervisor(), text)
 
 
@@ -88,17 +55,12 @@ class Resident(Instance):
     @classmethod
     def create(cls, node: Node, image: str, **fields: object) -> Self:
         """Deploy an image of the service's, and return at once. `fields` join the request."""
-        request = {
-            "image": image,
-            "node": node.name,
-            "config_drive": base64.b64encode(config_drive_image(node)).decode(),
+        usual = {
             "policy": "resident",
-            "creator": CREATOR,
             # Nothing is measured yet, so the copy need not yield to the boot.
             "moderation": {"busy_share_percent": 50, "suspend_interval_ms": 0},
         }
-        created = node.lab.images.request("POST", "/v1/deployments", request | fields).json()
-        return cls.start(node, created["id"])
+        return cls.start(node, standalone.create_deployment(node, image, **usual | fields))
 
     @classmethod
     def start(cls, node: Node, deployment: str) -> Self:
@@ -109,10 +71,7 @@ class Resident(Instance):
         self._id = deployment
 
     def raise_if_failed(self) -> Json:
-        status = self.status()
-        if status["error"]:
-            raise DeployError(f"The deployment failed: {status['error']}\n{self.console.ending()}")
-        return status
+        return standalone.sound_status(self)
 
     def wait_for_login(self) -> None:
         def shown() -> bool:

@@ -21,6 +21,7 @@ BOOT_TIMEOUT = 600
 Settings = Mapping[str, Mapping[str, object]]
 """Options by section. Laid over others, the value None leaves an option at Ironic's default."""
 
+_STOCK_TYPES = ("redfish", "fake-hardware")
 _STOCK_INTERFACES = {
     "bios": ("no-bios", "redfish"),
     "boot": ("redfish-virtual-media", "redfish-https", "ipxe", "fake"),
@@ -39,10 +40,12 @@ _ON_REQUEST = ("bios", "firmware", "inspect", "network", "raid")
 """A node that names no interface of these kinds gets the first above, which does nothing."""
 
 
+def _ours(group: str) -> list[str]:
+    return sorted(name for name in entry_points(group=group).names if name.startswith("lostwax"))
+
+
 def _enabled(kind: str) -> str:
-    installed = entry_points(group=f"ironic.hardware.interfaces.{kind}").names
-    ours = sorted(name for name in installed if name.startswith("lostwax"))
-    return ",".join([*ours, *_STOCK_INTERFACES[kind]])
+    return ",".join([*_ours(f"ironic.hardware.interfaces.{kind}"), *_STOCK_INTERFACES[kind]])
 
 
 def _own_settings(state: StateDir) -> Settings:
@@ -56,7 +59,7 @@ def _own_settings(state: StateDir) -> Settings:
             "my_ip": network.MANAGEMENT.rack_address,
             "state_path": ".",
             "tempdir": state.run / "tmp",
-            "enabled_hardware_types": "lostwax,redfish,fake-hardware",
+            "enabled_hardware_types": ",".join([*_ours("ironic.hardware.types"), *_STOCK_TYPES]),
             **{f"enabled_{kind}_interfaces": _enabled(kind) for kind in _STOCK_INTERFACES},
             **{f"default_{kind}_interface": _STOCK_INTERFACES[kind][0] for kind in _ON_REQUEST},
             "autodetect_deploy_interfaces": "lostwax,direct",

@@ -17,6 +17,7 @@ SECOND_IMAGES_PORT = 7481
 MULTICAST_PORT = 7480
 BMC_PORT = 8000
 FILES_PORT = 8080
+FIRST_BASE_PORT = 8443
 
 MAX_NODES = 100
 JUMBO_MTU = 9000
@@ -64,6 +65,11 @@ class Switch:
     def slot_of(self, mac: str) -> int | None:
         """The slot whose NIC came with this address."""
         return next((slot for slot in range(MAX_NODES) if self.mac(slot) == mac), None)
+
+    def address_of(self, mac: str, slot: int) -> IPv4Address:
+        """It goes with the MAC address: an instance takes both along, and none clashes with it."""
+        home = self.slot_of(mac)
+        return self.address(slot if home is None else home)
 
     def port(self, slot: int, second: bool = False) -> str:
         return f"{self.name}{slot}{'b' if second else ''}"

@@ -25,7 +25,7 @@ class Supervisor(SimpleXMLRPCServer):
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._environments: dict[str, dict[str, str]] = {}
         self._descriptors: dict[str, Sequence[int]] = {}
-        for order in ("add", "remove", "start", "stop", "freeze", "running"):
+        for order in ("add", "remove", "start", "stop", "freeze", "kill", "running"):
             self.register_function(getattr(self, order))
 
     def _spawn(self, name: str, command: list[str]) -> subprocess.Popen[bytes]:
@@ -79,6 +79,11 @@ class Supervisor(SimpleXMLRPCServer):
     def freeze(self, name: str, frozen: bool) -> None:
         if self.running().get(name):
             os.killpg(self._processes[name].pid, signal.SIGSTOP if frozen else signal.SIGCONT)
+
+    def kill(self, pid: int) -> None:
+        """End a process that a service has started in a group of its own."""
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
     def running(self) -> dict[str, bool]:
         return {name: process.poll() is None for name, process in self._processes.items()}

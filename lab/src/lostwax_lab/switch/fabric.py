@@ -26,8 +26,17 @@ def link_to(port: str) -> dict[str, str]:
 def port_of(link: dict[str, str]) -> str | None:
     """The port that a `local_link_connection` names, if it is one of ours."""
     port = link.get("port_id", "")
-    is_ours = link.get("switch_id") == SWITCH_ID and _NODE_PORT.fullmatch(port)
-    return port if is_ours and port in _masters() else None
+    found = _links().get(port)
+    if not (found and _NODE_PORT.fullmatch(port)):
+        return None
+    if base := found.get("ifalias"):
+        return port if link.get("switch_info") == base else None
+    return port if link.get("switch_id") == SWITCH_ID else None
+
+
+def give_to_base(port: str, base: str) -> None:
+    """A base server is its slots' switch: their links name it, and not the rack."""
+    host.run("ip", "link", "set", "dev", port, "alias", base)
 
 
 def vlan(number: int) -> str:
@@ -36,7 +45,7 @@ def vlan(number: int) -> str:
 
 def network_of(port: str) -> str | None:
     """The bridge that a port is on, by the kernel's word."""
-    return _masters().get(port)
+    return _links().get(port, {}).get("master")
 
 
 def plug(port: str, bridge: str, mtu: int) -> None:
@@ -63,6 +72,6 @@ def set_gateway(number: int, address: IPv4Interface, present: bool) -> None:
     host.run("ip", "address", "add" if present else "del", str(address), "dev", vlan(number))
 
 
-def _masters() -> dict[str, str | None]:
+def _links() -> dict[str, dict[str, str]]:
     links = json.loads(host.run("ip", "-json", "link", "show"))
-    return {link["ifname"]: link.get("master") for link in links}
+    return {link["ifname"]: link for link in links}

@@ -13,11 +13,11 @@ from lostwax_lab.image import Image
 from lostwax_lab.instance import Instance
 from lostwax_lab.lab import Lab
 from lostwax_lab.machine.hardware import MIB, Hardware
-from lostwax_lab.migration import resident
 from lostwax_lab.migration.resident import Resident
 from lostwax_lab.migration.transfer import Move
 from lostwax_lab.migration.witness import Witness
 from lostwax_lab.node import Node
+from lostwax_lab.standalone import import_image
 
 _PING_PERIOD = 0.01
 _LIGHT_LOAD = (
@@ -87,7 +87,7 @@ def run(lab: Lab, image: Image, plan: Plan, say: Callable[[str], None]) -> Json:
     hardware = Hardware(memory_mib=plan.memory_mib, disk_bytes=320 * MIB, tenant_nic="e1000e")
     first, second = (lab.add_machine(f"ours-{name}", hardware) for name in "ab")
     say("Deploying the guest, and booting it once more with no hypervisor.")
-    instance = Resident.create(first, resident.import_image(lab, image))
+    instance = Resident.create(first, import_image(lab, image))
     instance.settle()
     ours = Ours(instance, second)
     first, second = (lab.add_machine(f"qemu-{name}", peer.hardware(hardware)) for name in "ab")

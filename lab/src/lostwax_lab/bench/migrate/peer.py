@@ -11,10 +11,10 @@ from lostwax_lab.image import Image
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
 from lostwax_lab.machine.console import LOGIN_PROMPT
 from lostwax_lab.machine.hardware import Hardware
-from lostwax_lab.migration.resident import config_drive_image
 from lostwax_lab.migration.transfer import TIMEOUT
 from lostwax_lab.node import Node
 from lostwax_lab.rack import network
+from lostwax_lab.standalone import config_drive_image
 
 _URI = f"tcp:{network.LOOPBACK}:7490"
 _UNLIMITED = 1 << 40

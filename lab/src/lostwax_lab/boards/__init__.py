@@ -1,0 +1,1 @@
+"""Base servers: the shipped `lostwax-board`, with `lostwax-card` in place of each compute board."""
