@@ -23,21 +23,17 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
 def admit(task: TaskManager, entry: Entry, args: Mapping[str, Any]) -> Entry:
     """Return the journal that carries out the step's arguments, or raise why not."""
-    _check_caller(task.context)
-    _check_safety(task)
-    downtime = args.get("downtime_ms", CONF.lostwax.downtime_ms)
-    entry = replace(
-        entry,
-        cold=fields.boolean("cold", args.get("cold", False)),
-        dry_run=fields.boolean("dry_run", args.get("dry_run", False)),
-        downtime_ms=fields.whole_number("downtime_ms", downtime, 1, MAX_DOWNTIME_MS),
-    )
+    entry = with_options(task, entry, args)
     if entry.reboots_source:
         _check_bootable(task, entry)
     else:
         _check_resident(task.node, entry)
     if entry.kind is Kind.MIGRATION:
-        return _migration(task, entry, args)
+        return replace(
+            with_destination(task, entry, args, suitability.for_server(cold=entry.cold)),
+            name=orphans.IN_TRANSIT + entry.id if entry.cold else None,
+            nics=nics.survey(task, must_swap=not entry.cold),
+        )
 
     entry = replace(entry, name=checked_name(args["name"]))
     if entry.kind is Kind.RESTORE:
@@ -45,6 +41,19 @@ def admit(task: TaskManager, entry: Entry, args: Mapping[str, Any]) -> Entry:
     elif entry.kind is Kind.SNAPSHOT and client.connect().image(str(entry.name)):
         raise Refused(problem=f"There is an image {entry.name}", cure="choose another name")
     return entry
+
+
+def with_options(task: TaskManager, entry: Entry, args: Mapping[str, Any]) -> Entry:
+    """Check what every request must meet, and read the arguments that all kinds share."""
+    _check_caller(task.context)
+    _check_safety(task)
+    downtime = args.get("downtime_ms", CONF.lostwax.downtime_ms)
+    return replace(
+        entry,
+        cold=fields.boolean("cold", args.get("cold", False)),
+        dry_run=fields.boolean("dry_run", args.get("dry_run", False)),
+        downtime_ms=fields.whole_number("downtime_ms", downtime, 1, MAX_DOWNTIME_MS),
+    )
 
 
 def checked_name(name: object) -> str:
@@ -88,7 +97,7 @@ def _check_safety(task: TaskManager) -> None:
 
 
 def _check_resident(node: Node, entry: Entry) -> None:
-    _check_whole(node)
+    check_whole(node)
     can_be_cold = entry.kind is not Kind.CHECKPOINT
     if not record.is_resident(node):
         raise Refused(
@@ -107,7 +116,8 @@ def _check_resident(node: Node, entry: Entry) -> None:
         )
 
 
-def _check_whole(node: Node) -> None:
+def check_whole(node: Node) -> None:
+    """Refuse an instance that still needs the image service."""
     if record.is_copying(node):
         raise Refused(
             problem="The node's disk is still being filled",
@@ -116,7 +126,7 @@ def _check_whole(node: Node) -> None:
 
 
 def _check_bootable(task: TaskManager, entry: Entry) -> None:
-    _check_whole(task.node)
+    check_whole(task.node)
     if obstacle := boot.obstacle(task) or request.of_machine(task.node):
         raise obstacle
     task.driver.boot.validate_hypervisor(task)
@@ -126,7 +136,10 @@ def _check_bootable(task: TaskManager, entry: Entry) -> None:
     client.connect().deployments_of(task.node.uuid)
 
 
-def _migration(task: TaskManager, entry: Entry, args: Mapping[str, Any]) -> Entry:
+def with_destination(
+    task: TaskManager, entry: Entry, args: Mapping[str, Any], check: suitability.Check
+) -> Entry:
+    """Find a migration the node that was named, or else a like one."""
     is_novas = "nova_host_id" in task.node.instance_info
     # A dry run changes nothing that Nova knows of.
     if is_novas and not (entry.dry_run or fields.boolean("nova", args.get("nova", False))):
@@ -135,17 +148,15 @@ def _migration(task: TaskManager, entry: Entry, args: Mapping[str, Any]) -> Entr
             cure="use `openstack lostwax migrate` or `openstack server migrate --live-migration`",
         )
     if wanted := args.get("destination"):
-        peer = suitability.named(task, str(wanted), cold=entry.cold)
+        peer = suitability.named(task, str(wanted), check)
     else:
-        peer = suitability.choose(task, cold=entry.cold)
+        peer = suitability.choose(task, check, cold=entry.cold)
     return replace(
         entry,
         # A cold migration asks no more of the two machines than has been checked by now.
         stage=Stage.ENDING if entry.cold and entry.dry_run else Stage.NEW,
         peer=peer,
         is_any_peer=not wanted,
-        name=orphans.IN_TRANSIT + entry.id if entry.cold else None,
-        nics=nics.survey(task, must_swap=not entry.cold),
     )
 
 

@@ -37,7 +37,7 @@ from lostwax_ironic.transfer.turn import Action, Turn, failing, noting
 
 LOG = log.getLogger(__name__)
 
-_UNDEPLOYED = "The source was undeployed"
+UNDEPLOYED = "The source was undeployed"
 
 
 def look(turn: Turn) -> Action | None:
@@ -50,9 +50,9 @@ def look(turn: Turn) -> Action | None:
     node, theirs = turn.peer()
     if entry.stage is Stage.ARRIVED:
         if node and theirs is None:
-            return noting(stage=Stage.ENDING, error=_UNDEPLOYED, cancelled=True)
+            return noting(stage=Stage.ENDING, error=UNDEPLOYED, cancelled=True)
         return ownership.take
-    if not entry.error and (objection := _objection(turn, node, theirs)):
+    if not entry.error and (objection := look_for_objection(turn, node, theirs)):
         return objection
 
     match entry.stage:
@@ -68,7 +68,8 @@ def look(turn: Turn) -> Action | None:
             return _look_at_boot(turn) if entry.cold else _look_at_transfer(turn)
 
 
-def _objection(turn: Turn, node: Node | None, theirs: Entry | None) -> Action | None:
+def look_for_objection(turn: Turn, node: Node | None, theirs: Entry | None) -> Action | None:
+    """Take up an ``abort``, or the source's reason to give up."""
     if holding.is_aborted(turn):
         return failing(source.CANCELLED, cancelled=True)
     if theirs:
@@ -77,7 +78,7 @@ def _objection(turn: Turn, node: Node | None, theirs: Entry | None) -> Action | 
     if shown.get("state") == display.State.FIT:
         return None
     is_cancelled = shown.get("state") != display.State.FAILED
-    return failing(shown.get("error") or _UNDEPLOYED, cancelled=is_cancelled)
+    return failing(shown.get("error") or UNDEPLOYED, cancelled=is_cancelled)
 
 
 def _look_at_source(turn: Turn, theirs: Entry) -> Action | None:
@@ -166,7 +167,7 @@ def _look_at_transfer(turn: Turn) -> Action | None:
     if transfer.state == "fit":
         return noting(stage=Stage.ENDING, error=None)
     if transfer.state in ("failed", "cancelled"):
-        if not entry.error and (objection := _objection(turn, *turn.peer())):
+        if not entry.error and (objection := look_for_objection(turn, *turn.peer())):
             return objection
         return source.ending_in(entry, transfer)
     display.follow(turn, transfer)

@@ -13,8 +13,9 @@ from ironic.conductor import utils as manager_utils
 from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 
+from lostwax_ironic.errors import TransferInProgress
 from lostwax_ironic.transfer import display, journal, suitability
-from lostwax_ironic.transfer.journal import Role, Stage
+from lostwax_ironic.transfer.journal import Entry, Role, Stage
 from lostwax_ironic.transfer.turn import Action, Turn
 
 _ARRIVAL = {"interface": "deploy", "step": "lostwax_arrive", "priority": 0, "abortable": False}
@@ -27,18 +28,18 @@ _WAYS_BACK = {
 }
 
 
-def claim(turn: Turn) -> None:
+def claim(turn: Turn, check: suitability.Check) -> None:
     """Take the destination out of the pool. Only its own conductor touches its hardware."""
     entry = turn.entry
     with task_manager.acquire(turn.task.context, entry.peer, purpose="migration") as task:
         node = task.node
         if (theirs := journal.read(node)) and theirs.id == entry.id:
             return
-        suitability.check(turn.task, task, cold=entry.cold)
+        check(turn.task, task)
         theirs = replace(
             entry, role=Role.DESTINATION, peer=turn.node.uuid, nics=(), peer_nics=entry.nics
         )
-        if node.deploy_interface != "lostwax":
+        if node.deploy_interface == "autodetect":
             node.set_driver_internal_info(_ORIGINAL_INTERFACE, node.deploy_interface)
             node.deploy_interface = "lostwax"
         # It has the instance before Ironic knows, so nobody may undeploy it.
@@ -56,6 +57,12 @@ def is_aborted(turn: Turn) -> bool:
     step = node.service_step if turn.entry.role is Role.SOURCE else node.deploy_step
     # From ``service failed``, Ironic aborts at once.
     return bool((step or {}).get("abort_after")) or node.provision_state == states.ACTIVE
+
+
+def check_undeployable(entry: Entry) -> None:
+    """Refuse to undeploy a node that has not got the instance's records to itself."""
+    if entry.role is Role.DESTINATION or entry.stage is Stage.MOVED:
+        raise TransferInProgress(action="undeploy the node")
 
 
 def forget_abort(node: Node) -> None:

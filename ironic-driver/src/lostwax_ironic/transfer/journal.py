@@ -90,6 +90,9 @@ class Entry:
     transfer: str | None = None
     deployment: str | None = None
     """The one that was made for the transfer."""
+    volume: str | None = None
+    """A board's, which moves in place of a transfer. The source forgets it once it has moved."""
+    pool: str | None = None
     error: str | None = None
     cancelled: bool = False
 
@@ -107,7 +110,7 @@ class Entry:
     @property
     def is_surveyed(self) -> bool:
         """Tell whether a destination's own conductor has found it in order."""
-        return "capabilities" in self.kept
+        return bool(self.nics) or "capabilities" in self.kept
 
     @property
     def reboots_source(self) -> bool:

@@ -32,20 +32,21 @@ def take(turn: Turn) -> None:
         ) as task,
     ):
         source, theirs = task.node, journal.read(task.node)
-        if theirs is None or theirs.id != entry.id:
+        if theirs is None or theirs.id != entry.id or theirs.stage is Stage.RETIRING:
             return
         if theirs.stage is not Stage.MOVED:
             _copy(source, turn)
             source.instance_uuid = source.instance_name = source.allocation_id = None
             source.lessee = None
             changes = {"stage": Stage.MOVED, "peer_nics": entry.nics, "error": None}
-            journal.put(source, journal.amended(theirs, deployment=entry.deployment, **changes))
+            changes |= {"deployment": entry.deployment, "volume": None}
+            journal.put(source, journal.amended(theirs, **changes))
             source.save()
     turn.note(stage=Stage.MOVED)
 
 
-def complete(turn: Turn) -> None:
-    """Put on the destination what only one node can have, and make it ``active``."""
+def receive(turn: Turn) -> None:
+    """Put on the destination what only one node can have."""
     task, node, entry = turn.task, turn.node, turn.entry
     node.instance_uuid = entry.instance_uuid
     if entry.allocation_id:
@@ -61,6 +62,11 @@ def complete(turn: Turn) -> None:
         _move_port(turn, old, new)
     tenant_network.bind(task, entry)
 
+
+def complete(turn: Turn) -> None:
+    """Do that, take on the instance's deployment, and make the node ``active``."""
+    receive(turn)
+    node, entry = turn.node, turn.entry
     # The instance's fate was chosen at its start: this node's own setting must not end it.
     if policy.is_resident(node) and policy.running(node).values["policy"] != policy.RESIDENT:
         node.set_instance_info("lostwax_policy", policy.RESIDENT)

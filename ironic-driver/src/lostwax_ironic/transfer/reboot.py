@@ -30,16 +30,21 @@ _UNHEARD = (
 )
 
 
+def ask_to_shut_down(turn: Turn) -> None:
+    """Press the power button, and give the instance the configured time."""
+    seconds = CONF.conductor.soft_power_off_timeout
+    try:
+        manager_utils.node_power_action(turn.task, states.SOFT_POWER_OFF, timeout=seconds)
+    except exception.IronicException as error:
+        LOG.warning("The instance of node %s did not shut down. %s", turn.node.uuid, error)
+
+
 def stop_instance(turn: Turn) -> None:
     """Shut the instance down. One that is to be overwritten need not be asked."""
-    task, node = turn.task, turn.node
+    node = turn.node
     if turn.entry.cold:
-        seconds = CONF.conductor.soft_power_off_timeout
-        try:
-            manager_utils.node_power_action(task, states.SOFT_POWER_OFF, timeout=seconds)
-        except exception.IronicException as error:
-            LOG.warning("The instance of node %s did not shut down. %s", node.uuid, error)
-    power.switch_off(task)
+        ask_to_shut_down(turn)
+    power.switch_off(turn.task)
     if turn.entry.kind is Kind.RESTORE:
         # From here the node boots from its disk, unless the restore succeeds.
         if record.is_live(node):

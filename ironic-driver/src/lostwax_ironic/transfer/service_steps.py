@@ -1,6 +1,6 @@
 """The service steps through which transfers are asked for."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ironic.common import exception, states
@@ -15,6 +15,8 @@ from lostwax_ironic.transfer import admission, display, journal
 from lostwax_ironic.transfer.journal import Entry, Kind, Stage
 
 LOG = log.getLogger(__name__)
+
+_Admit = Callable[[TaskManager, Entry, Mapping[str, Any]], Entry]
 
 _ARGUMENTS = {
     "destination": "UUID of the node to move to. By default, an available one like the source.",
@@ -36,28 +38,30 @@ def _step(*arguments: str) -> Any:
 class TransferSteps:
     """The steps, for the deploy interface to inherit."""
 
+    _admit = staticmethod(admission.admit)
+
     @_step("destination", "cold", "dry_run", "downtime_ms", "nova")
     def lostwax_migrate(self, task: TaskManager, **args: Any) -> str:
         """Move the instance to another node."""
-        return _open(task, Kind.MIGRATION, args)
+        return _open(task, Kind.MIGRATION, args, self._admit)
 
     @_step("name", "downtime_ms")
     def lostwax_checkpoint(self, task: TaskManager, **args: Any) -> str:
         """Save the instance's memory, devices and disk in the image service."""
-        return _open(task, Kind.CHECKPOINT, args)
+        return _open(task, Kind.CHECKPOINT, args, self._admit)
 
     @_step("name", "cold")
     def lostwax_snapshot(self, task: TaskManager, **args: Any) -> str:
         """Make an image of the instance's disk."""
-        return _open(task, Kind.SNAPSHOT, args)
+        return _open(task, Kind.SNAPSHOT, args, self._admit)
 
     @_step("name")
     def lostwax_restore(self, task: TaskManager, **args: Any) -> str:
         """Replace the instance with a checkpoint."""
-        return _open(task, Kind.RESTORE, args)
+        return _open(task, Kind.RESTORE, args, self._admit)
 
 
-def _open(task: TaskManager, kind: Kind, args: Mapping[str, Any]) -> str:
+def _open(task: TaskManager, kind: Kind, args: Mapping[str, Any], admit: _Admit) -> str:
     """Write the journal. A refusal goes there too: a step that raises means maintenance."""
     node = task.node
     if journal.is_open(node):
@@ -71,7 +75,7 @@ def _open(task: TaskManager, kind: Kind, args: Mapping[str, Any]) -> str:
         allocation_id=node.allocation_id,
     )
     try:
-        entry = admission.admit(task, entry, args)
+        entry = admit(task, entry, args)
     except Exception as error:
         if not isinstance(error, exception.IronicException):
             LOG.exception("Cannot check the %s of node %s", kind, node.uuid)

@@ -15,6 +15,7 @@ from lostwax_ironic.transfer.turn import Action, Turn, failing, noting
 # The outcome waits for the destination to be free again, but not for a BMC that has died.
 RELEASE_SECONDS = 120
 CANCELLED = "Cancelled by request"
+UNDEPLOYED = "The instance was undeployed"
 
 
 def look(turn: Turn) -> Action | None:
@@ -29,17 +30,17 @@ def look(turn: Turn) -> Action | None:
     if entry.stage is Stage.KEEPING:
         return _look_at_copy(turn)
     if entry.stage is Stage.ENDING:
-        return _look_at_end(turn)
-    if not entry.error and (objection := _objection(turn)):
+        return look_at_end(turn, reboot.resume_instance)
+    if not entry.error and (objection := look_for_objection(turn)):
         return objection
 
     match entry.stage:
         case Stage.NEW | Stage.STOPPING if entry.error:
             return noting(stage=Stage.ENDING)
         case Stage.NEW:
-            return _begin
+            return lambda turn: begin(turn, suitability.for_server(cold=entry.cold))
         case Stage.STOPPING:
-            return _look_before_stopping(turn)
+            return look_before_stopping(turn, reboot.stop_instance)
         case Stage.ASKING:
             return _ask
         case Stage.PREPARING if not entry.error:
@@ -52,7 +53,8 @@ def look(turn: Turn) -> Action | None:
             return _look_at_transfer(turn)
 
 
-def _objection(turn: Turn) -> Action | None:
+def look_for_objection(turn: Turn) -> Action | None:
+    """Take up an ``abort``, or the destination's reason to give up."""
     if holding.is_aborted(turn):
         return failing(CANCELLED, cancelled=True)
     node, theirs = turn.peer()
@@ -64,15 +66,16 @@ def _objection(turn: Turn) -> Action | None:
     return None
 
 
-def _begin(turn: Turn) -> None:
+def begin(turn: Turn, check: suitability.Check) -> None:
+    """Claim the destination, if there is one, and set out."""
     if turn.entry.peer:
         try:
-            holding.claim(turn)
+            holding.claim(turn, check)
         except Refused:
             if not turn.entry.is_any_peer:
                 raise
             # Another request was quicker.
-            turn.note(peer=suitability.choose(turn.task, cold=turn.entry.cold))
+            turn.note(peer=suitability.choose(turn.task, check, cold=turn.entry.cold))
             display.put(turn.node, turn.entry, display.State.PREPARING)
             turn.node.save()
             return
@@ -83,11 +86,11 @@ def _begin(turn: Turn) -> None:
         _ask(turn)
 
 
-def _look_before_stopping(turn: Turn) -> Action | None:
+def look_before_stopping(turn: Turn, stop: Action) -> Action | None:
     """Spare the instance a shutdown for a destination that is out of order."""
     theirs = turn.peer()[1]
     if theirs is None or theirs.is_surveyed:
-        return reboot.stop_instance
+        return stop
     if time.time() - turn.entry.since > CONF.lostwax.contact_timeout:
         return failing("No conductor has seen to the destination: check its conductor group")
     return None
@@ -115,7 +118,7 @@ def _look_at_transfer(turn: Turn) -> Action | None:
     transfer = errand.look(entry)
     if transfer.state in ("failed", "cancelled"):
         # The destination writes its reason before it cancels.
-        if not entry.error and (objection := _objection(turn)):
+        if not entry.error and (objection := look_for_objection(turn)):
             return objection
         return ending_in(entry, transfer)
     display.follow(turn, transfer)
@@ -162,10 +165,11 @@ def _look_at_destination(turn: Turn) -> Action | None:
     return None
 
 
-def _look_at_end(turn: Turn) -> Action | None:
+def look_at_end(turn: Turn, resume: Action) -> Action | None:
+    """Give an instance that stays what it had. ``resume`` undoes all but the power-off."""
     entry = turn.entry
     if entry.is_touched:
-        return reboot.resume_instance
+        return resume
     if entry.needs_power:
         return reboot.power_on
     if turn.peer()[1] and time.time() - entry.since < RELEASE_SECONDS:
@@ -178,7 +182,8 @@ def _end(turn: Turn) -> None:
     holding.end_service(turn.task)
 
 
-def _let_go(turn: Turn) -> None:
+def step_aside(turn: Turn) -> None:
+    """Show that the instance has moved, and take the destination's MAC addresses for its."""
     node, entry = turn.node, turn.entry
     if display.shown(node, entry).get("state") != display.State.DONE:
         display.conclude(node, entry)
@@ -186,8 +191,12 @@ def _let_go(turn: Turn) -> None:
     power.switch_off(turn.task)
     # Before the agent that cleans the node can speak with the instance's address.
     nics.take_peers_addresses(node, entry)
-    if entry.cold:
-        holding.forget_abort(node)
+
+
+def _let_go(turn: Turn) -> None:
+    step_aside(turn)
+    if turn.entry.cold:
+        holding.forget_abort(turn.node)
         turn.note(stage=Stage.KEEPING)
     else:
         holding.retire(turn)

@@ -4,31 +4,39 @@ The two hypervisors compare the machines themselves, before anything moves.
 """
 
 import random
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from ironic.common import exception, states
 from ironic.conductor import task_manager
 from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
+from ironic.objects.port import Port
 
 from lostwax_ironic import boot, network, network_ports, record, request
 from lostwax_ironic.errors import Refused
 from lostwax_ironic.transfer import journal, nics
 
+Check = Callable[[TaskManager, TaskManager], None]
+"""Raises ``InvalidParameterValue`` unless the second node can have the first one's instance."""
+
+BOARD = "lostwax-board"
+"""The hardware type of boards and VM slots, and its deploy interface."""
 _ALIKE = ("cpu_arch", "cpus", "memory_mb")
 
 
-def named(source: TaskManager, name: str, *, cold: bool) -> str:
+def named(source: TaskManager, name: str, check: Check) -> str:
     """Return the UUID of the node that the operator has chosen, if it will do."""
     try:
         with task_manager.acquire(source.context, name, shared=True, purpose="migration") as task:
-            check(source, task, cold=cold)
+            check(source, task)
             return str(task.node.uuid)
     except (exception.NodeNotFound, exception.InvalidIdentity):
         raise Refused(problem=f"There is no node {name}", cure="name another") from None
 
 
-def choose(source: TaskManager, *, cold: bool) -> str:
+def choose(source: TaskManager, check: Check, *, cold: bool) -> str:
     """Return the UUID of an available node that is like the source."""
     node = source.node
     filters = {"provision_state": states.AVAILABLE, "driver": node.driver, "maintenance": False}
@@ -42,20 +50,48 @@ def choose(source: TaskManager, *, cold: bool) -> str:
     random.shuffle(alike)
     for each in alike:
         with suppress(exception.InvalidParameterValue, exception.DriverNotFound):
-            return named(source, each.uuid, cold=cold)
+            return named(source, each.uuid, check)
+    more = " and pool" if node.driver == BOARD else "" if cold else ", CPUs, memory and ports"
     raise Refused(
         problem=f"No available node is like this one, with the resource class "
-        f"{node.resource_class} and the same owner{'' if cold else ', CPUs, memory and ports'}",
+        f"{node.resource_class} and the same owner{more}",
         cure="provide one, or name a node with --to to hear why it will not do",
     )
 
 
-def check(source: TaskManager, destination: TaskManager, *, cold: bool) -> None:
-    """Raise ``InvalidParameterValue`` unless the destination can have the source's instance."""
-    node = destination.node
-    label = f"The destination {node.name or node.uuid}"
-    if problem := _why_taken(source.node, node):
+def for_server(*, cold: bool) -> Check:
+    """Return the check for an instance whose disk a hypervisor sends."""
+    return partial(_check_server, cold=cold)
+
+
+def label_of(destination: TaskManager) -> str:
+    """Return how a refusal begins."""
+    return f"The destination {destination.node.name or destination.node.uuid}"
+
+
+def check_free(source: TaskManager, destination: TaskManager) -> None:
+    """Refuse a node that is taken, or of the other sort."""
+    label, is_board = label_of(destination), destination.node.driver == BOARD
+    if is_board != (source.node.driver == BOARD):
+        raise Refused(
+            problem=f"{label} has the hardware type {destination.node.driver}, and no instance "
+            "moves between a board's volume and a server's disk",
+            cure=f"choose a node of the type {source.node.driver}",
+        )
+    if problem := _why_taken(source.node, destination.node):
         raise Refused(problem=f"{label} {problem}", cure="choose an available node")
+
+
+def check_network(source: TaskManager, destination: TaskManager) -> None:
+    """Refuse a node with another kind of network interface."""
+    if _network(source) != _network(destination):
+        problem = f"{label_of(destination)} has a {_network(destination)} network, but the source"
+        raise Refused(problem=f"{problem} a {_network(source)} one", cure="choose another node")
+
+
+def _check_server(source: TaskManager, destination: TaskManager, *, cold: bool) -> None:
+    check_free(source, destination)
+    node, label = destination.node, label_of(destination)
     if node.deploy_interface not in ("lostwax", "autodetect"):
         problem = f"{label} has the deploy interface {node.deploy_interface}"
         raise Refused(problem=problem, cure="give it lostwax or autodetect")
@@ -64,10 +100,8 @@ def check(source: TaskManager, destination: TaskManager, *, cold: bool) -> None:
     )
     if obstacle:
         raise Refused(problem=f"{label} cannot run the hypervisor", cure=obstacle)
-    if _network(source) != _network(destination):
-        problem = f"{label} has a {_network(destination)} network, but the source a "
-        raise Refused(problem=f"{problem}{_network(source)} one", cure="choose another node")
-    _check_ports(source, destination, label, cold=cold)
+    check_network(source, destination)
+    check_ports(nics.tenant_ports(source), nics.tenant_ports(destination), label, cold=cold)
 
 
 def _why_taken(source: Node, node: Node) -> str | None:
@@ -85,8 +119,8 @@ def _why_taken(source: Node, node: Node) -> str | None:
     return None
 
 
-def _check_ports(source: TaskManager, destination: TaskManager, label: str, *, cold: bool) -> None:
-    ours, theirs = nics.tenant_ports(source), nics.tenant_ports(destination)
+def check_ports(ours: Sequence[Port], theirs: Sequence[Port], label: str, *, cold: bool) -> None:
+    """Refuse a destination whose tenant ports cannot take the place of the source's."""
     if any(network_ports.vif(port) for port in theirs):
         raise Refused(problem=f"{label} has a VIF attached", cure="detach it")
     needed = sum(bool(network_ports.vif(port)) for port in ours) if cold else len(ours)

@@ -52,6 +52,7 @@ class Turn:
 
 
 Action = Callable[[Turn], None]
+Look = Callable[[Turn], Action | None]
 
 
 def noting(**changes: Any) -> Action:

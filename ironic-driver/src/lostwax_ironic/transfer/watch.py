@@ -1,6 +1,7 @@
 """The periodic tasks that move transfers on, and what else may happen to their nodes."""
 
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -9,16 +10,10 @@ from ironic.conductor.task_manager import TaskManager
 from oslo_log import log
 
 from lostwax_ironic import polling, publisher
-from lostwax_ironic.errors import (
-    ServiceError,
-    ServiceFailed,
-    ServiceUnreachable,
-    ServiceUntrusted,
-    TransferInProgress,
-)
+from lostwax_ironic.errors import ServiceError, ServiceFailed, ServiceUnreachable, ServiceUntrusted
 from lostwax_ironic.transfer import destination, display, errand, holding, journal, source
 from lostwax_ironic.transfer.journal import Role, Stage
-from lostwax_ironic.transfer.turn import Action, Turn, failing
+from lostwax_ironic.transfer.turn import Action, Look, Turn, failing
 
 LOG = log.getLogger(__name__)
 
@@ -26,6 +21,13 @@ LOG = log.getLogger(__name__)
 RETRY_SECONDS = 30
 _OUTAGES = (ServiceUnreachable, ServiceFailed, ServiceUntrusted, exception.NodeLocked)
 _CAN_TURN_BACK = (Stage.NEW, Stage.STOPPING, Stage.ASKING, Stage.PREPARING, Stage.STARTING)
+_SERVERS_PARTS = {Role.SOURCE: source.look, Role.DESTINATION: destination.look}
+_other_parts: dict[str, Mapping[Role, Look]] = {}
+
+
+def register(hardware_type: str, parts: Mapping[Role, Look]) -> None:
+    """Have the nodes of a hardware type play other parts than those of servers."""
+    _other_parts[hardware_type] = parts
 
 
 class Watch:
@@ -65,7 +67,7 @@ def _look(turn: Turn) -> Action | None:
         return action
     if is_paused:
         return None
-    return source.look(turn) if entry.role is Role.SOURCE else destination.look(turn)
+    return _other_parts.get(turn.node.driver, _SERVERS_PARTS)[entry.role](turn)
 
 
 def _work(turn: Turn) -> None:
@@ -104,10 +106,9 @@ def make_way(task: TaskManager) -> None:
     node, entry = task.node, journal.read(task.node)
     if entry is None or entry.stage is Stage.RETIRING:
         return
-    if entry.role is Role.DESTINATION or entry.stage is Stage.MOVED:
-        raise TransferInProgress(action="undeploy the node")
+    holding.check_undeployable(entry)
     if entry.stage is not Stage.KEEPING:
-        entry = journal.amended(entry, error="The instance was undeployed", cancelled=True)
+        entry = journal.amended(entry, error=source.UNDEPLOYED, cancelled=True)
         if entry.transfer:
             # The revocation that follows is made up for, and stops the transfer too.
             with suppress(ServiceError):
