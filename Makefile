@@ -3,6 +3,7 @@ GO := scripts/go
 VENV := build/venv/bin
 HOST := --locked --workspace --exclude lostwax-thin
 UEFI := --locked --package lostwax-thin --target x86_64-unknown-uefi --profile hypervisor
+PROGRAMS := images board backend load card board-load
 PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64 windows_amd64
 export CHECKPOINT_DISABLE := 1
 # Every file whose first line names a shell, the guests' boot scripts included.
@@ -25,6 +26,7 @@ test: lint test-unit build provider bochs ## Lint, types, unit tests and the cor
 
 test-full: lint test-unit build provider bochs guests ## The same with the slow end-to-end tests, OpenStack's and Packer's
 	@scripts/setup-tools --full
+	@scripts/apt-install dpdk-dev openvswitch-switch-dpdk
 	$(VENV)/pytest lab/tests/api
 	$(VENV)/pytest lab/tests/e2e
 	$(VENV)/pytest lab/tests/openstack
@@ -39,8 +41,7 @@ build: setup ## Make build/lostwax.efi and the commands in build/bin
 	$(CARGO) build $(UEFI) --target-dir target
 	$(CARGO) build $(HOST) --release --bins --target-dir target
 	@install -C -m 644 target/x86_64-unknown-uefi/hypervisor/lostwax.efi build/lostwax.efi
-	@install -C -D target/release/lostwax-images build/bin/lostwax-images
-	@install -C -D target/release/lostwax-load build/bin/lostwax-load
+	@install -C -D -t build/bin $(PROGRAMS:%=target/release/lostwax-%)
 	@ln -sf ../venv/bin/lostwax-lab build/bin/lostwax-lab
 
 provider: ## Make the Terraform provider for the lab, and install Terraform

@@ -11,6 +11,7 @@ mod client;
 mod damage;
 mod disk_file;
 mod frames;
+mod iobond;
 mod multicast;
 mod node;
 mod peer;
@@ -41,6 +42,7 @@ targets! {
     nvme => lostwax_sim::nvme::hostile::run,
     nic => lostwax_sim::net::hostile::run,
     device_state => lostwax_sim::board::hostile::run,
+    iobond => structured(iobond::run),
     udp => structured(frames::run),
     client => structured(client::run),
     group => structured(multicast::group),

@@ -12,6 +12,11 @@ use rustix::io::Errno;
 /// Work that comes this close together is worth polling for: a sleep and its wake-up cost more.
 const POLL: Duration = Duration::from_micros(200);
 
+/// A poller that shares its CPU with a busy stranger waits for whole time slices, and a sleeper is
+/// woken ahead of it. So after one such wait, polling stops for this long.
+const CROWDED: Duration = Duration::from_millis(100);
+const TIME_SLICE: Duration = Duration::from_millis(1);
+
 /// An eventfd: an interrupt, a doorbell or a kick.
 #[derive(Debug)]
 pub struct Signal(OwnedFd);
@@ -112,6 +117,7 @@ pub fn is_readable(fd: &impl AsFd, within: Duration) -> io::Result<bool> {
 pub struct Rhythm {
     worked: Instant,
     patience: Duration,
+    crowded_until: Instant,
 }
 
 impl Default for Rhythm {
@@ -119,6 +125,7 @@ impl Default for Rhythm {
         Self {
             worked: Instant::now(),
             patience: Duration::ZERO,
+            crowded_until: Instant::now(),
         }
     }
 }
@@ -141,6 +148,9 @@ impl Rhythm {
             } else {
                 // The peer that we wait for may need this very CPU.
                 thread::yield_now();
+                if now.elapsed() >= TIME_SLICE {
+                    (self.patience, self.crowded_until) = (Duration::ZERO, now + CROWDED);
+                }
             }
         }
         Ok(false)
@@ -148,7 +158,8 @@ impl Rhythm {
 
     pub fn sleep(&mut self, waits: Waits<'_>) -> io::Result<()> {
         waits.sleep()?;
-        self.patience = match self.worked.elapsed() < POLL {
+        let now = Instant::now();
+        self.patience = match now < self.worked + POLL && now >= self.crowded_until {
             true => POLL,
             false => Duration::ZERO,
         };

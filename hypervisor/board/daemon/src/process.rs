@@ -57,6 +57,12 @@ impl Process {
         (process.signature().ok()? == text && process.is_running()).then_some(process)
     }
 
+    /// Whether it is the one that listens at the other end.
+    pub fn is_at(&self, socket: &impl AsFd) -> bool {
+        let peer = rustix::net::sockopt::socket_peercred(socket);
+        peer.is_ok_and(|peer| peer.pid.as_raw_pid().cast_unsigned() == self.id)
+    }
+
     pub fn is_running(&self) -> bool {
         !self.ends_within(Duration::ZERO)
     }

@@ -16,6 +16,7 @@ pub use card::Card;
 use lostwax_iobond::control::Command;
 use lostwax_iobond::data::Function;
 
+#[derive(Default)]
 pub struct Description {
     pub model: String,
     pub cpus: u32,

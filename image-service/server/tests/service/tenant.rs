@@ -3,14 +3,13 @@
 #[path = "../../src/cli/finish/disk.rs"]
 #[expect(dead_code, reason = "only the command looks at failures and tables")]
 mod file_disk;
-#[path = "../../src/cli/finish/link.rs"]
-mod link;
 
 use std::fs;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use lostwax_common::link;
 use lostwax_hal::{Access, Disk, Gate, NotGuestMemory, Payload, Span, Ticket, Verdict};
 use lostwax_stream::{Engine, Found, Startup, Turn};
 use lostwax_wire::{MacAddress, Request};

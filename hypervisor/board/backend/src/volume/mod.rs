@@ -60,9 +60,10 @@ pub(crate) struct Job {
 }
 
 impl Job {
+    /// Zeros that must take up room cost the storage what data does.
     pub fn moved_bytes(&self) -> u64 {
         match self.op {
-            Op::Read | Op::Write => self.span.length,
+            Op::Read | Op::Write | Op::Zero { may_unmap: false } => self.span.length,
             _ => 0,
         }
     }

@@ -59,11 +59,15 @@ pub enum Role {
     Administrator,
 }
 
+impl Role {
+    pub const ALL: [Self; 3] = [Self::ReadOnly, Self::Operator, Self::Administrator];
+}
+
 impl FromStr for Role {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let mut all = [Self::ReadOnly, Self::Operator, Self::Administrator].into_iter();
+        let mut all = Self::ALL.into_iter();
         let found = all.find(|role| format!("{role:?}").eq_ignore_ascii_case(text));
         found.ok_or("a role is Administrator, Operator or ReadOnly")
     }

@@ -12,7 +12,7 @@ use lostwax_backend::wait::{Signal, is_readable};
 use lostwax_iobond::control::{self, Command, Outcome};
 use lostwax_virtq::Area;
 
-use super::{Button, Description, Display, Hardware};
+use super::{Button, Description, Display, Hardware, Launch};
 use crate::firmware::{Image, Version};
 use crate::{Context, Error, Result};
 
@@ -132,7 +132,7 @@ impl Hardware for Card {
         })
     }
 
-    fn prepare(&mut self) -> Result<()> {
+    fn prepare(&mut self, _: Launch) -> Result<()> {
         self.command(Command::Clear)
     }
 
@@ -142,7 +142,7 @@ impl Hardware for Card {
     }
 
     /// The board has its MAC address from the back end.
-    fn power_on(&mut self, _: [u8; 6], from_network: bool) -> Result<()> {
+    fn power_on(&mut self, Launch { from_network, .. }: Launch) -> Result<()> {
         self.command(Command::PowerOn { from_network })
     }
 

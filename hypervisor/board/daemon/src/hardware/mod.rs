@@ -32,6 +32,12 @@ pub enum Button {
     Nmi,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub struct Launch {
+    pub mac: [u8; 6],
+    pub from_network: bool,
+}
+
 /// A session of RFB.
 pub enum Display {
     /// With the doorbell to ring after each change to the line.
@@ -44,12 +50,12 @@ pub trait Hardware: Send {
     fn describe(&mut self) -> Result<Description>;
 
     /// No back end may be left of the last time that it was on.
-    fn prepare(&mut self) -> Result<()>;
+    fn prepare(&mut self, launch: Launch) -> Result<()>;
 
     /// What a new back end needs to serve it.
     fn plug(&mut self) -> Result<(Order, Handles)>;
 
-    fn power_on(&mut self, mac: [u8; 6], from_network: bool) -> Result<()>;
+    fn power_on(&mut self, launch: Launch) -> Result<()>;
 
     fn power_off(&mut self) -> Result<()>;
 

@@ -4,10 +4,8 @@ use std::io::{self, BufRead, BufReader, IoSlice, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::time::Duration;
 
-use lostwax_backend::protocol::socket::{self, SocketType};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde_json::{Value, json};
 
@@ -17,8 +15,7 @@ const MAX_SAID_BYTES: u64 = 1 << 20;
 pub struct Monitor(BufReader<io::Take<UnixStream>>);
 
 impl Monitor {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let socket: UnixStream = socket::connect(path, SocketType::STREAM)?;
+    pub fn open(socket: UnixStream) -> io::Result<Self> {
         socket.set_read_timeout(Some(PATIENCE))?;
         let mut monitor = Self(BufReader::new(socket.take(MAX_SAID_BYTES)));
         monitor.execute("qmp_capabilities", json!({}), &[])?;

@@ -2,12 +2,13 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use lostwax_backend::protocol::socket::{self, SocketType};
 use lostwax_backend::protocol::{Handle, Handles, Order};
@@ -16,7 +17,7 @@ use lostwax_wire::MacAddress;
 use serde_json::json;
 
 use super::monitor::Monitor;
-use super::{Button, Description, Display, Hardware};
+use super::{Button, Description, Display, Hardware, Launch};
 use crate::firmware::Image;
 use crate::process::Process;
 use crate::{Context, Error, Result, files};
@@ -25,6 +26,8 @@ const PROGRAM: &str = "qemu-system-x86_64";
 const KVM: &str = "/dev/kvm";
 const RECORD: &str = "qemu.pid";
 const MONITOR: &str = "monitor";
+const FOLDER: &str = "qemu";
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// QEMU listens, so that a new back end need not wait for it to try again.
 const SOCKETS: [(&str, Handle); 3] = [
@@ -50,7 +53,6 @@ pub struct VmPlan {
 pub struct Vm {
     pub plan: VmPlan,
     process: Option<Process>,
-    listeners: Vec<(&'static str, OwnedFd)>,
 }
 
 impl Vm {
@@ -59,20 +61,45 @@ impl Vm {
         Self {
             process: Process::adopt(&plan.folder.join(RECORD)),
             plan,
-            listeners: Vec::new(),
         }
     }
 
-    fn socket(&self, name: &str) -> PathBuf {
-        self.plan.folder.join(name).with_extension("sock")
+    /// Waits until QEMU listens. The folder is QEMU's, so a link there could lead to anybody.
+    fn connect(&self, name: &str) -> io::Result<UnixStream> {
+        let (path, deadline) = (
+            self.plan.folder.join(FOLDER).join(name),
+            Instant::now() + PATIENCE,
+        );
+        let ended = || io::Error::other("it has ended, and the log says why");
+        let process = self.process.as_ref().ok_or_else(ended)?;
+        loop {
+            match socket::connect(&path, SocketType::STREAM) {
+                Ok(socket) if process.is_at(&socket) => return Ok(socket),
+                Ok(_) => return Err(io::Error::other("another process listens in its place")),
+                Err(_) if process.ends_within(Duration::from_millis(5)) => return Err(ended()),
+                Err(error) if Instant::now() >= deadline => return Err(error),
+                Err(_) => {}
+            }
+        }
     }
 
     fn monitor(&self) -> io::Result<Monitor> {
-        Monitor::open(&self.socket(MONITOR))
+        Monitor::open(self.connect(MONITOR)?)
     }
 
-    /// The code and the variables. QEMU's user may not reach their folders, so it gets them open.
-    fn flash_files(&self) -> Result<[File; 2]> {
+    fn make_folder(&self) -> io::Result<File> {
+        let path = self.plan.folder.join(FOLDER);
+        if path.exists() {
+            fs::remove_dir_all(&path)?;
+        }
+        fs::create_dir(&path)?;
+        std::os::unix::fs::chown(&path, self.plan.user, None)?;
+        File::open(path)
+    }
+
+    /// The code, the variables and the sockets' folder. QEMU's user may not reach them by their
+    /// paths, so it gets them open.
+    fn files(&self) -> Result<[File; 3]> {
         let plan = &self.plan;
         if !plan.variables.exists() {
             let factory = fs::read(&plan.factory_variables);
@@ -83,21 +110,28 @@ impl Vm {
         let variables = files::private().open(&plan.variables).to(doing)?;
         std::os::unix::fs::fchown(&variables, plan.user, None).to(doing)?;
         let code = File::open(&plan.code).to(format_args!("read {}", plan.code.display()))?;
-        Ok([code, variables])
+        let folder = self
+            .make_folder()
+            .to(format_args!("write to {}", plan.folder.display()))?;
+        Ok([code, variables, folder])
     }
 
-    fn options(&self, flash: &[File; 2], mac: [u8; 6], from_network: bool) -> Vec<(&str, String)> {
+    fn options(&self, files: &[File; 3], launch: Launch) -> Vec<(&str, String)> {
         let plan = &self.plan;
-        let [code, variables] = flash
+        let [code, variables, folder] = files
             .each_ref()
             .map(|file| format!("/proc/self/fd/{}", file.as_raw_fd()));
         // Without KVM, QEMU 7.2 crashes when a vhost-user NIC has MSI-X.
         let (accelerator, cpu, vectors) = match plan.kvm {
             true => ("kvm", "host", ""),
-            false => ("tcg,thread=multi", "EPYC,-svm", ",vectors=0"),
+            false => ("tcg,thread=multi", "EPYC,-svm,check=off", ",vectors=0"),
         };
-        let (queues, mac) = (Function::Disk.queues(), MacAddress(mac));
-        let boot = if from_network { ",bootindex=0" } else { "" };
+        let (queues, mac) = (Function::Disk.queues(), MacAddress(launch.mac));
+        let boot = if launch.from_network {
+            ",bootindex=0"
+        } else {
+            ""
+        };
         let mut options = vec![
             ("-name", plan.name.clone()),
             (
@@ -141,21 +175,18 @@ impl Vm {
             ("-serial", "chardev:serial".into()),
             ("-mon", format!("{MONITOR},mode=control")),
         ];
-        options.extend(self.listeners.iter().map(|(name, fd)| {
-            (
-                "-chardev",
-                format!("socket,id={name},fd={},server=on,wait=off", fd.as_raw_fd()),
-            )
-        }));
+        let names = SOCKETS.map(|(name, _)| name).into_iter().chain([MONITOR]);
+        let listener = |name| format!("socket,id={name},path={folder}/{name},server=on,wait=off");
+        options.extend(names.map(|name| ("-chardev", listener(name))));
         options
     }
 
-    fn spawn(&self, flash: &[File; 2], mac: [u8; 6], from_network: bool) -> io::Result<Process> {
+    fn spawn(&self, files: &[File; 3], launch: Launch) -> io::Result<Process> {
         let mut command = Command::new(PROGRAM);
         command
             .args(["-nodefaults", "-no-user-config"])
             .current_dir("/");
-        for (option, value) in self.options(flash, mac, from_network) {
+        for (option, value) in self.options(files, launch) {
             command.args([option, &value]);
         }
         let kvm = self.plan.kvm.then(|| fs::metadata(KVM)).transpose();
@@ -169,8 +200,7 @@ impl Vm {
                 .uid(user)
                 .gid(kvm.map_or(user, |device| device.gid()));
         }
-        let listeners = self.listeners.iter().map(|(_, fd)| fd.as_raw_fd());
-        let passed: Vec<_> = listeners.chain(flash.iter().map(File::as_raw_fd)).collect();
+        let passed = files.each_ref().map(File::as_raw_fd);
         #[allow(unsafe_code)]
         // SAFETY: between fork and exec it only calls fcntl, on descriptors that are open.
         unsafe {
@@ -201,35 +231,25 @@ impl Hardware for Vm {
         })
     }
 
-    fn prepare(&mut self) -> Result<()> {
-        let names = SOCKETS.map(|(name, _)| name).into_iter().chain([MONITOR]);
-        let listen = |name| {
-            Ok((
-                name,
-                socket::listen(&self.socket(name), SocketType::STREAM)?,
-            ))
-        };
-        let listeners: io::Result<_> = names.map(listen).collect();
-        self.listeners = listeners.to(format_args!("listen in {}", self.plan.folder.display()))?;
-        Ok(())
+    /// QEMU builds no machine until a back end has connected.
+    fn prepare(&mut self, launch: Launch) -> Result<()> {
+        let process = self.spawn(&self.files()?, launch);
+        let process = self
+            .process
+            .insert(process.to(format_args!("start {PROGRAM}"))?);
+        process.record(&self.plan.folder.join(RECORD))
     }
 
     fn plug(&mut self) -> Result<(Order, Handles)> {
         let mut handles = Handles::default();
         for (name, handle) in SOCKETS {
-            let socket = socket::connect::<OwnedFd>(&self.socket(name), SocketType::STREAM);
-            handles = handles.with(handle, socket.to("connect to QEMU")?);
+            handles = handles.with(handle, self.connect(name).to("connect to QEMU")?);
         }
         Ok((Order::ServeVm, handles))
     }
 
-    fn power_on(&mut self, mac: [u8; 6], from_network: bool) -> Result<()> {
-        let process = self.spawn(&self.flash_files()?, mac, from_network);
-        self.listeners.clear();
-        let process = self
-            .process
-            .insert(process.to(format_args!("start {PROGRAM}"))?);
-        process.record(&self.plan.folder.join(RECORD))
+    fn power_on(&mut self, _: Launch) -> Result<()> {
+        Ok(())
     }
 
     fn power_off(&mut self) -> Result<()> {

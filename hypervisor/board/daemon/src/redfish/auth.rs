@@ -10,7 +10,7 @@ use crate::firmware::Keys;
 use crate::{Error, Result, files};
 
 /// Nothing slows a guesser down, so the password must.
-const SHORTEST_PASSWORD: usize = 16;
+pub const SHORTEST_PASSWORD: usize = 16;
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Account {
@@ -42,7 +42,7 @@ impl Account {
 pub struct Secrets {
     pub(super) tls: TlsAcceptor,
     pub(super) firmware_keys: Keys,
-    accounts: Vec<Account>,
+    pub(super) accounts: Vec<Account>,
 }
 
 impl Secrets {
@@ -68,34 +68,25 @@ impl Secrets {
     }
 }
 
-pub struct Caller {
-    pub account: Account,
-}
-
-impl Caller {
-    pub fn of(service: &Service, headers: &HeaderMap) -> Outcome<Self> {
-        let secrets = service.secrets();
-        // A browser can add no header to a WebSocket, so it gives the token as a subprotocol.
-        let protocols = text(headers, header::SEC_WEBSOCKET_PROTOCOL)
-            .into_iter()
-            .flat_map(|it| it.split(','));
-        let mut tokens = text(headers, "x-auth-token").into_iter().chain(protocols);
-        let by_token = tokens.find_map(|token| service.sessions.account(token.trim()));
-        let by_password = || {
-            let (scheme, encoded) = text(headers, header::AUTHORIZATION)?.split_once(' ')?;
-            let decoded = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
-            let (name, password) = decoded.split_once(':')?;
-            let account = secrets.log_in(name, password);
-            account
-                .filter(|_| scheme.eq_ignore_ascii_case("basic") && !is_from_another_site(headers))
-        };
-        let account = by_token
-            .filter(|it| secrets.accounts.contains(it))
-            .or_else(by_password);
-        account
-            .map(|account| Self { account })
-            .ok_or_else(Fault::stranger)
-    }
+pub fn caller(service: &Service, headers: &HeaderMap) -> Outcome<Account> {
+    let secrets = service.secrets();
+    // A browser can add no header to a WebSocket, so it gives the token as a subprotocol.
+    let protocols = text(headers, header::SEC_WEBSOCKET_PROTOCOL)
+        .into_iter()
+        .flat_map(|it| it.split(','));
+    let mut tokens = text(headers, "x-auth-token").into_iter().chain(protocols);
+    let by_token = tokens.find_map(|token| service.sessions.account(token.trim()));
+    let by_password = || {
+        let (scheme, encoded) = text(headers, header::AUTHORIZATION)?.split_once(' ')?;
+        let decoded = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
+        let (name, password) = decoded.split_once(':')?;
+        let account = secrets.log_in(name, password);
+        account.filter(|_| scheme.eq_ignore_ascii_case("basic") && !is_from_another_site(headers))
+    };
+    let account = by_token
+        .filter(|it| secrets.accounts.contains(it))
+        .or_else(by_password);
+    account.ok_or_else(Fault::stranger)
 }
 
 /// A browser sends a password that it remembers for any page that asks it to.

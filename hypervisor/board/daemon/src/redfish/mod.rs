@@ -1,5 +1,6 @@
 //! The Redfish service (DSP0266). This file has what the protocol asks of every request.
 
+mod accounts;
 mod auth;
 mod body;
 mod console;
@@ -27,8 +28,9 @@ use serde_json::Value;
 use tokio::net::TcpListener;
 
 use crate::base::Base;
+use crate::config::Role;
 use crate::firmware::MAX_IMAGE_BYTES;
-use auth::Caller;
+use auth::Account;
 pub use auth::Secrets;
 use fault::Fault;
 use resource::Resource;
@@ -97,7 +99,7 @@ async fn handle(service: Arc<Service>, resource: Option<Resource>, request: Requ
     // Authentication comes first, so that a stranger learns nothing from other errors.
     let caller = match &resource {
         Some(resource) if resource.is_open_to_all(&method) => None,
-        _ => Some(Caller::of(&service, &headers)?),
+        _ => Some(auth::caller(&service, &headers)?),
     };
     if let (Some(_), Some(trust)) = (&caller, request.extensions().get::<Trust>()) {
         trust.grant();
@@ -116,7 +118,7 @@ async fn handle(service: Arc<Service>, resource: Option<Resource>, request: Requ
     }
     if caller
         .as_ref()
-        .is_some_and(|it| it.account.role < resource.role_for(&method))
+        .is_some_and(|it| it.role < resource.role_for(&method))
     {
         return Err(Fault::forbidden());
     }
@@ -148,10 +150,16 @@ struct Call {
     method: Method,
     headers: HeaderMap,
     body: Value,
-    caller: Option<Caller>,
+    caller: Option<Account>,
 }
 
 impl Call {
+    /// An account and its sessions are for itself and for administrators.
+    fn may_see(&self, account: &Account) -> bool {
+        let mut caller = self.caller.iter();
+        caller.any(|it| it.role == Role::Administrator || it.name == account.name)
+    }
+
     /// `current` is the resource as a GET would show it.
     fn check_match(&self, current: &Value) -> Outcome<()> {
         match text(&self.headers, header::IF_MATCH) {

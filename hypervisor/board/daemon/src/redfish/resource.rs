@@ -6,7 +6,7 @@ use axum::http::Method;
 use serde_json::{Value, json};
 
 use super::root::{self, collection};
-use super::{Call, Fault, Outcome, metrics, nic, sessions, systems, updates, volumes};
+use super::{Call, Fault, Outcome, accounts, metrics, nic, sessions, systems, updates, volumes};
 use crate::base::Base;
 use crate::config::Role;
 use crate::slot::Slot;
@@ -19,6 +19,7 @@ pub enum Resource {
     Metadata,
     Chassis { is_member: bool },
     Managers { is_member: bool },
+    AccountService(Vec<String>),
     SessionService,
     Sessions,
     Session(String),
@@ -58,6 +59,9 @@ impl Resource {
             ["Managers"] | ["Managers", "base"] => Self::Managers {
                 is_member: parts.len() == 2,
             },
+            ["AccountService", ref rest @ ..] => {
+                Self::AccountService(rest.iter().map(|&it| it.into()).collect())
+            }
             ["SessionService"] => Self::SessionService,
             ["SessionService", "Sessions"] | ["SessionService", "Sessions", "Members"] => {
                 Self::Sessions
@@ -161,6 +165,7 @@ impl Resource {
             Self::Chassis { is_member: true } => root::chassis(base),
             Self::Managers { is_member: false } => collection(root::MANAGERS, "Manager", ["base"]),
             Self::Managers { is_member: true } => root::manager(base),
+            Self::AccountService(path) => accounts::document(call, path)?,
             Self::SessionService => sessions::service(),
             Self::Sessions => sessions::list(call),
             Self::Session(id) => sessions::document(call, id)?,

@@ -6,7 +6,7 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-use super::{sessions, systems, updates, volumes};
+use super::{accounts, sessions, systems, updates, volumes};
 use crate::base::Base;
 
 /// Names, which the service never fetches.
@@ -15,7 +15,8 @@ pub const CHASSIS: &str = "/redfish/v1/Chassis";
 pub const MANAGERS: &str = "/redfish/v1/Managers";
 
 const ROOT: &str = "/redfish/v1/";
-const CHILDREN: [(&str, &str); 6] = [
+const CHILDREN: [(&str, &str); 7] = [
+    ("AccountService", accounts::SERVICE),
     ("Chassis", CHASSIS),
     ("Managers", MANAGERS),
     ("SessionService", sessions::SERVICE),
@@ -25,11 +26,14 @@ const CHILDREN: [(&str, &str); 6] = [
 ];
 
 /// The schemas in use, with their versions and whether they have a collection.
-const TYPES: [(&str, &str, bool); 11] = [
+const TYPES: [(&str, &str, bool); 14] = [
+    ("AccountService", "v1_1_0", false),
     ("Chassis", "v1_10_0", true),
     ("ComputerSystem", "v1_22_0", true),
     ("EthernetInterface", "v1_4_0", true),
     ("Manager", "v1_5_0", true),
+    ("ManagerAccount", "v1_1_0", true),
+    ("Role", "v1_2_0", true),
     ("ServiceRoot", "v1_9_0", false),
     ("Session", "v1_1_0", true),
     ("SessionService", "v1_1_0", false),

@@ -10,7 +10,6 @@ use super::auth::Account;
 use super::body::Fields;
 use super::root::{collection, link};
 use super::{Call, Fault, Outcome, done, represent, set};
-use crate::config::Role;
 use crate::files::random_id;
 
 pub const SERVICE: &str = "/redfish/v1/SessionService";
@@ -37,11 +36,6 @@ impl Session {
             "UserName": self.account.name,
             "Password": null,
         })
-    }
-
-    fn is_visible_in(&self, call: &Call) -> bool {
-        let mut caller = call.caller.iter().map(|it| &it.account);
-        caller.any(|it| it.role == Role::Administrator || it.name == self.account.name)
     }
 }
 
@@ -77,13 +71,13 @@ pub fn service() -> Value {
 
 pub fn list(call: &Call) -> Value {
     let all = call.service.sessions.live();
-    let visible = all.iter().filter(|it| it.is_visible_in(call));
+    let visible = all.iter().filter(|it| call.may_see(&it.account));
     collection(ALL, "Session", visible.map(|it| &it.id))
 }
 
 fn find(call: &Call, all: &[Session], id: &str) -> Outcome<usize> {
     match all.iter().position(|it| it.id == id) {
-        Some(at) if all[at].is_visible_in(call) => Ok(at),
+        Some(at) if call.may_see(&all[at].account) => Ok(at),
         Some(_) => Err(Fault::forbidden()),
         None => Err(Fault::missing(&format!("{ALL}/{id}"))),
     }

@@ -13,7 +13,7 @@ use super::settings::{Boot, Settings};
 use super::{Surroundings, View, Visit};
 use crate::backend::SCROLLBACK;
 use crate::firmware::Image;
-use crate::hardware::{Button, Description, Display, Hardware};
+use crate::hardware::{Button, Description, Display, Hardware, Launch};
 use crate::pool::{Holder, Volume, Wish};
 use crate::{Context, Error, Result, config, files};
 
@@ -111,12 +111,14 @@ impl Guest {
     }
 
     fn is_on(&mut self) -> Result<bool> {
+        // A card that has gone has taken its board's power along.
+        self.description.is_on = false;
         self.description = self.hardware.describe()?;
         Ok(self.description.is_on)
     }
 
     fn require_power(&mut self, wanted: bool) -> Result<()> {
-        match (self.is_on()?, wanted) {
+        match (self.is_on().unwrap_or(false), wanted) {
             (true, false) => Err(Error::Conflict(format!(
                 "{} is on; power it off first",
                 self.config.name
@@ -134,15 +136,12 @@ impl Guest {
         let has_lost_power =
             self.settings.is_on && !self.attendant.folder.join(WAS_STARTED).exists();
         let outcome = match self.is_on() {
+            Ok(_) if self.settings.is_dirty => self.hardware.power_off().and_then(|()| self.wipe()),
             Ok(true) => self.keep_running(),
             Ok(false) if has_lost_power && Instant::now() < self.next_power_on => return None,
             Ok(false) if has_lost_power => self.power_on(),
             Ok(false) => self.note_off(),
-            // A card that has gone has taken its board's power along.
-            Err(error) => {
-                self.description.is_on = false;
-                self.stand_down().and(Err(error))
-            }
+            Err(error) => self.stand_down().and(Err(error)),
         };
         let trouble = outcome.err().map(|error| error.to_string());
         if let Some(news) = trouble.as_ref().filter(|_| trouble != self.trouble) {
@@ -228,11 +227,14 @@ impl Guest {
     }
 
     pub fn power_on(&mut self) -> Result<()> {
-        if self.is_on()? {
+        if self.is_on()? && !self.settings.is_dirty {
             return Ok(());
         }
         self.next_power_on = Instant::now() + RETRY_POWER_ON;
         self.settle()?;
+        if self.settings.is_dirty {
+            self.wipe()?;
+        }
         let mut boot = self.settings.boot;
         self.start(boot.take()).inspect_err(|_| {
             let _first_error_counts = self.hardware.power_off().and_then(|()| self.stand_down());
@@ -258,14 +260,15 @@ impl Guest {
                 MacAddress(mac)
             )));
         }
-        self.hardware.prepare()?;
+        let launch = Launch { mac, from_network };
+        self.hardware.prepare(launch)?;
         self.attendant.connect()?;
         self.attend(Attendant::replace)?;
-        self.hardware.power_on(mac, from_network)
+        self.hardware.power_on(launch)
     }
 
     pub fn power_off(&mut self) -> Result<()> {
-        if self.is_on()? {
+        if self.is_on().unwrap_or(false) {
             self.hardware.power_off()?;
             tracing::info!("powered off");
         }
@@ -305,13 +308,17 @@ impl Guest {
         self.change(|settings| settings.mac = Some(mac).filter(|mac| *mac != own))
     }
 
-    /// Comes before any change of volume, so a crash between the two leaves nothing behind.
+    /// Comes before any change of volume, so a crash between the two leaves nothing behind. A dead
+    /// card does not hold its tenant up, and is wiped if it comes back.
     fn wipe(&mut self) -> Result<()> {
         self.settle()?;
         self.tenancy.renew();
-        self.hardware.wipe()?;
+        let is_dirty = self.is_on().is_err();
+        if !is_dirty {
+            self.hardware.wipe()?;
+        }
         files::remove(&self.attendant.folder.join(SCROLLBACK))?;
-        self.change(|it| (it.boot, it.is_on) = (Boot::default(), false))
+        self.change(|it| (it.boot, it.is_on, it.is_dirty) = (Boot::default(), false, is_dirty))
     }
 
     fn make_way(&mut self) -> Result<()> {

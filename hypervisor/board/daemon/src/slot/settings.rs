@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 pub struct Settings {
     /// It is powered on again after the server has lost power.
     pub is_on: bool,
+    /// Its card was out of reach when its tenant left.
+    pub is_dirty: bool,
     pub boot: Boot,
     /// In place of the configuration's.
     pub mac: Option<[u8; 6]>,
