@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from lostwax_lab.bench import images
+from lostwax_lab.bench import board, images
 from lostwax_lab.bench.deploy import stopwatch
 from lostwax_lab.bench.deploy.stopwatch import AGENT, LOGIN, POWER_ON, REBOOT, WRITTEN
 from lostwax_lab.bench.interference_report import AT_LEAST, AT_MOST
@@ -74,3 +74,10 @@ def test_the_terraform_benchmark_ends_with_one_json_object():
     result = json.loads(shown.splitlines()[-1])
     assert (result["count"], result["failures"], result["leaked"]) == (4, 0, 0)
     assert result["requests_per_instance"] >= 1
+
+
+def test_the_board_benchmark_ends_with_one_json_object():
+    result = json.loads(lostwax_lab("bench", "board", "--quick", "--json").stdout.splitlines()[-1])
+    assert result.pop("limit_error") < 1
+    assert all(result[key] > 0 for key in {*board.AT_LEAST, *board.AT_MOST} - {"limit_error"})
+    assert set(result["p999_us"]) == {"direct", "iobond", "qsd"}

@@ -5,6 +5,7 @@ import json
 import click
 
 from lostwax_lab import guests, lab
+from lostwax_lab.bench import board as board_benchmark
 from lostwax_lab.bench import boot as boot_benchmark
 from lostwax_lab.bench import deploy as deploy_benchmark
 from lostwax_lab.bench import images as images_benchmark
@@ -13,6 +14,7 @@ from lostwax_lab.bench import migrate as migrate_benchmark
 from lostwax_lab.bench import pipeline as pipeline_benchmark
 from lostwax_lab.bench import terraform as terraform_benchmark
 from lostwax_lab.bench import vmx as vmx_benchmark
+from lostwax_lab.bench.board import programs as board_programs
 from lostwax_lab.bench.deploy import report as deploy_report
 from lostwax_lab.bench.interference import CONTROLLERS, MODERATION, Plan
 from lostwax_lab.bench.interference import run as measure_interference
@@ -220,3 +222,13 @@ def pipeline(as_json: bool) -> None:
     """Build and boot the Debian base, and see what a rebuild adds to the store."""
     result = pipeline_benchmark.run(output(stderr=True).print)
     click.echo(json.dumps(result) if as_json else pipeline_benchmark.describe(result))
+
+
+@bench.command(epilog="Example: lostwax-lab bench board --json")
+@click.option("--quick", is_flag=True, help="Use short runs, whose figures mean little.")
+@json_option
+def board(quick: bool, as_json: bool) -> None:
+    """The boards' back end at native speed, against qemu-storage-daemon and testpmd."""
+    plan = board_benchmark.QUICK if quick else board_programs.Plan()
+    result = board_benchmark.run(plan, output(stderr=True).print)
+    click.echo(json.dumps(result) if as_json else board_benchmark.describe(result))
