@@ -27,7 +27,7 @@ class Ironic:
 
     def nodes_of(self, instances: Collection[str]) -> dict[str, Node]:
         """Map instances to their nodes. Those on no node that the user may see are left out."""
-        query = {"fields": "uuid,instance_uuid,properties"}
+        query = {"fields": "uuid,instance_uuid,driver,properties"}
         if len(instances) == 1:
             (query["instance_uuid"],) = instances
         else:

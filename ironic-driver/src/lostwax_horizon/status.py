@@ -29,6 +29,8 @@ class DiskCopy:
     stall: str | None
     hypervisor: str | None
     policy: str | None
+    is_on_board: bool
+    """A base server makes the copy, and ``hypervisor`` is its stage."""
     stale: bool
     """The conductor should have renewed these figures by now."""
 
@@ -51,6 +53,7 @@ class DiskCopy:
             stall=_word(status.get("stall")),
             hypervisor=_word(status.get("hypervisor")),
             policy=_word(status.get("policy")),
+            is_on_board=node.get("driver") == "lostwax-board",
             stale=_has_passed(status.get("stale_at"), now),
         )
 

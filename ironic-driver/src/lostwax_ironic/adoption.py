@@ -25,7 +25,11 @@ def prepare(task: TaskManager) -> None:
     if obstacle := boot.obstacle(task):
         raise obstacle
     task.driver.boot.validate_hypervisor(task)
+    take_on(node, deployment)
 
+
+def take_on(node: Node, deployment: client.Deployment) -> None:
+    """Do that for a node that has been found fit."""
     # Its fate was chosen at its start: the defaults of this Ironic must not send it away.
     if deployment.policy != policy.of(node)["policy"]:
         node.set_instance_info("lostwax_policy", deployment.policy)

@@ -189,6 +189,12 @@ OPTIONS: list[cfg.Opt] = [
         "firmware.",
     ),
     cfg.IntOpt(
+        "erase_timeout",
+        default=3600,
+        min=1,
+        help="Seconds that a base server may take to erase a board's volume.",
+    ),
+    cfg.IntOpt(
         "outage_timeout",
         default=120,
         min=0,
@@ -246,6 +252,8 @@ OPTIONS: list[cfg.Opt] = [
 ]
 
 CONF.register_opts(OPTIONS, group=GROUP)
+# Without this group, Ironic would fail on every board that has no redfish_verify_ca.
+CONF.register_opt(cfg.StrOpt("verify_ca", default="${lostwax.verify_ca}"), group="lostwax-board")
 
 
 def list_opts() -> list[tuple[cfg.OptGroup, list[cfg.Opt]]]:

@@ -4,7 +4,6 @@ from typing import Any
 
 from ironic.common import states
 from ironic.conductor import periodics, task_manager
-from ironic.conductor import utils as manager_utils
 from ironic.conductor.task_manager import TaskManager
 from ironic.drivers import base
 from ironic.drivers.modules import agent_base
@@ -20,9 +19,7 @@ from lostwax_ironic import (
     devices,
     ending,
     fallback,
-    file_urls,
     finishing,
-    formats,
     guard,
     images,
     large_sectors,
@@ -31,20 +28,16 @@ from lostwax_ironic import (
     orphans,
     other_types,
     policy,
-    power,
-    progress,
     record,
     request,
     resident,
-    revocation,
     root_device,
     steps,
-    stored,
+    streaming,
     upkeep,
     waiting,
 )
 from lostwax_ironic.errors import Refused, Unbootable, Unsupported
-from lostwax_ironic.polling import contained, every_poll, through_outages
 from lostwax_ironic.transfer import journal, service_steps, watch
 
 LOG = log.getLogger(__name__)
@@ -54,7 +47,7 @@ class LostwaxDeploy(
     service_steps.TransferSteps,
     agent_base.AgentBaseMixin,
     agent_base.HeartbeatMixin,
-    base.DeployInterface,
+    streaming.StreamingDeploy,
 ):
     """Boots the instance under the hypervisor, which fills the disk behind it.
 
@@ -63,9 +56,7 @@ class LostwaxDeploy(
 
     def __init__(self) -> None:
         super().__init__()
-        file_urls.mend()
         other_types.mend()
-        stored.register()
 
     def get_properties(self) -> dict[str, Any]:
         """Describe the ``driver_info`` fields that are not the boot interface's."""
@@ -85,32 +76,18 @@ class LostwaxDeploy(
             task.driver.boot.validate_hypervisor(task)
             images.check_stored(task.node, client.connect())
 
-    @task_manager.require_exclusive_lock
-    def prepare(self, task: TaskManager) -> None:
-        """Stop what ran on the node before. Take-over and adoption leave it running."""
-        node = task.node
-        if node.provision_state == states.ADOPTING:
-            adoption.prepare(task)
-        elif node.provision_state == states.DEPLOYING:
-            task.driver.network.validate(task)
-            watch.make_way(task)
-            if node.power_state != states.POWER_OFF:
-                ending.stop(task)
-            # A rebuild comes here without a tear-down.
-            revocation.end_deployment(node)
-            network.after_hypervisor(task)
-            record.forget(node)
-            progress.clear(node)
-            fallback.explain(node, None)
+    def _adopt(self, task: TaskManager) -> None:
+        adoption.prepare(task)
+
+    def _make_way(self, task: TaskManager) -> None:
+        watch.make_way(task)
+        super()._make_way(task)
+        fallback.explain(task.node, None)
 
     def take_over(self, task: TaskManager) -> None:
         """Serve the node's boot media from this conductor."""
         if record.needs_media(task.node):
             task.driver.boot.take_over_hypervisor(task)
-
-    def get_deploy_steps(self, task: TaskManager) -> list[dict[str, Any]]:
-        """List the two steps below."""
-        return steps.in_order(task, super().get_deploy_steps(task))
 
     def execute_deploy_step(self, task: TaskManager, step: dict[str, Any]) -> Any:
         """Run one. With ``autodetect``, what it cannot stream goes to the next interface."""
@@ -124,70 +101,23 @@ class LostwaxDeploy(
     @base.deploy_step(priority=steps.IMPORT_PRIORITY)
     @task_manager.require_exclusive_lock
     def import_image(self, task: TaskManager) -> str | None:
-        """Have the image service take in the image, and wait if that takes time."""
+        """Import the image, unless the node is no longer one to stream."""
         if reason := fallback.pending(task):
             return fallback.defer(task, reason)
-        if obstacle := steps.obstacle(task):
-            raise obstacle
-        source = images.source_of(task.node, task.context)
-        service = client.connect(on_upload=lambda upload: progress.show(task, upload))
-        image = through_outages(lambda: source.send(service))
-        progress.show(task, image)
-        record.set_image(task.node, image.name)
-        if images.is_ready(image):
-            return None
-        # A repeated step keeps its deadline.
-        if record.wait(task.node) is None:
-            record.start_wait(task.node)
-        return str(states.DEPLOYWAIT)
+        state: str | None = super().import_image(task)
+        return state
 
-    @base.deploy_step(priority=steps.DEPLOY_PRIORITY)
-    @task_manager.require_exclusive_lock
-    def deploy(self, task: TaskManager) -> str:
-        """Start the hypervisor, and wait until the operating system is booting."""
-        node = task.node
-        service = client.connect()
+    def _order(self, task: TaskManager, image: client.Image | None) -> streaming.Order:
         network_data.complete(task)
-        drive = config_drive.render(node)
-        image = through_outages(lambda: service.image(record.image(node)))
-        owner = images.deployer(node, image)
-        formats.check(image.format if image else None)
+        drive = config_drive.render(task.node)
         if drive and image and image.sector_size == large_sectors.SECTOR_BYTES:
             drive = large_sectors.convert(drive)
-        settings = policy.of(node)
+        return streaming.Order(drive, root_device.hints(task.node), policy.of(task.node))
 
-        def create() -> client.Credentials:
-            # Also on a retry: the attempt before may have lost only its answer.
-            revocation.revoke_all(service, node)
-            return service.create_deployment(
-                image=record.image(node),
-                node=node.uuid,
-                config_drive=drive,
-                root_device=root_device.hints(node),
-                policy=settings,
-                owner=owner,
-                creator=orphans.creator(),
-            )
-
-        # An earlier step, or someone at the BMC during a long import, may have powered it on.
-        power.switch_off(task)
-        if node.driver_internal_info.get("agent_start_attempted"):
-            task.driver.boot.clean_up_ramdisk(task)
-        # First, so that a conductor that dies from here on leaves a sign to clean up.
-        record.begin(node)
-        credentials = through_outages(create)
-        record.set_deployment(node, credentials.deployment)
-        record.set_policy(node, settings)
-        if settings["policy"] == policy.RESIDENT:
-            record.set_hidden(node, devices.hidden(node))
-        guard.remember(node)
-        LOG.info("Node %s runs deployment %s", node.uuid, credentials.deployment)
-
+    def _connect(self, task: TaskManager) -> None:
+        if policy.is_resident(task.node):
+            record.set_hidden(task.node, devices.hidden(task.node))
         network.before_hypervisor(task)
-        task.driver.boot.prepare_hypervisor(task, credentials)
-        manager_utils.node_power_action(task, states.POWER_ON)
-        record.start_wait(node)
-        return str(states.DEPLOYWAIT)
 
     def clean_up(self, task: TaskManager) -> None:
         """Revoke, power off and eject: after a failure or an abort, and before a tear-down."""
@@ -241,14 +171,9 @@ class LostwaxDeploy(
         else:
             super().heartbeat(task, *args, **kwargs)
 
+    # These see the nodes of every deploy interface, so one interface holds them for all.
     _poll_departed = departure.Watch().poll
     _poll_resident = resident.Watch().poll
-
-    @every_poll("waiting for an import or boot", provision_state=states.DEPLOYWAIT)
-    def _poll_waiting(self, task: TaskManager, manager: Any, context: Any) -> None:
-        with contained(task):
-            waiting.poll(task, manager._spawn_worker, manager.conductor.id)
-
     _finishing = finishing.Watch()
     _poll_copying, _poll_leaving = _finishing.copying, _finishing.leaving
 

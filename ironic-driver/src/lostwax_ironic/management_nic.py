@@ -52,8 +52,13 @@ def of(task: TaskManager) -> ManagementNic:
         address=address,
         gateway=_gateway(str(gateway).strip(), address) if gateway else None,
         vlan=_number(task, "lostwax_vlan", 1, 4094),
-        mtu=_number(task, "lostwax_mtu", MIN_MTU, MAX_MTU) or link.mtu,
+        mtu=mtu(task) or link.mtu,
     )
+
+
+def mtu(task: TaskManager) -> int | None:
+    """Return the MTU of the path to the image service, if the node names one."""
+    return _number(task, "lostwax_mtu", MIN_MTU, MAX_MTU)
 
 
 def mac(task: TaskManager) -> str:

@@ -17,7 +17,7 @@ from lostwax_ironic.errors import BadField
 _SECTIONS = ("links", "networks", "services")
 
 
-def complete(task: TaskManager) -> None:
+def complete(task: TaskManager, *, has_management_nic: bool = True) -> None:
     """Describe the tenant's VIFs in a drive that is silent about its network."""
     node = task.node
     drive = node.instance_info.get("configdrive")
@@ -25,7 +25,8 @@ def complete(task: TaskManager) -> None:
         return
     given = drive.get("network_data")
     if isinstance(given, dict) and any(given.get(section) for section in _SECTIONS):
-        _check(task, given.get("links"))
+        if has_management_nic:
+            _check(task, given.get("links"))
     elif not CONF.conductor.disable_configdrive_check:
         node.set_instance_info("configdrive", {**drive, "network_data": _describe(task)})
         node.save()

@@ -74,6 +74,11 @@ def of(node: Node) -> Policy:
     return outcome.values
 
 
+def source_of(node: Node, name: str) -> Source:
+    """Return where a new deployment has this setting from."""
+    return _resolve(node, kept={}, overdue=False).settings[name].source
+
+
 def running(node: Node) -> Outcome:
     """Return the settings of a running deployment, in which a bad value changes nothing.
 

@@ -27,6 +27,7 @@ _PROBLEM = "lostwax_problem"
 _LEAVING_UNTIL = "lostwax_leaving_until"
 _CHECK = "lostwax_check"
 _HIDDEN = "lostwax_hidden"
+_ERASING = "lostwax_erasing"
 
 
 class Phase(StrEnum):
@@ -153,6 +154,11 @@ def hidden(node: Node) -> list[str] | None:
     return devices
 
 
+def erasing(node: Node) -> list[str]:
+    """Return the volumes that a board has had, and that were not yet seen to be gone."""
+    return list(node.driver_internal_info.get(_ERASING, []))
+
+
 def problem(node: Node) -> str | None:
     """Return the problem that the operator has been told of, if it has lasted."""
     text: str | None = node.driver_internal_info.get(_PROBLEM)
@@ -208,6 +214,11 @@ def begin(node: Node) -> None:
     set_phase(node, Phase.COPYING)
 
 
+def owe_clean_up(node: Node) -> None:
+    """Have a clean-up repeated until it has worked, whatever the phase."""
+    _save(node, {_IN_USE: True})
+
+
 def set_cleaned_up(node: Node) -> None:
     """Remember that nothing of the deployment is left on the node."""
     _save(node, {_IN_USE: None})
@@ -260,6 +271,11 @@ def set_policy(node: Node, value: Mapping[str, int | str | None]) -> None:
 def set_hidden(node: Node, value: list[str] | None) -> None:
     """Remember which devices the boot media hide."""
     _save(node, {_HIDDEN: value})
+
+
+def set_erasing(node: Node, value: list[str]) -> None:
+    """Replace the volumes whose end is awaited."""
+    _save(node, {_ERASING: value or None})
 
 
 def set_problem(node: Node, value: str | None) -> None:

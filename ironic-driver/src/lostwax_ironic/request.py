@@ -41,8 +41,8 @@ def obstacle(task: TaskManager) -> Unsupported | None:
         or of_machine(node)
         or inspection.obstacle(node)
         or secure_boot.obstacle(task)
-        or _of_storage(task)
-        or _of_image_type(node)
+        or of_storage(task)
+        or of_image_type(node)
         or network.obstacle(task)
         or steps.obstacle(task)
     )
@@ -63,7 +63,8 @@ def of_machine(node: Node) -> Unsupported | None:
     return None
 
 
-def _of_storage(task: TaskManager) -> Unsupported | None:
+def of_storage(task: TaskManager) -> Unsupported | None:
+    """Return why the image has no plain disk to go to."""
     if not task.driver.storage.should_write_image(task):
         return Unsupported(what="booting from a volume", cure=_USE_DIRECT)
     if task.node.target_raid_config and deploy_utils.is_software_raid(task.node):
@@ -71,7 +72,8 @@ def _of_storage(task: TaskManager) -> Unsupported | None:
     return None
 
 
-def _of_image_type(node: Node) -> Unsupported | None:
+def of_image_type(node: Node) -> Unsupported | None:
+    """Return why the instance is not one to stream."""
     info = node.instance_info
     if info.get("boot_iso"):
         return Unsupported(

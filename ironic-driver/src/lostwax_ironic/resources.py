@@ -18,6 +18,7 @@ class Image:
     format: str | None = None
     owner: str | None = None
     private: bool = False
+    size: int | None = None
 
     @classmethod
     def from_json(cls, body: Any) -> Self:
@@ -32,6 +33,7 @@ class Image:
             format=body.get("format"),
             owner=body.get("owner"),
             private=body.get("private", False),
+            size=body.get("size"),
         )
 
 

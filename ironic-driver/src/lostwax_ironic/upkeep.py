@@ -22,6 +22,8 @@ RETRY_SECONDS = 30
 # Between two workers a node is unlocked for a moment.
 ABANDONED_SECONDS = 30
 
+_OURS = ("lostwax", "lostwax-board")
+"""The names of our hardware types, and of their deploy interfaces."""
 _VACANT = (states.AVAILABLE, states.MANAGEABLE)
 _ENDED = (states.DEPLOYFAIL, states.ERROR, states.AVAILABLE)
 # Ironic fails these when a conductor starts. While another carries on, it fails only cleaning and
@@ -35,7 +37,7 @@ def _needs_clean_up(node: Node) -> bool:
 
 
 def _has_other_cause(node: Node) -> bool:
-    is_ours = node.provision_state == states.DEPLOYFAIL and node.deploy_interface == "lostwax"
+    is_ours = node.provision_state == states.DEPLOYFAIL and node.deploy_interface in _OURS
     return bool(is_ours and node.last_error != record.failure(node))
 
 
@@ -84,9 +86,9 @@ class Watch:
     @periodics.periodic(spacing=lambda: CONF.lostwax.poll_interval)
     def fail_abandoned(self, manager: Any, context: Any) -> None:
         """Move on the nodes whose conductor died, so that a user can repeat the request."""
-        filters = {"driver": "lostwax", "reserved": False, "provision_state_in": _TRANSIENT}
+        filters = {"reserved": False, "provision_state_in": _TRANSIENT}
         nodes = manager.iter_nodes(filters=filters, fields=["provision_updated_at"])
-        seen = [(uuid, since) for uuid, *_, since in nodes]
+        seen = [(uuid, since) for uuid, driver, _, since in nodes if driver in _OURS]
         for uuid, _ in self._unlocked.lasting(seen, ABANDONED_SECONDS):
             with (
                 suppress(exception.NodeLocked, exception.NodeNotFound),

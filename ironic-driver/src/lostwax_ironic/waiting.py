@@ -32,7 +32,8 @@ def _look_at_boot(task: TaskManager, elapsed: float, inherited: bool) -> verdict
     if inherited and not (verdict.is_heard(deployment) or deployment.error):
         # The media may have gone with that conductor, and the firmware does not try twice.
         return verdict.Repeat()
-    return verdict.of_boot(deployment, elapsed)
+    outcome: verdict.Verdict = task.driver.deploy.judge_boot(task, deployment, elapsed)
+    return outcome
 
 
 _LOOKS: dict[str, _Look] = {"import_image": _look_at_import, "deploy": _look_at_boot}

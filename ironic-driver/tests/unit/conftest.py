@@ -46,17 +46,17 @@ def _ironic():
     CONF.set_default("connection_recycle_time", -1, group="database")
     CONF.set_default("dhcp_provider", "none", group="dhcp")
     CONF.set_default("rpc_transport", "none")
-    CONF.set_default("enabled_hardware_types", ["lostwax", "redfish"])
+    CONF.set_default("enabled_hardware_types", ["lostwax", "lostwax-board", "redfish"])
     for kind, name in {
         "bios": "no-bios redfish",
-        "boot": "lostwax lostwax-https lostwax-ipxe redfish-virtual-media",
-        "deploy": "lostwax direct autodetect",
+        "boot": "lostwax lostwax-board lostwax-https lostwax-ipxe redfish-virtual-media",
+        "deploy": "lostwax lostwax-board direct autodetect",
         "inspect": "no-inspect lostwax lostwax-agent",
         "management": "lostwax redfish noop",
         "network": "noop lostwax-flat lostwax-neutron flat neutron",
         "power": "lostwax redfish",
         "raid": "no-raid",
-        "rescue": "agent",
+        "rescue": "agent no-rescue",
         "storage": "noop external",
         "vendor": "lostwax no-vendor",
     }.items():

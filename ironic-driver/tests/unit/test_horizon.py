@@ -49,7 +49,7 @@ def test_a_bad_figure_is_left_out(figure):
 
 def test_it_pages_with_the_users_token_until_it_has_every_instance(web):
     web.serve("/v1/nodes", page("a", "other", more=True))
-    query = "fields=uuid%2Cinstance_uuid%2Cproperties&associated=true&marker=under-other"
+    query = "fields=uuid%2Cinstance_uuid%2Cdriver%2Cproperties&associated=true&marker=under-other"
     web.serve(f"/v1/nodes?{query}", page("b", more=True))
     assert Ironic(f"{web.url}/v1/", "token").nodes_of({"a", "b"}).keys() == {"a", "b"}
     assert [request.headers["X-Auth-Token"] for request in web.requests] == ["token"] * 2

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
@@ -86,19 +86,23 @@ class Ironic:
         self._has_answered = True
         return response
 
-    def _listed(self) -> list[Report]:
-        found: list[Report] = []
+    def nodes(self, fields: Sequence[str], **query: str) -> Iterator[tuple[Any, datetime]]:
+        """Yield some fields of every node that fits, and the time. ``fields`` has ``uuid``."""
         marker = None
         while True:
-            page, now = self._get("/nodes", FIELDS, marker=marker)
-            found += [
-                Report.from_json(node, now)
-                for node in page["nodes"]
-                if node["driver"].startswith("lostwax")
-            ]
+            page, now = self._get("/nodes", fields, marker=marker, **query)
+            yield from ((node, now) for node in page["nodes"])
             if not page.get("next"):
-                return sorted(found, key=lambda report: report.name)
+                return
             marker = page["nodes"][-1]["uuid"]
+
+    def _listed(self) -> list[Report]:
+        found = [
+            Report.from_json(node, now)
+            for node, now in self.nodes(FIELDS)
+            if node["driver"].startswith("lostwax")
+        ]
+        return sorted(found, key=lambda report: report.name)
 
     def _get(self, path: str, fields: Sequence[str], **query: str | None) -> tuple[Any, datetime]:
         """Return the body, or ``None`` if there is no such thing, and the server's time."""

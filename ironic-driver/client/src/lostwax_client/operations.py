@@ -1,9 +1,10 @@
 """What the operator's commands ask of Ironic's and Nova's APIs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any, Self
+from urllib.parse import urlencode
 
 from keystoneauth1.exceptions import ClientException
 from openstack.exceptions import SDKException
@@ -20,7 +21,8 @@ _NOVA_VERSION = "2.25"
 _CHECKPOINTS = "/drivers/lostwax/vendor_passthru/checkpoints"
 _FIELDS = (
     *("uuid", "name", "instance_uuid", "instance_info", "properties", "extra", "last_error"),
-    *("provision_state", "reservation", "retired", "owner", "lessee"),
+    *("provision_state", "reservation", "retired", "owner", "lessee", "resource_class"),
+    "driver",
 )
 
 
@@ -32,9 +34,11 @@ class Node:
     name: str
     state: str
     instance_uuid: str | None
+    resource_class: str | None
     last_error: str | None
     transfer: Transfer | None
     extra: Mapping[str, Any]
+    is_board: bool
     is_locked: bool
     is_novas: bool
     is_resident: bool
@@ -49,9 +53,11 @@ class Node:
             name=printable(node["name"] or node["uuid"]),
             state=printable(node["provision_state"]),
             instance_uuid=text(node["instance_uuid"]),
+            resource_class=text(node["resource_class"]),
             last_error=text(node["last_error"]),
             transfer=Transfer.of(node),
             extra=node["extra"],
+            is_board=node["driver"] == "lostwax-board",
             is_locked=bool(node["reservation"]),
             is_novas="nova_host_id" in node["instance_info"],
             is_resident=isinstance(status, dict) and status.get("policy") == "resident",
@@ -70,6 +76,32 @@ class Operations:
     def node(self, name: str) -> Node:
         """Look up a node by its name, its UUID or its instance's."""
         return Node.from_json(self._ironic.node(name, _FIELDS)[0])
+
+    def has_node(self, name: str) -> bool:
+        """Tell whether there is such a node."""
+        try:
+            self.node(name)
+        except api.NoSuchNode:
+            return False
+        return True
+
+    def nodes(self, fields: Sequence[str], **query: str) -> list[Any]:
+        """Return some fields of every node that fits."""
+        return [node for node, _ in self._ironic.nodes(fields, **query)]
+
+    def has_driver(self, name: str) -> bool:
+        """Tell whether a conductor has this hardware type."""
+        return any(driver["name"] == name for driver in self.find("drivers"))
+
+    def find(self, collection: str, **query: str) -> list[Any]:
+        """Return the first page of a collection such as ``ports``."""
+        path = f"/{collection}?{urlencode(query)}"
+        return list(self._ask(f"list {collection}", "GET", path, None).json()[collection])
+
+    def create(self, collection: str, fields: Mapping[str, object]) -> None:
+        """Add to a collection. A field that is ``None`` is left to Ironic."""
+        given = {name: value for name, value in fields.items() if value is not None}
+        self._ask(f"add to its {collection}", "POST", f"/{collection}", given)
 
     def provision(self, node: Node, target: str, **more: object) -> None:
         """Ask for a provision state."""
