@@ -61,7 +61,13 @@ func judgeNode(d *schema.ResourceDiff) error {
 	if twice := repeated(all); twice != "" {
 		return fmt.Errorf("two ports have the address %s", twice)
 	}
-	if len(management) != 1 {
+	switch {
+	case !d.NewValueKnown("driver"):
+	case text(d, "driver") == boardHardware:
+		if len(all) != 1 || len(management) != 0 {
+			return errors.New("a board has one NIC, which is the instance's: give it one port, without `management`")
+		}
+	case len(management) != 1:
 		return fmt.Errorf("exactly one port needs `management = true`, and %d have it", len(management))
 	}
 	return nil

@@ -12,7 +12,10 @@ import (
 	"terraform-provider-lostwax/internal/ironic"
 )
 
-const fakeHardware = "fake-hardware"
+const (
+	boardHardware = "lostwax-board"
+	fakeHardware  = "fake-hardware"
+)
 
 var (
 	// Each argument of the bmc block is the key of driver_info with "redfish_" before it.
@@ -163,7 +166,7 @@ func portBlock() *schema.Resource {
 		"management": {
 			Type: schema.TypeBool, Optional: true,
 			Description: "Marks the one NIC that the hypervisor takes, and that boots from the network. The instance " +
-				"does not see it until the hypervisor has left.",
+				"does not see it until the hypervisor has left. A `lostwax-board` node has none.",
 		},
 		"physical_network": {Type: schema.TypeString, Optional: true, Description: "Neutron's name for the network that it is cabled to."},
 		"switch_id":        {Type: schema.TypeString, Optional: true, Description: "Its switch's MAC address or datapath id."},

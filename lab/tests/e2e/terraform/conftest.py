@@ -5,6 +5,7 @@ import pytest
 from lostwax_lab import terraform
 from lostwax_lab.terraform import Workspace
 
+from ..boards.conftest import bases  # noqa: F401
 from .steps import holdings
 
 
