@@ -133,6 +133,9 @@ class _Work:
                 raise CommandError(f"{node.name} is {node.state}: wait, or leave it out.")
             if node.is_retired:
                 raise CommandError(f"{node.name} is retired, and a drain would undo that.")
+        if node.is_board and self.firmware:
+            cure = "leave --firmware out, and use the UpdateService of its base"
+            raise CommandError(f"{node.name} is a board, whose firmware Ironic cannot set: {cure}.")
         if node.state == "active" and not (node.is_resident or self.cold):
             cure = "add --cold, which shuts it down"
             raise CommandError(f"The instance on {node.name} has no resident hypervisor: {cure}.")

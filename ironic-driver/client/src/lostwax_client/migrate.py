@@ -24,7 +24,7 @@ class Migrate(base.TransferCommand):
         parser.add_argument(
             "--cold",
             action="store_true",
-            help="Shut the instance down, move its disk, and boot it: for any policy or hardware",
+            help="Shut the instance down, move its disk, and boot it: for any policy, and boards",
         )
         parser.add_argument(
             "--dry-run",

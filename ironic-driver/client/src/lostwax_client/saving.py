@@ -101,6 +101,8 @@ class Restore(base.TransferCommand):
         args = parsed_args
         cloud, waits = base.cloud_of(self.app, args), base.patience_of(self.app, args)
         node = cloud.node(args.node)
+        if node.is_board:
+            raise CommandError(f"{node.name} is a board, which has no hypervisor to resume under.")
         if node.state == "available":
             node = _occupy(cloud, waits, node, args.name)
         begun = job.start(cloud, node, "restore", {"name": args.name})

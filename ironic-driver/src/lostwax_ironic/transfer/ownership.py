@@ -6,6 +6,7 @@ unique. So the destination's journal first takes all that is needed to finish wi
 
 import uuid
 from contextlib import suppress
+from dataclasses import replace
 
 from ironic.common import exception
 from ironic.conductor import task_manager
@@ -38,9 +39,8 @@ def take(turn: Turn) -> None:
             _copy(source, turn)
             source.instance_uuid = source.instance_name = source.allocation_id = None
             source.lessee = None
-            changes = {"stage": Stage.MOVED, "peer_nics": entry.nics, "error": None}
-            changes |= {"deployment": entry.deployment, "volume": None}
-            journal.put(source, journal.amended(theirs, **changes))
+            theirs = replace(theirs, peer_nics=entry.nics, deployment=entry.deployment, volume=None)
+            journal.put(source, journal.amended(theirs, stage=Stage.MOVED, error=None))
             source.save()
     turn.note(stage=Stage.MOVED)
 

@@ -47,7 +47,8 @@ def snapshot(rack):
     return (*essence, *(each.state for each in transfers.values())), bring_back
 
 
-def worlds_of(rack, life):
+def worlds_of(rack, life, snapshot=snapshot, also=()):
+    """``also`` has more methods to stop at, each as its owner and its name."""
     worlds = {}
 
     def watching(write):
@@ -58,9 +59,8 @@ def worlds_of(rack, life):
         return watched
 
     with ExitStack() as stack:
-        for name in ("update_node", "update_port"):
-            spy = watching(getattr(Connection, name))
-            stack.enter_context(mock.patch.object(Connection, name, spy))
+        for owner, name in ((Connection, "update_node"), (Connection, "update_port"), *also):
+            stack.enter_context(mock.patch.object(owner, name, watching(getattr(owner, name))))
         life()
     return worlds
 

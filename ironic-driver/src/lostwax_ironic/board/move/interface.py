@@ -1,7 +1,6 @@
 """What cold migration adds to the deploy interface."""
 
 from ironic.common import states
-from ironic.conductor import task_manager
 from ironic.conductor.task_manager import TaskManager
 
 from lostwax_ironic.board.deploy import VolumeDeploy
@@ -37,7 +36,6 @@ class MoveSteps(service_steps.TransferSteps, VolumeDeploy):
             return
         super().clean_up(task)
 
-    @task_manager.require_exclusive_lock
     def tear_down(self, task: TaskManager) -> str:
         """Erase a volume that was on its way too, but never one that has arrived."""
         entry = journal.read(task.node)
