@@ -87,6 +87,14 @@ impl Throttle {
         self.bytes.charge(bytes);
     }
 
+    /// For a request that has turned out to cost more.
+    #[inline]
+    pub fn surcharge(&mut self, bytes: u64) {
+        if bytes > 0 {
+            self.bytes.charge(bytes);
+        }
+    }
+
     /// How long it stays closed, if it is.
     pub fn wait(&self) -> Option<Duration> {
         let seconds = self.operations.wait().max(self.bytes.wait());

@@ -133,6 +133,7 @@ impl Backend {
                 self.disk
                     .order(disk::Order::Volume(kind, handles.take(Handle::Volume)?));
             }
+            Order::FailFlushes => self.disk.order(disk::Order::FailFlushes),
             Order::Uplink => {
                 self.uplink = handles.try_clone()?;
                 self.net.order(net::Order::Uplink(handles));

@@ -33,6 +33,9 @@ impl Transport {
         let configuration = offer.configuration.as_deref().unwrap_or_default();
         bond.configuration(function).bytes().write(0, configuration);
         let tails = (0..function.queues()).map(|queue| bond.queue(function, queue).registers);
+        let doorbell: Signal = handles.take(Handle::Doorbell(function as u8))?;
+        // The last back end may have died between answering the mailbox and saying so.
+        doorbell.raise();
         Ok(Self::by(Way::Shadow(Shadow {
             bond: bond.clone(),
             function,
@@ -40,7 +43,7 @@ impl Transport {
             tails: tails.collect(),
             memory: bond.memory(),
             interrupt: handles.take(Handle::Interrupt(function as u8))?,
-            doorbell: handles.take(Handle::Doorbell(function as u8))?,
+            doorbell,
             started: 0,
             inherited: None,
             unanswered: None,

@@ -82,7 +82,8 @@ impl Base {
                 "the slot {slot} has a volume, but is not in the configuration; put it back until that is deleted"
             )));
         }
-        for slot in slots.iter().cloned() {
+        for slot in &slots {
+            let slot = Arc::clone(slot);
             thread::spawn(move || slot.look_after());
         }
         Ok(Self {
@@ -124,7 +125,7 @@ fn identify(config: &Config) -> Result<(String, Arc<Pool>)> {
     let path = config.state.join("base.json");
     let known: Option<Identity> = files::load(&path)?;
     let (id, known_pool) = known.map_or_else(|| (files::random_id(), None), |it| (it.id, it.pool));
-    let pool = Pool::open(&config.pool, known_pool.as_deref())?;
+    let pool = Pool::open(&config.pool, &id, known_pool.as_deref())?;
     if known_pool.is_none() {
         let (id, pool) = (id.clone(), Some(pool.id.clone()));
         files::save(&path, &Identity { id, pool })?;

@@ -17,7 +17,6 @@ use crate::base::{Base, backend_program};
 use crate::config::Config;
 use crate::firmware::{Image, Version};
 use crate::redfish::{Secrets, Service};
-use crate::slot::Guest;
 use crate::{Context, Result};
 
 /// Serves the compute boards and VMs of one server as Redfish systems.
@@ -177,8 +176,9 @@ fn reload(service: &Service, path: &Path) {
         Err(error) => tracing::error!("keeping the old accounts and keys: {error}"),
     }
     for slot in &service.base.slots {
-        if let Err(error) = slot.act(Guest::replace_backend) {
-            tracing::error!("the back end of {}: {error}", slot.config.name);
+        if let Err(error) = slot.upgrade() {
+            let name = &slot.config.name;
+            return tracing::error!("the back end of {name}: {error}; the others stay as they are");
         }
     }
     tracing::info!("reloaded");

@@ -12,6 +12,7 @@ use lostwax_backend::net::switch;
 use lostwax_backend::protocol::socket::{self, SocketType};
 use lostwax_backend::protocol::{Handle, Handles};
 use lostwax_backend::wait::is_readable;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::{Context, Result, config};
 
@@ -40,7 +41,14 @@ impl Uplink {
     /// Brings it up as far as it can, and says whether the handles have changed.
     pub fn tend(&mut self) -> Result<bool> {
         match &mut self.cable {
-            Cable::Tap(_) if !self.handles.is_empty() => return Ok(false),
+            Cable::Tap(_) if let Some(tap) = self.handles.get(Handle::Tap) => {
+                // With no event asked for, only the deletion of its interface makes it ready.
+                let now = Timespec::default();
+                if poll(&mut [PollFd::new(&tap, PollFlags::empty())], Some(&now)) != Ok(1) {
+                    return Ok(false);
+                }
+                self.handles = Handles::default();
+            }
             Cable::Tap(name) => {
                 let tap = open_tap(name).to(format_args!("open the tap {name}"))?;
                 self.handles = Handles::default().with(Handle::Tap, tap);

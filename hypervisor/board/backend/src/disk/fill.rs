@@ -166,6 +166,13 @@ impl Filling {
         }
     }
 
+    pub fn is_stalled(&mut self) -> bool {
+        match self {
+            Self::Running(it) => !it.engine.is_complete() && it.engine.status().stall.is_some(),
+            _ => false,
+        }
+    }
+
     pub fn status(&mut self) -> Option<Fill> {
         Some(match self {
             Self::Needless => return None,

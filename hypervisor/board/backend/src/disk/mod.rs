@@ -11,6 +11,7 @@ use io_uring::IoUring;
 use lostwax_hal::Verdict;
 use lostwax_iobond::data::Function;
 use lostwax_virtq::{Area, Chain, Fault, Queue, Rings, feature};
+use rustix::io::Errno;
 use virtio_bindings::virtio_blk::VIRTIO_BLK_F_FLUSH;
 
 use crate::limit::Throttle;
@@ -30,6 +31,7 @@ const BURST: usize = 16;
 pub enum Order {
     Volume(Kind, OwnedFd),
     Limit(Limits),
+    FailFlushes,
 }
 
 struct Lane {
@@ -58,6 +60,7 @@ pub struct Disk {
     held: Vec<Tag>,
     chain: Chain,
     errors: u64,
+    must_fail_flushes: bool,
 }
 
 impl Disk {
@@ -75,6 +78,7 @@ impl Disk {
             held: Vec::new(),
             chain: Chain::default(),
             errors: 0,
+            must_fail_flushes: false,
         }
     }
 
@@ -167,6 +171,8 @@ impl Disk {
             has_worked |= self.ask_the_fill(volume, transport);
         }
         has_worked |= volume.drive()?;
+        self.throttle
+            .surcharge(std::mem::take(&mut volume.zeros_written));
         while let Some((tag, outcome)) = volume.next_finished() {
             let outcome = outcome.map_or(Outcome::Failed, |()| Outcome::Done);
             self.answer(tag, outcome, transport);
@@ -213,10 +219,12 @@ impl Device for Disk {
     fn obey(&mut self, order: Order) -> io::Result<()> {
         match order {
             Order::Limit(limits) => self.throttle.set(limits.iops, limits.disk_bytes),
+            Order::FailFlushes => self.must_fail_flushes = true,
             Order::Volume(kind, fd) => {
                 let second = || io::Error::other("a second volume was sent");
                 let (ring, source) = self.makings.take().ok_or_else(second)?;
                 let mut volume = Volume::new(kind, fd, ring)?;
+                volume.lost_writes = self.must_fail_flushes.then_some(Errno::IO);
                 if let Some(source) = source {
                     self.filling = Filling::start(source, &self.drive, &mut volume)?;
                 }
@@ -289,7 +297,12 @@ impl Device for Disk {
             errors: self.errors,
             faults: transport.faults(),
             is_full: self.volume.as_ref().is_some_and(Volume::is_full),
+            has_lost_writes: self
+                .volume
+                .as_ref()
+                .is_some_and(|it| it.lost_writes.is_some()),
             fill: self.filling.status(),
+            is_stalled: self.filling.is_stalled(),
             ..DiskStatus::default()
         }
     }

@@ -34,6 +34,8 @@ pub enum Order {
     ServeVm,
     /// With `Volume`. Until then the disk waits. No earlier back end may still have I/O under way.
     Volume(Kind),
+    /// Before `Volume`, if it has lost writes that the guest may not have heard of.
+    FailFlushes,
     /// With `Tap`, or with the handles of a [switch](crate::net::switch), or with none.
     Uplink,
     Limit(Limits),
@@ -105,7 +107,10 @@ pub struct DiskStatus {
     pub faults: u64,
     /// Writes are waiting for room.
     pub is_full: bool,
+    /// A flush has failed.
+    pub has_lost_writes: bool,
     pub fill: Option<Fill>,
+    pub is_stalled: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -90,16 +90,24 @@ trait Storage {
     fn drive(&mut self, ended: &mut Vec<Ending>) -> io::Result<()>;
 
     fn watch<'a>(&'a self, waits: &mut Waits<'a>);
+
+    /// Whether each of the guest's writes needs a flush of its own.
+    fn must_flush(&self) -> bool {
+        false
+    }
 }
 
 pub(crate) struct Volume {
     storage: Box<dyn Storage>,
+    must_flush: bool,
     jobs: Vec<Job>,
     ended: Vec<Ending>,
     finished: VecDeque<(Tag, Result<(), Errno>)>,
     own_outcome: Option<Result<(), Errno>>,
     /// For storage that cannot write zeros by itself.
     zeros: (Memory, Buffers),
+    /// How many the guest has had written in that way, and has yet to pay for.
+    pub zeros_written: u64,
     /// The jobs that found no room, and when they will next try.
     crowded_out: Vec<Tag>,
     retry_at: Instant,
@@ -107,7 +115,7 @@ pub(crate) struct Volume {
     /// writes only once, and the guest and the fill must both hear of them.
     is_flushing: bool,
     next_flushes: VecDeque<Tag>,
-    lost_writes: Option<Errno>,
+    pub lost_writes: Option<Errno>,
     loss: Option<io::Error>,
 }
 
@@ -133,12 +141,14 @@ impl Volume {
         let (address, length, mut zeros) = (0, STEP_BYTES as u32, Buffers::default());
         zeros.push(Segment { address, length });
         Ok(Self {
+            must_flush: storage.must_flush(),
             storage,
             jobs: (0..=OWN).map(job).collect(),
             ended: Vec::new(),
             finished: VecDeque::new(),
             own_outcome: None,
             zeros: (Memory::of(Area::anonymous(length as usize)?), zeros),
+            zeros_written: 0,
             crowded_out: Vec::new(),
             retry_at: Instant::now(),
             is_flushing: false,
@@ -157,6 +167,7 @@ impl Volume {
     pub fn begin(&mut self, tag: Tag) {
         let job = &mut self.jobs[tag];
         (job.done, job.step) = (0, job.op);
+        job.must_flush |= self.must_flush && tag != OWN;
         self.issue(tag);
     }
 
@@ -261,8 +272,12 @@ impl Volume {
         let job = &mut self.jobs[tag];
         match (job.step, outcome) {
             (Op::Flush, _) => return self.end_flush(tag, outcome.err()),
-            (Op::Discard, Err(Errno::OPNOTSUPP)) => job.done = job.span.length,
-            (Op::Zero { .. }, Err(Errno::OPNOTSUPP)) => job.step = Op::Write,
+            // A device with larger sectors than the guest's finds some ranges invalid.
+            (Op::Discard, Err(Errno::OPNOTSUPP | Errno::INVAL)) => job.done = job.span.length,
+            (Op::Zero { .. }, Err(Errno::OPNOTSUPP | Errno::INVAL)) => {
+                job.step = Op::Write;
+                self.zeros_written += u64::from(tag != OWN) * (job.span.length - job.moved_bytes());
+            }
             // An error would have the guest's file system give up. A slow disk does not.
             (_, Err(Errno::NOSPC | Errno::DQUOT)) => {
                 self.retry_at = Instant::now() + RETRY_WHEN_FULL;

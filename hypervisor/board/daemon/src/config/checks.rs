@@ -93,7 +93,8 @@ impl Config {
             .iter()
             .try_for_each(|it| name(&it.name, MAX_NAME_BYTES))?;
         distinct("account", self.accounts.iter().map(|it| &it.name))?;
-        distinct("target", self.pool.targets.iter().map(ToString::to_string))?;
+        let targets = self.pool.targets.iter().chain(&self.pool.shared_targets);
+        distinct("target", targets.map(ToString::to_string))?;
         distinct("slot", slots().map(|it| it.name.to_ascii_lowercase()))?;
         distinct(
             "MAC address",

@@ -79,8 +79,11 @@ pub struct Pool {
     pub folder: PathBuf,
     /// What all files together may be promised.
     pub capacity: Option<Bytes>,
+    /// This server's own. The same name on another server is other storage.
     #[serde(default)]
     pub targets: Vec<Target>,
+    #[serde(default)]
+    pub shared_targets: Vec<Target>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]

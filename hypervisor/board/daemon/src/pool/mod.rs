@@ -36,6 +36,8 @@ pub struct Volume {
     pub bytes: u64,
     /// `None` for a file in the pool's folder.
     pub target: Option<Target>,
+    /// The only server that can reach the target, if it is not shared.
+    pub home: Option<String>,
     pub holder: Option<Holder>,
     /// The deployment's `LOSTWAX.CFG`, with its key, until the volume is whole.
     pub fill: Option<String>,
@@ -58,12 +60,15 @@ pub struct Pool {
     pub id: String,
     folder: PathBuf,
     capacity: Option<u64>,
-    targets: Vec<Target>,
+    /// The server that looks at it.
+    base: String,
+    /// With their homes.
+    targets: Vec<(Target, Option<String>)>,
 }
 
 impl Pool {
     /// `known` is the id that the pool had the last time.
-    pub fn open(config: &config::Pool, known: Option<&str>) -> Result<Self> {
+    pub fn open(config: &config::Pool, base: &str, known: Option<&str>) -> Result<Self> {
         let (folder, marker) = (config.folder.clone(), config.folder.join(MARKER));
         if known.is_some() && files::load::<Marker>(&marker)?.map(|it| it.id).as_deref() != known {
             return Err(Error::Conflict(format!(
@@ -72,11 +77,17 @@ impl Pool {
             )));
         }
         files::make_folder(&folder)?;
+        let own = config
+            .targets
+            .iter()
+            .map(|it| (it.clone(), Some(base.into())));
+        let shared = config.shared_targets.iter().map(|it| (it.clone(), None));
         let mut pool = Self {
             id: String::new(),
             folder,
             capacity: config.capacity.map(config::Bytes::get),
-            targets: config.targets.clone(),
+            base: base.into(),
+            targets: own.chain(shared).collect(),
         };
         let _turn = pool.lock()?;
         pool.id = match files::load(&marker)? {
@@ -98,6 +109,10 @@ impl Pool {
 
     fn path(&self, id: &str, kind: &str) -> PathBuf {
         self.folder.join(id).with_extension(kind)
+    }
+
+    fn reaches(&self, volume: &Volume) -> bool {
+        volume.home.as_ref().is_none_or(|home| *home == self.base)
     }
 
     pub fn target_of(&self, volume: &Volume) -> Target {
@@ -142,11 +157,13 @@ impl Pool {
         let _turn = self.lock()?;
         // A record that cannot be read may be the one that has a target.
         let others = self.all()?.into_iter().collect::<Result<Vec<_>>>()?;
+        let (target, home) = self.free_target(wish.bytes, &others).cloned().unzip();
         let volume = Volume {
             id: files::random_id(),
             name: wish.name,
             bytes: wish.bytes,
-            target: self.free_target(wish.bytes, &others),
+            target,
+            home: home.flatten(),
             holder,
             fill: wish.fill,
             is_erasing: false,
@@ -163,14 +180,23 @@ impl Pool {
     }
 
     /// The smallest that fits.
-    fn free_target(&self, bytes: u64, others: &[Volume]) -> Option<Target> {
-        let is_free = |target: &&Target| others.iter().all(|it| it.target.as_ref() != Some(target));
-        let sized = self.targets.iter().filter(is_free).filter_map(|target| {
+    fn free_target(&self, bytes: u64, others: &[Volume]) -> Option<&(Target, Option<String>)> {
+        let taken = || {
+            others
+                .iter()
+                .filter(|it| self.reaches(it))
+                .flat_map(|it| &it.target)
+        };
+        let free = self
+            .targets
+            .iter()
+            .filter(|it| taken().all(|other| *other != it.0));
+        let sized = free.filter_map(|it @ (target, _)| {
             let warn = |error: &_| tracing::warn!("passing over the target {target}: {error}");
-            Some((target.bytes().inspect_err(warn).ok()?, target))
+            Some((target.bytes().inspect_err(warn).ok()?, it))
         });
         let smallest = sized.filter(|it| it.0 >= bytes).min_by_key(|it| it.0);
-        smallest.map(|(_, target)| target.clone())
+        smallest.map(|it| it.1)
     }
 
     fn check_room(&self, bytes: u64, others: &[Volume]) -> Result<()> {
@@ -215,6 +241,9 @@ impl Pool {
         let volume = self.get(id)?;
         let conflict = match &volume.holder {
             _ if volume.is_erasing => "is being erased".into(),
+            _ if !self.reaches(&volume) => {
+                "is on another server's own target, and not on one of `shared_targets`".into()
+            }
             actual if actual.as_ref() == holder => return Ok(volume),
             Some(other) => format!(
                 "is attached to {} of the server {}; detach it there",
@@ -233,10 +262,14 @@ impl Pool {
         renamed.to(format_args!("delete the volume {id}"))
     }
 
-    /// Does nothing while somebody else is at it.
+    /// Does nothing if somebody else is at it, or must be.
     pub fn erase(&self, volume: &Volume) -> Result<()> {
         let record = self.path(&volume.id, ERASING);
-        let claim = File::options().write(true).open(&record).ok();
+        let claim = File::options()
+            .write(true)
+            .open(&record)
+            .ok()
+            .filter(|_| self.reaches(volume));
         // One that was finished while we opened it may have a new tenant already.
         let Some(_claim) = claim.filter(|claim| claim.try_lock().is_ok() && record.exists()) else {
             return Ok(());

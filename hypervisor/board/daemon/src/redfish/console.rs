@@ -18,6 +18,11 @@ use crate::slot::{Guest, Slot};
 const POLL: Duration = Duration::from_millis(15);
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
 
+/// Whether the viewer's account is still as it was.
+pub trait Welcome: Fn() -> bool + Send + Sync + 'static {}
+
+impl<T: Fn() -> bool + Send + Sync + 'static> Welcome for T {}
+
 async fn upgrade(request: Request) -> Outcome<WebSocketUpgrade> {
     let (mut parts, _) = request.into_parts();
     let upgrade = WebSocketUpgrade::from_request_parts(&mut parts, &()).await;
@@ -57,7 +62,7 @@ async fn exchange(socket: &mut WebSocket, output: Vec<u8>) -> Option<Bytes> {
 }
 
 /// It begins with the scrollback, lasts through power cycles, and ends with the tenant.
-pub async fn serial(slot: Arc<Slot>, request: Request) -> Outcome {
+pub async fn serial(slot: Arc<Slot>, request: Request, is_welcome: impl Welcome) -> Outcome {
     let tenancy = slot.view().tenancy;
     Ok(upgrade(request).await?.on_upgrade(async move |mut socket| {
         let (mut scrollback, mut position) = (None, 0);
@@ -65,7 +70,9 @@ pub async fn serial(slot: Arc<Slot>, request: Request) -> Outcome {
             scrollback = scrollback.take().or_else(|| slot.scrollback());
             scrollback.as_ref()?.read(&mut position).ok()
         };
-        while let Some(output) = tenancy.during(&mut next) {
+        while is_welcome()
+            && let Some(output) = tenancy.during(&mut next)
+        {
             let Some(typed) = exchange(&mut socket, output.unwrap_or_default()).await else {
                 return;
             };
@@ -79,12 +86,14 @@ pub async fn serial(slot: Arc<Slot>, request: Request) -> Outcome {
 }
 
 /// It ends at a power-off, and when another viewer comes.
-pub async fn graphical(slot: Arc<Slot>, request: Request) -> Outcome {
+pub async fn graphical(slot: Arc<Slot>, request: Request, is_welcome: impl Welcome) -> Outcome {
     let upgrade = upgrade(request).await?;
     let (mut display, viewing) = blocking(move || slot.act(Guest::open_display)).await?;
     Ok(upgrade.on_upgrade(async move |mut socket| {
         let mut typed = Bytes::new();
-        while let Some(output) = viewing.during(|| pump(&mut display, &typed)).flatten() {
+        while is_welcome()
+            && let Some(output) = viewing.during(|| pump(&mut display, &typed)).flatten()
+        {
             match exchange(&mut socket, output).await {
                 Some(more) => typed = more,
                 None => return,

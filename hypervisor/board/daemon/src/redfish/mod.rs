@@ -123,9 +123,17 @@ async fn handle(service: Arc<Service>, resource: Option<Resource>, request: Requ
         return Err(Fault::forbidden());
     }
     check_conventions(&request, &resource)?;
+    let (asked, account) = (service.clone(), caller.clone());
+    let is_welcome = move || {
+        account
+            .iter()
+            .any(|it| asked.secrets().accounts.contains(it))
+    };
     match resource {
-        Resource::SerialConsole(slot) => return console::serial(slot, request).await,
-        Resource::GraphicalConsole(slot) => return console::graphical(slot, request).await,
+        Resource::SerialConsole(slot) => return console::serial(slot, request, is_welcome).await,
+        Resource::GraphicalConsole(slot) => {
+            return console::graphical(slot, request, is_welcome).await;
+        }
         Resource::Upload => return updates::upload(service, request).await,
         Resource::Metadata => return Ok(root::metadata()),
         _ => {}

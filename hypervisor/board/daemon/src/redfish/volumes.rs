@@ -64,6 +64,7 @@ pub fn document(base: &Base, volume: &Volume) -> Value {
         "Oem": {"Lostwax": {
             "IsAttached": volume.holder.is_some(),
             "System": slot.map(|slot| link(systems::path(slot))),
+            "IsShared": volume.home.is_none(),
             "Target": base.pool.target_of(volume),
         }},
     })

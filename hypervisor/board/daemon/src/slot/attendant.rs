@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::ErrorKind;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
@@ -67,7 +67,9 @@ pub struct Attendant {
     /// A back end may have died while no daemon ran, with a connection that we cannot settle.
     unsettled_until: Option<Instant>,
     /// The last to close a block device waits until its cache is written. That is us, at power-off.
+    /// It also hears of lost writes apart from the back ends, and so can tell each new one.
     anchor: Option<File>,
+    has_lost_writes: bool,
 }
 
 impl Attendant {
@@ -89,12 +91,13 @@ impl Attendant {
             folder,
             around,
             uplink,
-            unsettled_until: backend.is_none().then(|| Instant::now() + SETTLING),
+            unsettled_until: connection.is_none().then(|| Instant::now() + SETTLING),
             running: backend.map(Running::new),
             next_start: Instant::now(),
             demand: Demand::default(),
             connection,
             anchor: None,
+            has_lost_writes: false,
         })
     }
 
@@ -108,6 +111,11 @@ impl Attendant {
             status: it.backend.status.clone(),
             allowed: it.allowed.unwrap_or_default(),
         })
+    }
+
+    /// Whether the back end has had time to get going.
+    pub fn is_seasoned(&self) -> bool {
+        self.running.is_some() && self.next_start.elapsed() >= SETTLING
     }
 
     pub fn has_link(&self) -> bool {
@@ -173,6 +181,7 @@ impl Attendant {
             return Ok(());
         };
         it.backend.order(Order::Report)?;
+        self.has_lost_writes |= it.backend.status.disk.has_lost_writes;
         if it.sampled.0.elapsed() >= SAMPLE {
             self.demand = share::demand(&it.sampled.1, &it.backend.status, it.sampled.0.elapsed());
             it.sampled = (Instant::now(), it.backend.status.clone());
@@ -206,6 +215,10 @@ impl Attendant {
         }
         let it = self.running.as_mut().expect("it was there just now");
         it.has_volume = true;
+        self.has_lost_writes |= self.anchor.as_ref().is_some_and(has_lost_writes);
+        if self.has_lost_writes {
+            it.backend.order(Order::FailFlushes)?;
+        }
         it.backend.order_with(
             Order::Volume(kind),
             &Handles::default().with(Handle::Volume, fd),
@@ -262,6 +275,7 @@ impl Attendant {
     /// After a dismissal: waits until the volume has all that it will get, and another may have it.
     pub fn release(&mut self, volume: &Volume) -> Result<()> {
         let target = self.around.pool.target_of(volume);
+        self.has_lost_writes = false;
         if let Target::Nbd(_) = target {
             return self.settle_connection(&target);
         }
@@ -273,4 +287,11 @@ impl Attendant {
         self.anchor = None;
         Ok(())
     }
+}
+
+/// Asks for the file's write errors as a flush would, but writes nothing.
+#[allow(unsafe_code)]
+fn has_lost_writes(file: &File) -> bool {
+    // SAFETY: it takes no pointer, and the descriptor is open.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 1, libc::SYNC_FILE_RANGE_WAIT_BEFORE) != 0 }
 }

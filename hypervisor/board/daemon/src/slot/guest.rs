@@ -137,6 +137,8 @@ impl Guest {
             self.settings.is_on && !self.attendant.folder.join(WAS_STARTED).exists();
         let outcome = match self.is_on() {
             Ok(_) if self.settings.is_dirty => self.hardware.power_off().and_then(|()| self.wipe()),
+            // Its shadow rings and its unflushed writes went with the base, and it has not noticed.
+            Ok(true) if has_lost_power => self.hardware.power_off(),
             Ok(true) => self.keep_running(),
             Ok(false) if has_lost_power && Instant::now() < self.next_power_on => return None,
             Ok(false) if has_lost_power => self.power_on(),
@@ -156,34 +158,30 @@ impl Guest {
 
     fn keep_running(&mut self) -> Result<()> {
         let (tended, noted) = (self.attend(Attendant::tend), self.note_on());
-        let status = self
-            .attendant
-            .backend()
-            .map(|it| it.status.disk.clone())
-            .unwrap_or_default();
-        match (status.fill, &self.volume) {
-            (Some(Fill::Whole), Some(volume)) if volume.fill.is_some() => {
-                let forget_key = |volume: &mut Volume| volume.fill = None;
-                self.volume = Some(self.around.pool.update(
-                    &volume.id,
-                    Some(&self.holder),
-                    forget_key,
-                )?);
-            }
-            (Some(Fill::Failed(cause)), _) => {
-                return Err(Error::Conflict(format!(
-                    "cannot fill the volume: {cause:?}"
-                )));
+        let status = self.attendant.backend().map(|it| it.status.disk.clone());
+        let status = status.unwrap_or_default();
+        let unfilled = self.volume.as_ref().filter(|it| it.fill.is_some());
+        // A fill says nothing until the service has answered.
+        let is_mute = unfilled.is_some() && status.fill.is_none() && self.attendant.is_seasoned();
+        if let (Some(Fill::Whole), Some(volume)) = (&status.fill, unfilled) {
+            let (pool, forget_key) = (&self.around.pool, |it: &mut Volume| it.fill = None);
+            self.volume = Some(pool.update(&volume.id, Some(&self.holder), forget_key)?);
+        }
+        tended.and(noted)?;
+        let trouble = match status.fill {
+            Some(Fill::Failed(cause)) => format!("cannot fill the volume: {cause:?}"),
+            _ if status.has_lost_writes => {
+                "the volume's storage has lost writes, so flushes fail until a power cycle".into()
             }
             _ if status.is_full => {
-                return Err(Error::Full(
-                    "the volume's storage is full, and the guest's writes wait; make room there"
-                        .into(),
-                ));
+                "the volume's storage is full, and the guest's writes wait; make room there".into()
             }
-            _ => {}
-        }
-        tended.and(noted)
+            _ if status.is_stalled || is_mute => {
+                "the volume's fill has stalled; check the image service and the storage".into()
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Conflict(trouble))
     }
 
     fn note_on(&mut self) -> Result<()> {

@@ -21,7 +21,7 @@ use crate::hardware::{Card, Description, Hardware, Vm, VmPlan};
 use crate::pool::{Holder, Pool, Volume};
 use crate::process::user_to_become;
 use crate::share::Commons;
-use crate::{Result, files};
+use crate::{Error, Result, files};
 use attendant::Attendant;
 pub use guest::Guest;
 pub use settings::{Boot, BootTarget, Duration as BootDuration};
@@ -140,6 +140,17 @@ impl Slot {
         let outcome = action(&mut guest);
         *self.view.lock() = guest.view();
         outcome
+    }
+
+    /// Replaces the back end, and fails unless the new one lasts a moment.
+    pub(crate) fn upgrade(&self) -> Result<()> {
+        self.act(Guest::replace_backend)?;
+        match self.act(Guest::tend) {
+            Some(deathwatch) if is_readable(&deathwatch, 2 * TICK).unwrap_or(true) => {}
+            None if self.view().hardware.is_on => {}
+            _ => return Ok(()),
+        }
+        Err(Error::Conflict("the new one has ended at once".into()))
     }
 
     /// There is none until the tenant's first power-on.

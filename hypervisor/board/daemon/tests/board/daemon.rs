@@ -12,6 +12,11 @@ fn backend(server: &Server) -> u64 {
     eventually(|| server.metrics(0)["ProcessId"].as_u64())
 }
 
+fn backend_of_a_dead_daemon(server: &Server, slot: usize) -> u32 {
+    let record = fs::read_to_string(server.path(&format!("run/slots/b{slot}/backend.pid")));
+    record.unwrap().split(' ').next().unwrap().parse().unwrap()
+}
+
 #[test]
 fn a_guest_runs_on_while_the_daemon_is_dead() {
     let mut server = Server::new(1, "");
@@ -56,6 +61,14 @@ fn after_a_crash_of_the_base_only_what_was_on_comes_back() {
     server.reboot();
     assert_eq!(server.guest(0).read(0, 512), [7; 512]);
     assert_eq!(server.get(&system(1))["PowerState"], "Off");
+
+    // A card that kept its power has a guest that must not go on as if nothing had happened.
+    let _unaware = server.power_on(1);
+    server.daemon = None;
+    signal(backend_of_a_dead_daemon(&server, 1), Signal::KILL);
+    fs::remove_dir_all(server.path("run/slots/b1")).unwrap();
+    server.start();
+    server.guest(1).write(0, &[1; 512]);
 }
 
 #[test]

@@ -1,8 +1,12 @@
 use std::fs;
+use std::io::Write;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
+use std::process::Command;
 use std::time::Instant;
 
 use lostwax_virtq::Descriptor;
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 use serde_json::json;
 
 use crate::disks::noise;
@@ -32,11 +36,11 @@ fn exercise(pool: &str) {
     for (queue, (kind, flags)) in [(ZERO, 0), (ZERO, 1), (DISCARD, 0)].into_iter().enumerate() {
         let offset = queue << 20;
         guest
-            .ask(queue + 1, &clearing(kind, offset as u64, 8192, flags), 0)
+            .ask(queue + 1, &clearing(kind, offset as u64, 8704, flags), 0)
             .unwrap();
-        model[offset..][..8192].fill(0);
+        model[offset..][..8704].fill(0);
     }
-    guest.write(2 << 20, &[0; 8192]);
+    guest.write(2 << 20, &[0; 8704]);
     guest.ask(0, &request(FLUSH, 0, &[]), 0).unwrap();
     assert!(guest.read(0, model.len()) == model);
     let serial = guest.ask(0, &request(GET_ID, 0, &[]), 20).unwrap();
@@ -68,6 +72,75 @@ fn so_does_an_nbd_target_even_if_it_cannot_zero() {
         let nbd = Nbd::new(options);
         exercise(&nbd.pool());
     }
+}
+
+/// A block device with 4 KiB sectors, and the memory behind it.
+struct Loop(String, fs::File);
+
+impl Loop {
+    fn new() -> Option<Self> {
+        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+        let file = fs::File::from(memfd_create("device", flags).unwrap());
+        file.set_len(VOLUME_BYTES).unwrap();
+        let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
+        let made = Command::new("losetup")
+            .args(["--find", "--show", "-b", "4096", &path])
+            .output();
+        let Some(made) = made.ok().filter(|it| it.status.success()) else {
+            let _ = writeln!(
+                std::io::stderr(),
+                "SKIPPED: A BLOCK DEVICE NEEDS losetup, AND ROOT"
+            );
+            return None;
+        };
+        Some(Self(
+            String::from_utf8(made.stdout).unwrap().trim().into(),
+            file,
+        ))
+    }
+
+    fn pool(&self) -> String {
+        format!("targets = ['{}']", self.0)
+    }
+}
+
+impl Drop for Loop {
+    fn drop(&mut self) {
+        let _ = Command::new("losetup").args(["--detach", &self.0]).status();
+    }
+}
+
+#[test]
+fn so_does_a_block_device() {
+    Loop::new()
+        .iter()
+        .for_each(|device| exercise(&device.pool()));
+}
+
+#[test]
+fn writes_that_were_lost_fail_every_later_flush_whichever_back_end_heard_of_it() {
+    let Some(device) = Loop::new() else { return };
+    let server = Server::new(1, &device.pool());
+    let mut guest = server.launch(0);
+    fcntl_add_seals(&device.1, SealFlags::WRITE).unwrap();
+    guest.write(0, &[1; 4096]);
+    assert!(fs::File::open(&device.0).unwrap().sync_data().is_err());
+    for _ in 0..2 {
+        server.kill_backend(0);
+        assert_eq!(guest.ask(0, &request(FLUSH, 0, &[]), 0), Err(1));
+    }
+    until(|| server.trouble(0).contains("has lost writes"));
+}
+
+#[test]
+fn an_nbd_servers_crash_loses_no_write_that_was_answered() {
+    let mut nbd = Nbd::new("--filter=cache cache=writeback");
+    let server = Server::new(1, &nbd.pool());
+    let mut guest = server.launch(0);
+    guest.write(0, &[1; 4096]);
+    nbd.server = None;
+    nbd.start();
+    assert_eq!(guest.read(0, 4096), [1; 4096]);
 }
 
 #[test]

@@ -153,3 +153,17 @@ fn a_volume_that_cannot_be_filled_fails_every_request_and_says_why() {
             .contains("1048576 bytes")
     );
 }
+
+#[test]
+fn an_outage_of_the_service_shows_whether_or_not_the_back_end_has_reached_it() {
+    let (server, images) = (Server::new(1, ""), Images::start());
+    server.create(0, json!({"BootConfig": images.deploy().1}), 201);
+    let mut guest = server.power_on(0);
+    guest.read(0, 512);
+    drop(images);
+    until(|| server.trouble(0).contains("has stalled"));
+    server.reset(0, "ForceOff");
+    until(|| server.trouble(0).is_empty());
+    server.reset(0, "On");
+    until(|| server.trouble(0).contains("has stalled"));
+}

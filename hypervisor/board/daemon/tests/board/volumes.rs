@@ -129,3 +129,16 @@ fn a_tenant_can_leave_a_dead_card_which_is_wiped_if_it_comes_back() {
     server.insert_cards();
     until(|| !server.boards[0].lock().unwrap().has_variables);
 }
+
+#[test]
+fn only_a_shared_target_is_another_servers_to_use_or_erase() {
+    for (list, status) in [("", 409), ("shared_", 200)] {
+        let (pool, nbd) = (tempfile::tempdir().unwrap(), Nbd::new(""));
+        let more = format!("folder = '{}'\n{list}{}", pool.path().display(), nbd.pool());
+        let [one, other] = [(); 2].map(|()| Server::new(1, &more));
+        let volume = one.volume(0);
+        one.set(0, json!({"Volume": null}), 200);
+        other.set(0, json!({"Volume": {"@odata.id": volume}}), status);
+        other.call("DELETE", &volume, json!({}), status.max(204));
+    }
+}

@@ -1,4 +1,7 @@
 //! Many requests at a time over one connection, never blocking.
+//!
+//! Each of the guest's writes is durable before it is answered. A server can lose its cache while the
+//! guest lives on, and a flush on the next connection would not say so.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -70,6 +73,10 @@ impl Client {
         let mut request = Request::new(verb, tag as u64, offset, length as u32);
         if pending.op == (Op::Zero { may_unmap: false }) {
             request.flags = wire::NO_HOLE.into();
+        }
+        let changes = !matches!(pending.op, Op::Read | Op::Flush);
+        if changes && tag != OWN && self.flags & wire::CAN_FUA != 0 {
+            request.flags |= wire::FUA;
         }
         self.outbox.extend(request.as_bytes());
         if pending.op == Op::Write {
@@ -178,6 +185,10 @@ impl Storage for Client {
         ended.extend(self.needless.drain(..).map(|tag| (tag, Ok(0))));
         self.send()?;
         self.receive(ended)
+    }
+
+    fn must_flush(&self) -> bool {
+        self.flags & wire::CAN_FUA == 0
     }
 
     fn watch<'a>(&'a self, waits: &mut Waits<'a>) {

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
+use rustix::io::Errno;
 use rustix::net::sockopt::{self, Timeout};
 use zerocopy::{FromZeros, IntoBytes};
 
@@ -214,10 +215,11 @@ pub fn settle(socket: &impl AsFd, within: Duration) -> bool {
     let _unless_closed = rustix::net::shutdown(socket, rustix::net::Shutdown::Write);
     let mut replies = vec![0; 64 << 10];
     while let Some(left) = deadline.checked_duration_since(Instant::now()) {
-        if is_readable(socket, left).unwrap_or(true)
-            && rustix::io::read(socket, &mut replies[..]).unwrap_or(0) == 0
-        {
-            return true;
+        let is_ready = is_readable(socket, left).unwrap_or(false);
+        match is_ready.then(|| rustix::io::read(socket, &mut replies[..])) {
+            None | Some(Ok(1..) | Err(Errno::AGAIN | Errno::INTR)) => {}
+            // After a time-out there is no proof, and nothing more to wait for.
+            Some(Ok(0) | Err(_)) => return true,
         }
     }
     false

@@ -7,10 +7,12 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 // A server's transmission flags.
 pub const READ_ONLY: u16 = 1 << 1;
 pub const CAN_FLUSH: u16 = 1 << 2;
+pub const CAN_FUA: u16 = 1 << 3;
 pub const CAN_TRIM: u16 = 1 << 5;
 pub const CAN_ZERO: u16 = 1 << 6;
 
-/// A request's flag.
+// A request's flags.
+pub const FUA: u16 = 1 << 0;
 pub const NO_HOLE: u16 = 1 << 1;
 
 #[derive(Clone, Copy)]
