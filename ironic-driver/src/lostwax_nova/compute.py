@@ -58,7 +58,13 @@ class MigratingDriver(driver.IronicDriver):  # type: ignore[misc]
         except (move.Unfit, IronicError) as error:
             raise exception.MigrationPreCheckError(reason=str(error)) from error
         # Ironic moves the ports. Given none, Nova neither binds them nor waits for them.
-        return LostwaxLiveMigrateData(target_node=wish.target, cold=wish.cold, vifs=[])
+        return LostwaxLiveMigrateData(
+            target_node=wish.target,
+            cold=wish.cold,
+            choices=list(wish.choices),
+            resource_class=wish.resource_class,
+            vifs=[],
+        )
 
     def check_can_live_migrate_source(
         self, context: Any, instance: Any, dest_check_data: Any, block_device_info: Any = None

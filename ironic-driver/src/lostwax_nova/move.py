@@ -5,6 +5,7 @@ with nothing but Nova's record of the migration.
 """
 
 import logging
+import random
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -40,6 +41,10 @@ class Wish:
     target: str | None = None
     """A node's UUID."""
     cold: bool = False
+    choices: tuple[str, ...] = ()
+    """Without a target, the only nodes that would do. Placement knows nothing of pools."""
+    resource_class: str | None = None
+    """What to claim in place of the flavor's, since a board and a VM differ in that."""
 
 
 def check(nodes: Nodes, source_uuid: str, request_id: str | None = None) -> Wish:
@@ -49,20 +54,48 @@ def check(nodes: Nodes, source_uuid: str, request_id: str | None = None) -> Wish
     nodes.clear_marks(source)
     # A command that was killed may have left its mark, and nobody else has agreed to a reboot.
     cold = request_id is not None and source.marks.get(COLD) == request_id
+    if source.is_board and not cold:
+        raise Unfit(
+            f"{source.label} is a board, which runs no hypervisor and cannot migrate live. Have "
+            "`openstack lostwax migrate --cold` reboot it."
+        )
     # The driver takes a while to show the status of an instance that has just arrived.
     if not cold and (source.status or source.transfer.instance_uuid != source.instance):
         _check_resident(source)
     if source.state != "active":
         raise Unfit(f"{source.label} is `{source.state}` in Ironic. Try again once it is `active`.")
     if not (name := source.marks.get(TARGET)):
-        return Wish(cold=cold)
+        return _like_board(nodes, source) if source.is_board else Wish(cold=cold)
     try:
         target = nodes.get(name)
     except NoSuchNode:
         raise Unfit(f"driver_info/{TARGET} named {name}, which is no node.") from None
     if target.state != "available":
         raise Unfit(f"the chosen node {target.label} is `{target.state}`, and not `available`.")
-    return Wish(target.uuid, cold)
+    if target.is_board != source.is_board:
+        raise Unfit(
+            f"of {source.label} and {target.label} only one is a board, and no instance moves "
+            "between a board's volume and a server's disk."
+        )
+    return Wish(
+        target.uuid, cold, resource_class=target.resource_class if target.is_board else None
+    )
+
+
+def _like_board(nodes: Nodes, source: Node) -> Wish:
+    free = [each for each in nodes.free_boards(source.resource_class) if each.pool == source.pool]
+    if not free:
+        raise Unfit(
+            f"no available node has the resource class and the pool of {source.label}. Provide "
+            "one, or name a node with --to."
+        )
+    # Requests that come together should not all want the same node.
+    random.shuffle(free)
+    # The source's own base first, since the others may not reach the volume's storage.
+    free.sort(key=lambda each: each.bmc != source.bmc)
+    return Wish(
+        cold=True, choices=tuple(each.uuid for each in free), resource_class=source.resource_class
+    )
 
 
 def _check_resident(source: Node) -> None:

@@ -17,7 +17,11 @@ COLD = "lostwax_migration_cold"
 _MARKS = (TARGET, COLD)
 _VERSION = "1.108"
 """The first that runs service steps without the agent."""
-_FIELDS = "uuid,name,instance_uuid,provision_state,last_error,driver_info,properties"
+_FIELDS = (
+    "uuid,name,instance_uuid,provision_state,last_error,driver,driver_info,properties,"
+    "resource_class"
+)
+_BOARD = "lostwax-board"
 _BUSY = (HTTPStatus.CONFLICT, HTTPStatus.SERVICE_UNAVAILABLE)
 _RETRIES = 7
 """Their pauses double from half a second, and so outlast a lock of a minute."""
@@ -62,6 +66,11 @@ class Node:
     """What it has of `TARGET` and `COLD`."""
     status: dict[str, Any] = field(default_factory=dict)
     transfer: Transfer = Transfer()
+    resource_class: str | None = None
+    is_board: bool = False
+    """Whether it is a slot of a base server, be that a board or a VM."""
+    pool: str | None = None
+    bmc: str | None = None
 
     @classmethod
     def from_json(cls, node: dict[str, Any]) -> Self:
@@ -74,6 +83,10 @@ class Node:
             marks={key: value for key, value in node["driver_info"].items() if key in _MARKS},
             status=node["properties"].get("lostwax_status") or {},
             transfer=Transfer.from_json(node["properties"].get("lostwax_transfer") or {}),
+            resource_class=node["resource_class"],
+            is_board=node["driver"] == _BOARD,
+            pool=node["properties"].get("lostwax_pool"),
+            bmc=node["driver_info"].get("redfish_address"),
         )
 
     @property
@@ -89,6 +102,12 @@ class Nodes:
 
     def get(self, name: str) -> Node:
         return Node.from_json(self._request("GET", name, params={"fields": _FIELDS}).json())
+
+    def free_boards(self, resource_class: str | None) -> list[Node]:
+        """The first page is choice enough."""
+        query = {"driver": _BOARD, "resource_class": resource_class, "fields": _FIELDS}
+        query |= {"provision_state": "available", "maintenance": "false", "associated": "false"}
+        return list(map(Node.from_json, self._request("GET", "", params=query).json()["nodes"]))
 
     def clear_marks(self, node: Node) -> None:
         if patch := [{"op": "remove", "path": f"/driver_info/{key}"} for key in node.marks]:

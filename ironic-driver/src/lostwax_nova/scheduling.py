@@ -4,11 +4,12 @@ Nova's own task has the scheduler pass over the source's *host*, which all of th
 then binds the instance's ports to a host. Instances of other drivers still take that way.
 """
 
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 import oslo_messaging  # type: ignore[import-untyped]
-from nova import exception, objects
+from nova import exception, objects, utils
 from nova.conductor import manager
 from nova.conductor.tasks import live_migrate
 from nova.objects.fields import HVType
@@ -22,7 +23,7 @@ class LiveMigrationTask(live_migrate.LiveMigrationTask):  # type: ignore[misc]
         if source.hypervisor_type != HVType.IRONIC:
             return super()._find_destination()
         self.migrate_data = self._check_with_driver()
-        selection = self._select(self.migrate_data.target_node)
+        selection = self._select(self.migrate_data)
         return selection.service_host, selection.nodename, selection.limits
 
     def _check_with_driver(self) -> Any:
@@ -53,13 +54,24 @@ class LiveMigrationTask(live_migrate.LiveMigrationTask):  # type: ignore[misc]
         wanted = spec.requested_destination if "requested_destination" in spec else None
         return wanted.host if wanted and "host" in wanted else self.source
 
-    def _select(self, target: str | None) -> Any:
+    def _select(self, wish: Any) -> Any:
         """The source is no candidate, since the migration holds it in Placement."""
-        spec = self._get_request_spec_for_select_destinations()
+        spec = self._get_request_spec_for_select_destinations().obj_clone()
         spec.ignore_hosts = None
         spec.requested_destination.host = self.source
-        # For a request that names a host, the API has put that host's first node here.
-        spec.requested_destination.node = target
+        if wish.claimed_class:
+            spec.flavor.extra_specs = _claiming(spec.flavor.extra_specs, wish.claimed_class)
+        for target in wish.targets:
+            # For a request that names a host, the API has put that host's first node here.
+            spec.requested_destination.node = target
+            with suppress(exception.NoValidHost):
+                return self._claim(spec)
+        chosen = wish.target_node
+        which = f"The chosen node {chosen} is not" if chosen else "No other node is"
+        needs = "traits" if wish.claimed_class else "resource class and traits"
+        raise exception.NoValidHost(reason=f"{which} free in Placement with the flavor's {needs}.")
+
+    def _claim(self, spec: Any) -> Any:
         try:
             selections = self.query_client.select_destinations(
                 self.context,
@@ -68,13 +80,15 @@ class LiveMigrationTask(live_migrate.LiveMigrationTask):  # type: ignore[misc]
                 return_objects=True,
                 return_alternates=False,
             )
-        except exception.NoValidHost as error:
-            which = f"The chosen node {target} is not" if target else "No other node is"
-            reason = f"{which} free in Placement with the flavor's resource class and traits."
-            raise exception.NoValidHost(reason=reason) from error
         except oslo_messaging.MessagingException as error:
             raise exception.MigrationSchedulerRPCError(reason=str(error)) from error
         return selections[0][0]
+
+
+def _claiming(extra_specs: dict[str, str], resource_class: str) -> dict[str, str]:
+    """Return a flavor's specs for one node of another class. The instance keeps its flavor."""
+    others = {k: value for k, value in extra_specs.items() if not k.startswith("resources:CUSTOM_")}
+    return {**others, f"resources:{utils.normalize_rc_name(resource_class)}": "1"}
 
 
 class ComputeTaskManager(manager.ComputeTaskManager):  # type: ignore[misc]

@@ -29,20 +29,26 @@ def nodes(web):
 def show(web):
     """Has Ironic show a node. The instance is `i`, and the transfer `t` unless another is named."""
 
-    def serve(uuid, state, instance=None, transfer=None, status=None, marks=None, **record):
+    def serve(
+        uuid, state, instance=None, transfer=None, status=None, marks=None, slot=None, **record
+    ):
         record = {"id": "t", "instance_uuid": "i", "state": transfer, **record}
-        properties = {"lostwax_status": status and status.to_json()}
+        resource_class, pool = slot or ("metal", None)
+        properties = {"lostwax_status": status and status.to_json(), "lostwax_pool": pool}
         node = {
             "uuid": uuid,
             "name": f"node-{uuid}",
             "instance_uuid": instance,
             "provision_state": state,
             "last_error": None,
+            "driver": "lostwax-board" if slot else "lostwax",
+            "resource_class": resource_class,
             "driver_info": marks or {},
             "properties": properties | ({"lostwax_transfer": record} if transfer else {}),
         }
         for name in (uuid, node["name"]):
             web.serve(f"/nodes/{name}", json.dumps(node).encode())
+        return node
 
     return serve
 
@@ -112,6 +118,41 @@ def test_a_mark_that_was_left_behind_reboots_nothing(web, nodes, show, mark, req
     show("a", "active", "i", status=RESIDENT, marks={COLD: mark})
     assert move.check(nodes, "a", request_id) == Wish()
     assert sent(web) == [[{"op": "remove", "path": f"/driver_info/{COLD}"}]]
+
+
+def test_a_board_does_not_migrate_live(nodes, show):
+    show("a", "active", "i", "done", slot=("board", "p"))
+    with pytest.raises(Unfit, match="is a board"):
+        move.check(nodes, "a")
+
+
+def test_a_chosen_slot_is_claimed_by_its_own_class(nodes, show):
+    show("a", "active", "i", marks={TARGET: "b", COLD: "req-1"}, slot=("board", "p"))
+    show("b", "available", slot=("board-vm", "p"))
+    assert move.check(nodes, "a", "req-1") == Wish("b", cold=True, resource_class="board-vm")
+
+
+@pytest.mark.parametrize("slots", [(("board", "p"), None), (None, ("board", "p"))])
+def test_nothing_moves_between_a_board_and_a_server(nodes, show, slots):
+    show("a", "active", "i", marks={TARGET: "b", COLD: "req-1"}, slot=slots[0])
+    show("b", "available", slot=slots[1])
+    with pytest.raises(Unfit, match="only one is a board"):
+        move.check(nodes, "a", "req-1")
+
+
+def test_the_scheduler_is_offered_only_like_slots_of_the_pool(web, nodes, show):
+    home = {"redfish_address": "https://base-0.test"}
+    show("a", "active", "i", marks={COLD: "req-1", **home}, slot=("board-vm", "p"))
+    own = show("d", "available", marks=home, slot=("board-vm", "p"))
+    near, far = (show(n, "available", slot=("board-vm", p)) for n, p in (("b", "p"), ("c", "q")))
+    web.serve("/nodes/", json.dumps({"nodes": [far, near, own]}).encode())
+    wish = move.check(nodes, "a", "req-1")
+    assert wish == Wish(cold=True, choices=("d", "b"), resource_class="board-vm")
+    assert "resource_class=board-vm" in web.requests[-1].path
+
+    web.serve("/nodes/", json.dumps({"nodes": [far]}).encode())
+    with pytest.raises(Unfit, match="resource class and the pool"):
+        move.check(nodes, "a", "req-1")
 
 
 @pytest.mark.parametrize("cold", [False, True])

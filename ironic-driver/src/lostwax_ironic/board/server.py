@@ -78,6 +78,8 @@ class Volume:
     slot: str | None
     is_filling: bool
     is_erasing: bool
+    is_shared: bool
+    """Whether the pool's other bases reach its storage."""
 
     @classmethod
     def from_json(cls, body: Any) -> Self:
@@ -92,6 +94,7 @@ class Volume:
             slot=_id_in(ours["System"]),
             is_filling="Fill" in operations,
             is_erasing="Erase" in operations,
+            is_shared=ours["IsShared"],
         )
 
 

@@ -93,6 +93,8 @@ class Entry:
     volume: str | None = None
     """A board's, which moves in place of a transfer. The source forgets it once it has moved."""
     pool: str | None = None
+    base: str | None = None
+    """The address of the only base that reaches the volume, if the others of its pool do not."""
     error: str | None = None
     cancelled: bool = False
 

@@ -51,7 +51,9 @@ def choose(source: TaskManager, check: Check, *, cold: bool) -> str:
     for each in alike:
         with suppress(exception.InvalidParameterValue, exception.DriverNotFound):
             return named(source, each.uuid, check)
-    more = " and pool" if node.driver == BOARD else "" if cold else ", CPUs, memory and ports"
+    more = "" if cold else ", CPUs, memory and ports"
+    if node.driver == BOARD:
+        more = ", on a base that reaches its volume"
     raise Refused(
         problem=f"No available node is like this one, with the resource class "
         f"{node.resource_class} and the same owner{more}",

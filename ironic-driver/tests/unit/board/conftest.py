@@ -130,13 +130,14 @@ class Base(requests.adapters.BaseAdapter):
         if "erasing" in volume:
             volume["erasing"] -= 1
             operations = ["Erase"]
+        shared = {"IsShared": volume.get("is_shared", True)}
         holder = {"@odata.id": SYSTEM} if id_ == self.attached else None
         return {
             "Id": id_,
             "Name": volume["name"],
             "CapacityBytes": volume["bytes"],
             "Operations": [{"OperationName": name} for name in operations],
-            "Oem": {"Lostwax": {"IsAttached": bool(self._holder(id_)), "System": holder}},
+            "Oem": {"Lostwax": {"IsAttached": bool(self._holder(id_)), "System": holder} | shared},
         }
 
     def _system(self):

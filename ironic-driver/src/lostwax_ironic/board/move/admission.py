@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ironic.conductor.task_manager import TaskManager
+from ironic.drivers.modules.redfish import utils as redfish_utils
 
 from lostwax_ironic import network_ports, request
 from lostwax_ironic.board import boot, server
@@ -31,7 +32,14 @@ def admit(task: TaskManager, entry: Entry, args: Mapping[str, Any]) -> Entry:
     _check_record(task)
     admission.check_whole(task.node)
     slot = server.Slot(task.node)
-    entry = replace(entry, volume=_whole_volume(slot), pool=slot.facts.pool, nics=_nics(task, slot))
+    volume = _whole_volume(slot)
+    entry = replace(
+        entry,
+        volume=volume.id,
+        pool=slot.facts.pool,
+        base=None if volume.is_shared else _base_of(task),
+        nics=_nics(task, slot),
+    )
     if (mac := slot.nic().mac) != entry.nics[0].address:
         raise Refused(
             problem=f"The instance has the MAC address {mac}, but its port {entry.nics[0].address}",
@@ -51,6 +59,12 @@ def check_for(entry: Entry) -> suitability.Check:
             raise Refused(problem=problem, cure=f"give it {suitability.BOARD}")
         _check_record(destination)
         _check_pool(destination, node.properties.get(_POOL, entry.pool), entry)
+        if entry.base not in (None, _base_of(destination)):
+            raise Refused(
+                problem=f"{label} is on another base, and the volume on one of the source's own "
+                "targets, which are not among the pool's shared_targets",
+                cure="choose a slot of the source's base",
+            )
         suitability.check_network(source, destination)
         suitability.check_ports(source.ports, destination.ports, label, cold=True)
 
@@ -87,7 +101,7 @@ def _check_pool(destination: TaskManager, pool: object, entry: Entry) -> None:
         )
 
 
-def _whole_volume(slot: server.Slot) -> str:
+def _whole_volume(slot: server.Slot) -> server.Volume:
     volume = slot.volume(slot.facts.volume) if slot.facts.volume else None
     if volume is None:
         raise Refused(problem="The slot has no volume", cure="attach the instance's, or rebuild it")
@@ -96,7 +110,11 @@ def _whole_volume(slot: server.Slot) -> str:
             problem="The node's volume is still being filled",
             cure="leave the node on until the base shows no operation Fill",
         )
-    return volume.id
+    return volume
+
+
+def _base_of(task: TaskManager) -> str:
+    return str(redfish_utils.parse_driver_info(task.node)["address"]).rstrip("/")
 
 
 def _nics(task: TaskManager, slot: server.Slot) -> tuple[Nic, ...]:

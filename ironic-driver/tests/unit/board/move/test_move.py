@@ -42,7 +42,7 @@ def test_the_default_is_a_slot_of_the_same_class_and_pool(rack):
     rack.b.set(resource_class="board-vm")
     rack.add(pool="pool-1")
     rack.ask(cold=True)
-    assert "resource class board and the same owner and pool" in rack.a.shown["error"]
+    assert "resource class board and the same owner, on a base that" in rack.a.shown["error"]
     like = rack.add()
     rack.request()
     rack.settle()
@@ -61,6 +61,10 @@ def another_pool(rack):
 
 def a_pool_that_has_changed(rack):
     rack.b.base.pool = "pool-1"
+
+
+def a_volume_on_a_local_disk(rack):
+    rack.a.base.volume["is_shared"] = False
 
 
 def a_server(rack):
@@ -90,6 +94,7 @@ def a_dead_card(rack):
     [
         (another_pool, "with the pool pool-1, but the volume is in the pool pool-0"),
         (a_pool_that_has_changed, "with the pool pool-1"),
+        (a_volume_on_a_local_disk, "not among the pool's shared_targets"),
         (a_server, "between a board's volume and a server's disk"),
         (a_volume_that_fills, "volume is still being filled"),
         (a_copy_that_runs, "disk is still being filled"),
@@ -104,6 +109,13 @@ def test_a_move_that_cannot_work_leaves_the_instance_untouched(rack, spoil, caus
     assert cause in rack.a.shown["error"]
     rack.assert_on(rack.a, "failed")
     assert rack.a.changes + rack.b.changes == []
+
+
+def test_a_volume_on_a_local_disk_moves_within_its_base(rack):
+    a_volume_on_a_local_disk(rack)
+    rack.b.set(driver_info={**rack.a.node.driver_info, "redfish_address": f"{rack.a.url}/"})
+    rack.ask(cold=True, dry_run=True)
+    assert (rack.a.shown["state"], rack.a.shown["peer"]) == ("fit", rack.b.uuid)
 
 
 def test_a_server_does_not_move_to_a_board(rack):
