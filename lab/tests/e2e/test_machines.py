@@ -40,6 +40,7 @@ def test_one_cpu_and_an_e1000_with_an_address_by_dhcp(lab, rack, traced):
     guest.assert_every_cpu(instance, virtualized=False)
 
 
+@pytest.mark.full
 def test_four_cpus_with_five_level_paging_and_one_offline_while_leaving(rack, traced):
     instance = hold_mid_copy(rack("offline", Hardware(4, "max", disk_bytes=DISK)), traced)
     instance.run("grep -qw la57 /proc/cpuinfo")

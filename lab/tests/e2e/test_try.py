@@ -68,6 +68,7 @@ def test_try_fails_when_the_expected_text_never_comes(small, runs):
     assert "'never' on the console" in said
 
 
+@pytest.mark.full
 @pytest.mark.usefixtures("debian")
 def test_the_demo_shows_its_timeline_and_is_safe_to_repeat(lab):
     state = StateDir(lab.state.root / "demo")
