@@ -22,6 +22,8 @@ def enrol(base: Base, *options: str) -> str:
         *(f"--username={USER}", f"--password-file={spec.password_file}"),
         f"--ca-bundle={spec.certificate}",
     ]
+    if lab.cloud:
+        command.append(f"--owner={lab.cloud.project_id('admin')}")
     if lab.cloud and "neutron" in lab.cloud.services:
         command += ["--network-interface=neutron", f"--physical-network={TENANT.name}"]
         for slot in base.slots:
@@ -29,7 +31,7 @@ def enrol(base: Base, *options: str) -> str:
                 fabric.unplug(slot.spec.port)
     done = subprocess.run(
         [*command, *options],
-        env=lab.client_environment(),
+        env=lab.client_environment("system" if lab.cloud else None),
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

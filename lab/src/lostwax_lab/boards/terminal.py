@@ -1,8 +1,8 @@
 """A WebSocket as a plain socket, which `select` can watch."""
 
 import socket
-import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import cast
 
@@ -26,14 +26,7 @@ def as_socket(connection: ClientConnection) -> Iterator[socket.socket]:
             while typed := ours.recv(4096):
                 connection.send(typed)
 
-    threads = [threading.Thread(target=pump) for pump in (inward, outward)]
-    for thread in threads:
-        thread.start()
-    try:
+    with ours, ThreadPoolExecutor() as pumps, connection, theirs:
+        pumps.submit(inward)
+        pumps.submit(outward)
         yield theirs
-    finally:
-        theirs.close()
-        connection.close()
-        for thread in threads:
-            thread.join()
-        ours.close()
