@@ -74,6 +74,15 @@ def test_an_image_that_fails_the_check_is_neither_booted_nor_published(lab, tmp_
 
 
 @pytest.mark.full
+def test_an_image_is_booted_on_a_board(lab, small, tmp_path):
+    pipeline(lab, "boarded", tmp_path, "--image", small.path, "--target=board")
+    assert failures(tmp_path) == {}
+    assert "base-board-0 login:" in (tmp_path / "console-board.log").read_text()
+    assert json.loads((tmp_path / "boot-profile.json").read_text())["chunks"]
+    lab.images.request("DELETE", "/v1/images/boarded")
+
+
+@pytest.mark.full
 def test_an_image_that_does_not_boot_is_not_published(lab, small, tmp_path):
     disks.with_kernel_options(small.path, tmp_path / "hangs.raw", "rdinit=/absent")
     output = tmp_path / "results"

@@ -160,7 +160,7 @@ def pipeline(
     visibility: str | None,
     as_json: bool,
 ) -> None:
-    """Build an image with Packer, check it, boot it as a VM and on metal, and publish it.
+    """Build an image with Packer, check it, boot it on VM, metal and board, and publish it.
 
     By default it builds Debian from its package mirror. An image that fails is not published.
     """

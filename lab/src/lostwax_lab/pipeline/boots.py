@@ -3,18 +3,21 @@
 import json
 import multiprocessing
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 from lostwax_lab import host, lab, wait
+from lostwax_lab.boards import enrolment
+from lostwax_lab.boards.slot import Slot
+from lostwax_lab.boards.spec import Equipment
 from lostwax_lab.clients.http import Json
 from lostwax_lab.errors import GuestError, LabError, WaitError
 from lostwax_lab.image import Image
 from lostwax_lab.imagecheck import Status
-from lostwax_lab.instance import Instance, config_drive
+from lostwax_lab.instance import Guest, Machine, config_drive
 from lostwax_lab.machine.hardware import Hardware
 from lostwax_lab.node import Node
 from lostwax_lab.pipeline.results import Case, Results, timed
@@ -23,8 +26,11 @@ _VM = Hardware(controller="virtio-blk-pci", memory_mib=2048)
 _VIRTUAL = {"vm": _VM, "secure-boot": replace(_VM, secure_boot=True)}
 _METAL = {each: replace(_VM, controller=each) for each in ("ahci", "nvme", "ide")}
 
-TARGETS = _VIRTUAL | _METAL
-USUAL_TARGETS = ("vm", "ahci", "nvme")
+_NODES = _VIRTUAL | _METAL
+_BOARD = "board"
+
+TARGETS = (*_NODES, _BOARD)
+USUAL_TARGETS = ("vm", "ahci", "nvme", _BOARD)
 
 _PROFILE_TIMEOUT = 300
 _LIST_PACKAGES = """
@@ -79,32 +85,54 @@ def _boot_all(
         lab.private("pipeline") as rack,
     ):
         for target in targets:
-            node = rack.add_node(
-                target, replace(TARGETS[target], disk_bytes=image.roomy_disk_bytes)
-            )
-            try:
-                _boot(node, image, timeout, booted, parent.send)
-            finally:
-                shutil.copy(node.spec.console_log, output / f"console-{target}.log")
-            node.remove()
+            with _racked(rack, target, image) as machine:
+                try:
+                    _boot(target, machine, image, timeout, booted, parent.send)
+                finally:
+                    shutil.copy(machine.console.log, output / f"console-{target}.log")
     parent.send(booted)
 
 
+@contextmanager
+def _racked(rack: lab.Lab, target: str, image: Image) -> Iterator[Node | Slot]:
+    """After an error the lab ends, and takes the machine along."""
+    size = image.roomy_disk_bytes
+    if target == _BOARD:
+        equipment = Equipment(cpus=_VM.cpus, memory_mib=_VM.memory_mib, volume_bytes=size)
+        base = rack.add_base("base", equipment)
+        enrolment.enrol(base)
+        yield base.boards[0]
+        enrolment.withdraw(base.boards[0])
+        base.remove()
+    else:
+        node = rack.add_node(target, replace(_NODES[target], disk_bytes=size))
+        yield node
+        node.remove()
+
+
 def _boot(
-    node: Node, image: Image, timeout: int, booted: Booted, report: Callable[[Case], None]
+    target: str,
+    machine: Node | Slot,
+    image: Image,
+    timeout: int,
+    booted: Booted,
+    report: Callable[[Case], None],
 ) -> None:
     instance = None
-    with timed("boot", node.name, report):
-        started = _stream(node, image) if node.name in _METAL else _start_natively(node, image)
+    with timed("boot", target, report):
+        if isinstance(machine, Node) and target in _VIRTUAL:
+            started = _start_natively(machine, image)
+        else:
+            started = _stream(machine, image)
         _log_in(started, image, timeout)
         instance = started
     if not instance:
         return
-    if node.name in _METAL and not booted.profile:
+    if target not in _VIRTUAL and not booted.profile:
         with timed("record", "boot-profile", report):
             path = f"/v1/images/{instance.status()['image']}/profile"
             chunks = wait.until(
-                lambda: node.lab.images.get(path)["chunks"], "the profile", _PROFILE_TIMEOUT, 1
+                lambda: machine.lab.images.get(path)["chunks"], "the profile", _PROFILE_TIMEOUT, 1
             )
             booted.profile = {"chunks": chunks}
     # On metal this comes second, so that what it reads stays out of the profile.
@@ -115,7 +143,7 @@ def _boot(
         report(_growth(instance, image))
 
 
-def _growth(instance: Instance, image: Image) -> Case:
+def _growth(instance: Guest[Machine], image: Image) -> Case:
     kib = instance.attempt("df -Pk / | awk 'NR == 2 {print $2}'").stdout.strip()
     if kib.isdigit() and int(kib) * 1024 > image.virtual_bytes:
         return Case("check", "root-grows", Status.PASSED)
@@ -123,13 +151,13 @@ def _growth(instance: Instance, image: Image) -> Case:
     return Case("check", "root-grows", Status.WARNING, f"The root did not grow.\nCure: {cure}")
 
 
-def _stream(node: Node, image: Image) -> Instance:
-    instance = Instance.deploy(node, image)
+def _stream(machine: Machine, image: Image) -> Guest[Machine]:
+    instance = Guest.deploy(machine, image)
     instance.wait_until_active()
     return instance
 
 
-def _start_natively(node: Node, image: Image) -> Instance:
+def _start_natively(node: Node, image: Image) -> Guest[Machine]:
     """As Nova's libvirt driver would: on virtio, with the config drive as a CD."""
     host.run(
         "qemu-img", "convert", "-n", "--target-is-zero", "-O", "raw", image.path, node.spec.disk
@@ -147,10 +175,10 @@ def _start_natively(node: Node, image: Image) -> Instance:
     node.bmc.insert(node.lab.publish(iso, f"{node.name}.iso"))
     node.lab.ironic.set_field(node.name, "extra/ssh_user", image.user)
     node.bmc.reset("On")
-    return Instance(node)
+    return Guest(node)
 
 
-def _log_in(instance: Instance, image: Image, timeout: int) -> None:
+def _log_in(instance: Guest[Machine], image: Image, timeout: int) -> None:
     try:
         instance.wait_for_ssh(timeout)
     except WaitError as error:
