@@ -56,13 +56,14 @@ def _ironic():
         "network": "noop lostwax-flat lostwax-neutron flat neutron",
         "power": "lostwax redfish",
         "raid": "no-raid",
-        "rescue": "agent no-rescue",
+        "rescue": "agent",
         "storage": "noop external",
         "vendor": "lostwax no-vendor",
     }.items():
         CONF.set_default(f"enabled_{kind}_interfaces", name.split())
     CONF.set_default("default_network_interface", "noop")
     CONF.set_default("autodetect_deploy_interfaces", ["lostwax", "direct"])
+    CONF.set_default("default_rescue_interface", "agent")
     CONF.set_default("default_bios_interface", "no-bios")
     CONF.set_default("default_inspect_interface", "no-inspect")
     rpc.init(CONF)

@@ -88,6 +88,7 @@ class Enrol(command.Lister):
         )
         add("--physical-network", metavar="<name>", help="Neutron's name for the ports' network")
         add("--conductor-group", metavar="<name>", help="The nodes' conductor group")
+        add("--owner", metavar="<id>", help="The project that owns the nodes (default: Ironic's)")
         base.add_waiting(parser)
         base.add_json(parser)
         return parser
@@ -102,11 +103,6 @@ class Enrol(command.Lister):
         terms = _terms(parsed_args)
         cloud, waits = base.cloud_of(self.app, parsed_args), base.patience_of(self.app, parsed_args)
         slots = [Enrolment(cloud, terms, slot) for slot in inventory.slots(terms.login)]
-        if not cloud.has_driver(enrolment.DRIVER):
-            raise CommandError(
-                f"No conductor has the hardware type {enrolment.DRIVER}: add it to "
-                "enabled_hardware_types, enabled_boot_interfaces and enabled_deploy_interfaces."
-            )
         known = cloud.nodes(enrolment.KNOWN_FIELDS, driver=enrolment.DRIVER)
         for each in slots:
             with _reporting(each, waits):
@@ -127,6 +123,7 @@ def _terms(args: argparse.Namespace) -> enrolment.Terms:
         network_interface=args.network_interface,
         physical_network=args.physical_network,
         conductor_group=args.conductor_group,
+        owner=args.owner,
     )
 
 

@@ -42,6 +42,7 @@ class Terms:
     network_interface: str | None
     physical_network: str | None
     conductor_group: str | None
+    owner: str | None
 
 
 class Enrolment:
@@ -130,6 +131,7 @@ class Enrolment:
             "deploy_interface": DRIVER,
             "network_interface": terms.network_interface,
             "conductor_group": terms.conductor_group,
+            "owner": terms.owner,
             "resource_class": terms.resource_classes[slot.kind],
             "driver_info": self._driver_info(),
             "extra": {_UNFINISHED: True},
@@ -143,7 +145,16 @@ class Enrolment:
                 "lostwax_slot": slot.kind,
             },
         }
-        self._cloud.create("nodes", node)
+        try:
+            self._cloud.create("nodes", node)
+        except CommandError as error:
+            # Only a user of the system's scope could have asked for the drivers beforehand.
+            if "No conductor service registered" not in str(error):
+                raise
+            raise CommandError(
+                f"No conductor of its group has the hardware type {DRIVER}: add that to "
+                "enabled_hardware_types, enabled_boot_interfaces and enabled_deploy_interfaces"
+            ) from error
         return slot.uuid
 
     def _create_port(self, node: Node) -> None:

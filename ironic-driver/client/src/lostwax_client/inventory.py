@@ -5,6 +5,7 @@ from typing import Any
 
 import requests
 from osc_lib.exceptions import CommandError
+from requests.auth import HTTPBasicAuth
 
 from lostwax_client.checked import printable, text
 
@@ -81,7 +82,8 @@ def _get(login: Login, path: str) -> Any:
     try:
         response = requests.get(
             f"{login.url}/{path.lstrip('/')}",
-            auth=(login.username.encode(), login.password.encode()),
+            # Text would be sent as Latin-1.
+            auth=HTTPBasicAuth(login.username.encode(), login.password.encode()),
             verify=login.ca_bundle or True,
             timeout=_TIMEOUT_SECONDS,
             allow_redirects=False,

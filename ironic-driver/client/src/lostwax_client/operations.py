@@ -89,10 +89,6 @@ class Operations:
         """Return some fields of every node that fits."""
         return [node for node, _ in self._ironic.nodes(fields, **query)]
 
-    def has_driver(self, name: str) -> bool:
-        """Tell whether a conductor has this hardware type."""
-        return any(driver["name"] == name for driver in self.find("drivers"))
-
     def find(self, collection: str, **query: str) -> list[Any]:
         """Return the first page of a collection such as ``ports``."""
         path = f"/{collection}?{urlencode(query)}"

@@ -77,6 +77,13 @@ def test_a_second_port_is_refused(node):
         task.driver.deploy.validate(task)
 
 
+def test_a_rescue_is_refused_also_where_the_agents_is_the_default(copying, base):
+    with pytest.raises(ExpectedException) as refusal:
+        copying.call("do_node_rescue", "password")
+    assert "does not support validate_rescue" in str(refusal.value.exc_info[1])
+    assert base.is_on
+
+
 def test_a_default_policy_and_hints_that_are_for_servers_are_passed_over(
     conductor, service, configure
 ):

@@ -90,9 +90,8 @@ def test_a_url_that_would_show_the_password_is_refused(run, url, capsys):
 
 
 def test_each_lack_names_its_cure(run, base, cloud, monkeypatch):
-    cloud.has_driver.return_value = False
-    with pytest.raises(CommandError, match="enabled_hardware_types"):
-        run()
+    cloud.create.side_effect = CommandError("No conductor service registered which supports")
+    assert "enabled_hardware_types" in run()[1]
     base.is_down = True
     with pytest.raises(CommandError, match="check that lostwax-board runs there"):
         run()

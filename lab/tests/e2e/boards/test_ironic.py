@@ -93,9 +93,10 @@ class TestEnrolment:
         ("option", "cure"),
         [
             ("--username=nobody", "refuses the login of 'nobody'"),
+            ("--conductor-group=nowhere", "No conductor of its group has the hardware type"),
             ("--conductor-ca-bundle=/no/such.pem", "/no/such.pem"),
         ],
-        ids=["login", "ca"],
+        ids=["login", "group", "ca"],
     )
     def test_a_mistake_is_named_and_the_next_run_mends_it(self, request, bases, option, cure):
         base = bases(request.node.callspec.id)
@@ -195,3 +196,16 @@ def test_a_target_is_blank_before_its_node_is_available(lab, bases, small, tmp_p
     assert not is_blank()
     slot.undeploy()
     assert is_blank()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("spare", "cause"),
+    [(-MIB, "raise the node's properties/local_gb"), (4096, "cannot fill the volume.*too small")],
+    ids=["image", "drive"],
+)
+def test_a_volume_that_is_too_small_is_refused(request, bases, small, spare, cause):
+    base = bases(request.node.callspec.id, volume_bytes=small.virtual_bytes + spare)
+    enrolment.enrol(base)
+    with pytest.raises(DeployError, match=cause):
+        SlotGuest.deploy(base.slots[0], small).wait_until_active()
