@@ -18,10 +18,13 @@ from lostwax_lab import guests, host, paths
 from lostwax_lab.image import Image
 from lostwax_lab.lab import Lab, discard, private_state
 from lostwax_lab.machine.hardware import Hardware
-from lostwax_lab.openstack.projects import glance
+from lostwax_lab.openstack.projects import glance, keystone
+from lostwax_lab.openstack.projects.base import create
 from lostwax_lab.paths import StateDir
 from lostwax_lab.rack import namespace
+from lostwax_lab.switch import fabric
 
+from ..e2e.boards.conftest import bases  # noqa: F401
 from ..e2e.command import lostwax_lab, processes_in
 from ..e2e.conftest import KEPT, pytest_terminal_summary  # noqa: F401
 from .outside import Outside
@@ -126,6 +129,20 @@ def openstack(lab):
 
 
 @pytest.fixture
+def migrate_cold(cloud, openstack, tmp_path, monkeypatch):
+    """Ironic wants the system's admin, and Nova a project's."""
+    monkeypatch.chdir(tmp_path)
+    clouds = {"clouds": {"nova": cloud.credentials("admin")}}
+    (tmp_path / "clouds.yaml").write_text(json.dumps(clouds))
+
+    def run(server, *options, status=0):
+        options = ("--cold", "--nova-cloud=nova", "--wait", *options)
+        return openstack("system", "lostwax", "migrate", server.id, *options, status=status)
+
+    return run
+
+
+@pytest.fixture
 def screenshots():
     folder = paths.build_dir() / "screenshots"
     folder.mkdir(exist_ok=True)
@@ -156,6 +173,43 @@ def rack(lab):
     yield add
     for node in nodes:
         node.remove()
+
+
+@pytest.fixture(scope="class")
+def user(request, lab, cloud):
+    """A member of the class's project, with a key pair."""
+    user = keystone.add_login(cloud, request.cls.project, "member")
+    key = lab.state.ssh_key.with_suffix(".pub").read_text()
+    key_pair = {"keypair": {"name": "mine", "public_key": key}}
+    cloud.client("compute", user).request("POST", "/os-keypairs", key_pair)
+    return user
+
+
+@pytest.fixture(scope="class")
+def vlan(request, cloud, user):
+    """The bridge of the network that the user has made."""
+    neutron = cloud.client("network", user)
+    network = create(neutron, "/v2.0/networks", "network", name="own")
+    subnet = {"ip_version": 4, "cidr": request.cls.subnet, "enable_dhcp": False}
+    create(neutron, "/v2.0/subnets", "subnet", network_id=network, **subnet)
+    shown = cloud.client("network").get(f"/v2.0/networks/{network}")["network"]
+    yield fabric.vlan(shown["provider:segmentation_id"])
+    neutron.request("DELETE", f"/v2.0/networks/{network}")
+
+
+@pytest.fixture
+def add_vif(cloud):
+    """Makes a Neutron port on a network, given by its name."""
+    api, made = cloud.client("network"), []
+
+    def add(network, **fields):
+        (found,) = api.get(f"/v2.0/networks?name={network}")["networks"]
+        made.append(create(api, "/v2.0/ports", "port", network_id=found["id"], **fields))
+        return made[-1]
+
+    yield add
+    for vif in made:
+        api.request("DELETE", f"/v2.0/ports/{vif}")
 
 
 @pytest.fixture(scope="session")

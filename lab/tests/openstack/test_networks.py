@@ -7,7 +7,6 @@ from lostwax_lab.errors import ApiError
 from lostwax_lab.instance import Instance
 from lostwax_lab.machine.hardware import GIB, Hardware
 from lostwax_lab.openstack.projects import glance, neutron
-from lostwax_lab.openstack.projects.base import create
 from lostwax_lab.rack.network import MANAGEMENT, TENANT
 
 from . import cables
@@ -16,21 +15,6 @@ pytestmark = pytest.mark.full
 
 BONDED = Hardware(cpus=1, bonded=True, disk_bytes=3 * GIB)
 AS_CABLED = [MANAGEMENT.name, TENANT.name, TENANT.name]
-
-
-@pytest.fixture
-def add_vif(cloud):
-    """Makes a Neutron port on a network, given by its name."""
-    api, made = cloud.client("network"), []
-
-    def add(network, **fields):
-        (found,) = api.get(f"/v2.0/networks?name={network}")["networks"]
-        made.append(create(api, "/v2.0/ports", "port", network_id=found["id"], **fields))
-        return made[-1]
-
-    yield add
-    for vif in made:
-        api.request("DELETE", f"/v2.0/ports/{vif}")
 
 
 def attach(node, vif, **where):

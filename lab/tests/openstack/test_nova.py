@@ -8,10 +8,8 @@ import pytest
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
 from lostwax_lab.machine.hardware import GIB, Hardware
 from lostwax_lab.openstack import compute
-from lostwax_lab.openstack.projects import glance, keystone, nova
-from lostwax_lab.openstack.projects.base import create
+from lostwax_lab.openstack.projects import glance, nova
 from lostwax_lab.rack.network import MANAGEMENT
-from lostwax_lab.switch import fabric
 
 from . import cables
 
@@ -24,28 +22,6 @@ USER_DATA = """\
 write_files:
 - {path: /etc/greeting, content: from the command line}
 """
-
-
-@pytest.fixture(scope="class")
-def user(request, lab, cloud):
-    """A member of the class's project, with a key pair."""
-    user = keystone.add_login(cloud, request.cls.project, "member")
-    key = lab.state.ssh_key.with_suffix(".pub").read_text()
-    key_pair = {"keypair": {"name": "mine", "public_key": key}}
-    cloud.client("compute", user).request("POST", "/os-keypairs", key_pair)
-    return user
-
-
-@pytest.fixture(scope="class")
-def vlan(request, cloud, user):
-    """The bridge of the network that the user has made."""
-    neutron = cloud.client("network", user)
-    network = create(neutron, "/v2.0/networks", "network", name="own")
-    subnet = {"ip_version": 4, "cidr": request.cls.subnet, "enable_dhcp": False}
-    create(neutron, "/v2.0/subnets", "subnet", network_id=network, **subnet)
-    shown = cloud.client("network").get(f"/v2.0/networks/{network}")["network"]
-    yield fabric.vlan(shown["provider:segmentation_id"])
-    neutron.request("DELETE", f"/v2.0/networks/{network}")
 
 
 @pytest.fixture(scope="class")
