@@ -209,8 +209,17 @@ func (c *Client) allocate(ctx context.Context, spec Spec, wanted Placement) (*cl
 	if wanted.Node != "" {
 		body["candidate_nodes"] = []string{wanted.Node}
 	}
+	made, err := c.reserve(ctx, id, body)
+	if err == nil {
+		cl.start(ctx)
+	}
+	return cl, made, err
+}
+
+// reserve makes the allocation with that UUID, and waits for its node. It may exist after a failure.
+func (c *Client) reserve(ctx context.Context, id string, body map[string]any) (allocation, error) {
 	var made allocation
-	err = remote.Poll(ctx, func() (bool, error) {
+	err := remote.Poll(ctx, func() (bool, error) {
 		// A conflict means that an earlier try arrived, and only its answer was lost.
 		if err := c.send(ctx, http.MethodPost, body, nil, "allocations"); err != nil && !remote.HasStatus(err, http.StatusConflict) {
 			return false, err
@@ -230,8 +239,5 @@ func (c *Client) allocate(ctx context.Context, spec Spec, wanted Placement) (*cl
 			return false, errors.New("Ironic found no node: " + made.LastError)
 		}
 	})
-	if err == nil {
-		cl.start(ctx)
-	}
-	return cl, made, err
+	return made, err
 }

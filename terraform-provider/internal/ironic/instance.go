@@ -203,13 +203,21 @@ func (c *Client) Reconfigure(ctx context.Context, node Node, name string, traits
 	if err := c.Change(ctx, node.UUID, changes); err != nil || len(undo) == 0 {
 		return err
 	}
-	var verdict *nodes.NodeValidation
-	err := retry(ctx, func() (err error) {
-		verdict, err = nodes.Validate(ctx, c.api, node.UUID).Extract()
-		return err
-	})
-	if err != nil || !strings.Contains(verdict.Deploy.Reason, "instance_info/"+settingPrefix) {
+	reason, err := c.objection(ctx, node.UUID)
+	if err != nil || !strings.Contains(reason, "instance_info/"+settingPrefix) {
 		return err
 	}
-	return errors.Join(errors.New(verdict.Deploy.Reason), c.Change(ctx, node.UUID, undo))
+	return errors.Join(errors.New(reason), c.Change(ctx, node.UUID, undo))
+}
+
+// objection returns why the driver would not deploy the node as it is, if it would not.
+func (c *Client) objection(ctx context.Context, id string) (reason string, err error) {
+	err = retry(ctx, func() error {
+		verdict, err := nodes.Validate(ctx, c.api, id).Extract()
+		if err == nil {
+			reason = verdict.Deploy.Reason
+		}
+		return err
+	})
+	return reason, err
 }

@@ -194,15 +194,21 @@ func (c *Client) begin(ctx context.Context, spec Spec) (*Launch, error) {
 		err = c.SetVIFs(ctx, made.NodeUUID, spec.Ports)
 	}
 	if err == nil {
-		_, err = c.follow(ctx, made.NodeUUID, route{
-			goal:    "active",
-			arrived: func(node Node) bool { return node.State() != nodes.Available },
-			verbs:   verbs{nodes.Available: nodes.TargetActive},
-			check:   launch.mustHold,
-			request: nodes.ProvisionStateOpts{ConfigDrive: spec.configDrive(cl.id)},
-		})
+		err = c.deploy(ctx, launch.Instance, spec.configDrive(cl.id))
 	}
 	return launch, err
+}
+
+// deploy starts the deployment of an instance whose node has its instance_info.
+func (c *Client) deploy(ctx context.Context, i Instance, drive nodes.ConfigDrive) error {
+	_, err := c.follow(ctx, i.NodeUUID, route{
+		goal:    "active",
+		arrived: func(node Node) bool { return node.State() != nodes.Available },
+		verbs:   verbs{nodes.Available: nodes.TargetActive},
+		check:   i.mustHold,
+		request: nodes.ProvisionStateOpts{ConfigDrive: drive},
+	})
+	return err
 }
 
 // readyNode waits for a named node to be cleaned, and clears a failed deployment that nobody holds.

@@ -16,6 +16,17 @@ type Status struct {
 	Stall      string  `json:"stall"`
 	Hypervisor string  `json:"hypervisor"`
 	Policy     string  `json:"policy"`
+	// Fence is nil for an instance that has none.
+	Fence *Fence `json:"fence"`
+}
+
+// Fence is the state of an instance's fence.
+type Fence struct {
+	Epoch     uint64   `json:"epoch"`
+	InForce   uint64   `json:"epoch_in_force"`
+	Addresses []string `json:"addresses"`
+	// Peers counts the addresses of the cluster's other members.
+	Peers int `json:"peers"`
 }
 
 // Status reads properties/lostwax_status.

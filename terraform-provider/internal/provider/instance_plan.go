@@ -57,7 +57,12 @@ func judgeInstance(d values) error {
 			"hypervisor never leaves: wait for \"copied\"")
 	case milestone != ironic.Active && configuredText(d, "background_copy") == "false":
 		return errors.New("with `background_copy = false` the disk is never whole: wait for \"active\"")
-	case isWeb(configuredText(d, "image")) && configured(d, "image_checksum").IsNull():
+	}
+	return judgeImageChecksum(d)
+}
+
+func judgeImageChecksum(d values) error {
+	if isWeb(configuredText(d, "image")) && configured(d, "image_checksum").IsNull() {
 		return errors.New("an image on the web needs its `image_checksum`")
 	}
 	return nil

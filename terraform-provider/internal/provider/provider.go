@@ -86,6 +86,7 @@ func New() *schema.Provider {
 		Schema:               arguments,
 		ConfigureContextFunc: configure,
 		ResourcesMap: map[string]*schema.Resource{
+			"lostwax_cluster":  clusterResource(),
 			"lostwax_image":    imageResource(),
 			"lostwax_instance": instanceResource(),
 			"lostwax_node":     nodeResource(),

@@ -69,6 +69,21 @@ func portIDsOf(d values) []string {
 	return ids
 }
 
+// imageInfo returns the part of instance_info that names the image.
+func imageInfo(d values) object {
+	info := object{"image_source": imageSource(text(d, "image"))}
+	if image := text(d, "image"); isWeb(image) {
+		info[imageKey] = image
+	}
+	if checksum := text(d, "image_checksum"); isWeb(checksum) {
+		info["image_checksum"] = checksum
+	} else if checksum != "" {
+		// This form also suits the agent, should the node fall back to it.
+		info["image_os_hash_algo"], info["image_os_hash_value"], _ = strings.Cut(normalChecksum(checksum), ":")
+	}
+	return info
+}
+
 func specOf(d values) (ironic.Spec, error) {
 	spec := ironic.Spec{
 		Name: text(d, "name"),
@@ -77,19 +92,10 @@ func specOf(d values) (ironic.Spec, error) {
 			ResourceClass: configuredText(d, "resource_class"),
 			Traits:        slices.Sorted(slices.Values(texts(d.Get("traits")))),
 		},
-		Info:     object{"image_source": imageSource(text(d, "image"))},
+		Info:     imageInfo(d),
 		UserData: withoutBOM(configuredText(d, "user_data")),
 		Settings: settingsOf(d),
 		Ports:    portIDsOf(d),
-	}
-	if image := text(d, "image"); isWeb(image) {
-		spec.Info[imageKey] = image
-	}
-	if checksum := text(d, "image_checksum"); isWeb(checksum) {
-		spec.Info["image_checksum"] = checksum
-	} else if checksum != "" {
-		// This form also suits the agent, should the node fall back to it.
-		spec.Info["image_os_hash_algo"], spec.Info["image_os_hash_value"], _ = strings.Cut(normalChecksum(checksum), ":")
 	}
 	if hints := d.Get("root_device").(object); len(hints) > 0 {
 		spec.Info["root_device"] = hints
