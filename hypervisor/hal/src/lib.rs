@@ -23,7 +23,9 @@ pub use disk::{
     Attachment, Disk, DiskError, DiskInfo, DiskOp, MAX_ZERO_BYTES, Span, TRANSFER_BYTES,
 };
 pub use gate::{Access, Gate, Payload, Ticket, Verdict};
-pub use memory::{DmaBuffer, GuestMemory, GuestPhys, HostPhys, NotGuestMemory, PAGE_BYTES};
+pub use memory::{
+    DmaBuffer, DmaWarden, GuestMemory, GuestPhys, HostPhys, NotGuestMemory, PAGE_BYTES, Pool,
+};
 pub use net::{Closed, Datagrams, FRAME_OVERHEAD_BYTES, GroupAddresses, Nic, Pipe};
 pub use part::{Landing, MAX_PART_BYTES, Part};
 

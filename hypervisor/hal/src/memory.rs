@@ -1,9 +1,10 @@
 //! Physical addresses, the guest's memory and our own DMA memory.
 
 use alloc::alloc::{Layout, alloc_zeroed, dealloc, handle_alloc_error};
-use core::ptr::NonNull;
+use core::ops::Range;
+use core::ptr::{self, NonNull};
 use core::slice;
-use core::sync::atomic::{Ordering, fence};
+use core::sync::atomic::{AtomicPtr, Ordering, fence};
 
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -44,25 +45,78 @@ pub trait GuestMemory {
     }
 }
 
-/// Zeroed, page-aligned memory for a device to read and write.
+/// The devices that may reach a [`DmaBuffer`], where there is an IOMMU to keep all others out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pool {
+    /// The management NIC, which reaches nothing else.
+    Management,
+    /// The root disk's controller. The guest drives it too, and so can read and change all of this.
+    Disk,
+    /// A fenced instance's NICs, which take no address from the guest.
+    Tenant,
+}
+
+/// Told of the pages of each pool's buffers: once they are zeroed, and before they are freed.
+pub struct DmaWarden {
+    pub grant: fn(Pool, Range<u64>),
+    pub revoke: fn(Pool, Range<u64>),
+}
+
+static WARDEN: AtomicPtr<DmaWarden> = AtomicPtr::new(ptr::null_mut());
+
+impl DmaWarden {
+    /// Comes before the first buffer.
+    pub fn appoint(&'static self) {
+        WARDEN.store(ptr::from_ref(self).cast_mut(), Ordering::Release);
+    }
+
+    fn get() -> Option<&'static Self> {
+        // SAFETY: it is null, or came from a static reference.
+        unsafe { WARDEN.load(Ordering::Acquire).as_ref() }
+    }
+}
+
+/// Whole zeroed pages for a device to read and write.
 ///
 /// It comes from the heap, which must be mapped at its physical address. Its owner must stop the
 /// device before dropping it.
 pub struct DmaBuffer {
     start: NonNull<u8>,
     layout: Layout,
+    pool: Option<Pool>,
 }
 
 // SAFETY: the buffer owns its allocation, like a `Box<[u8]>`.
 unsafe impl Send for DmaBuffer {}
 
 impl DmaBuffer {
+    /// For the CPUs alone.
     pub fn new(bytes: usize) -> Self {
         let layout = Layout::from_size_align(bytes.max(1), PAGE_BYTES).expect("a sane size");
+        // An IOMMU grants whole pages, so nothing else may share the last.
+        let layout = layout.pad_to_align();
         // SAFETY: the size is not zero.
         let start = NonNull::new(unsafe { alloc_zeroed(layout) });
         let start = start.unwrap_or_else(|| handle_alloc_error(layout));
-        Self { start, layout }
+        Self {
+            start,
+            layout,
+            pool: None,
+        }
+    }
+
+    pub fn in_pool(pool: Pool, bytes: usize) -> Self {
+        let mut buffer = Self::new(bytes);
+        buffer.pool = Some(pool);
+        if let Some(warden) = DmaWarden::get() {
+            (warden.grant)(pool, buffer.pages());
+        }
+        buffer
+    }
+
+    fn pages(&self) -> Range<u64> {
+        let HostPhys(start) = self.address(0);
+        start..start + self.layout.size() as u64
     }
 
     pub fn address(&self, offset: usize) -> HostPhys {
@@ -98,6 +152,9 @@ impl DmaBuffer {
 
 impl Drop for DmaBuffer {
     fn drop(&mut self) {
+        if let (Some(pool), Some(warden)) = (self.pool, DmaWarden::get()) {
+            (warden.revoke)(pool, self.pages());
+        }
         // SAFETY: allocated in `new` with this layout.
         unsafe { dealloc(self.start.as_ptr(), self.layout) }
     }

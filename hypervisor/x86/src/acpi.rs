@@ -3,11 +3,12 @@
 use alloc::vec;
 use alloc::vec::Vec;
 use core::iter;
-use core::ops::RangeInclusive;
+use core::ops::{Range, RangeInclusive};
 
 use lostwax_hal::{Chipset, GuestMemory, GuestPhys, NotGuestMemory};
 
 use crate::ipi::ApicId;
+use crate::sleep::{self, Sleep};
 
 const HEADER_BYTES: usize = 36;
 const MAX_TABLE_BYTES: usize = 1 << 20;
@@ -17,6 +18,7 @@ const USABLE: u8 = 0b11;
 
 /// Offsets in the FADT (5.2.9). A block has an old field for its port, and an extended one.
 mod fadt {
+    pub const DSDT: (usize, usize) = (40, 140);
     pub const SMI_COMMAND: usize = 48;
     pub const ACPI_ENABLE: usize = 52;
     pub const PM1_EVENT: (usize, usize) = (56, 148);
@@ -127,6 +129,19 @@ impl<'a, M: GuestMemory> Tables<'a, M> {
         })
     }
 
+    /// From the FADT, and the tables that hold AML.
+    pub fn sleep(&self) -> Result<Option<Sleep>, NotGuestMemory> {
+        let fixed = self.find(b"FACP")?;
+        let old = field(&fixed, fadt::DSDT.0).map(|it| u32::from_le_bytes(it).into());
+        let extended = field(&fixed, fadt::DSDT.1).map(u64::from_le_bytes);
+        let dsdt = [extended, old].into_iter().flatten().find(|&at| at != 0);
+        let more = self.tables.iter().filter(|(name, _)| name == b"SSDT");
+        let mut tables = (dsdt.map(GuestPhys).into_iter()).chain(more.map(|&(_, at)| at));
+        let off = tables.find_map(|at| sleep::off_type(&body(self.memory, at).ok()?));
+        let port = self.chipset()?.pm1_control.and_then(|it| it.checked_add(1));
+        Ok(port.map(|port| Sleep { port, off }))
+    }
+
     /// From the MCFG.
     pub fn ecam(&self) -> Result<Vec<Ecam>, NotGuestMemory> {
         let mcfg = self.find(b"MCFG")?;
@@ -142,7 +157,7 @@ impl<'a, M: GuestMemory> Tables<'a, M> {
     /// From the IVRS (AMD IOMMU 3.07, 5.2) and the DMAR (VT-d 4.1, 8.3).
     pub fn iommus(&self) -> Result<Vec<Iommu>, NotGuestMemory> {
         let (ivrs, dmar) = (self.find(b"IVRS")?, self.find(b"DMAR")?);
-        let registers = |block: &[u8; 16]| u64::from_le_bytes(block.as_chunks().0[1]);
+        let registers = |block| quad(block, 1);
         let amd = blocks(&ivrs).filter(|block| matches!(block[0], 0x10 | 0x11 | 0x40));
         let amd = amd.map(|block| Iommu::Amd {
             registers: registers(block),
@@ -160,6 +175,16 @@ impl<'a, M: GuestMemory> Tables<'a, M> {
             }
         }
         Ok(units)
+    }
+
+    /// The memory that the firmware's own devices go on using (AMD IOMMU 5.2.2.3, VT-d 8.4).
+    pub fn dma_reservations(&self) -> Result<Vec<Range<u64>>, NotGuestMemory> {
+        let (ivrs, dmar) = (self.find(b"IVRS")?, self.find(b"DMAR")?);
+        let amd = blocks(&ivrs).filter(|block| matches!(block[0], 0x20..=0x22));
+        let amd = amd.map(|it| quad(it, 2)..quad(it, 2).saturating_add(quad(it, 3)));
+        let intel = blocks(&dmar).filter(|block| block[..2] == [1, 0]);
+        let intel = intel.map(|it| quad(it, 1)..quad(it, 2).saturating_add(1));
+        Ok(amd.chain(intel).collect())
     }
 
     /// Keeps the OS from finding an IOMMU until its next boot, and says whether there was one.
@@ -204,13 +229,19 @@ fn generic_address(body: &[u8], offset: usize, space: u8) -> Option<u64> {
     Some(u64::from_le_bytes(address)).filter(|&address| found == space && address != 0)
 }
 
-/// The starts of an IOMMU table's blocks. In both kinds, a block's length is its second word.
-fn blocks(table: &[u8]) -> impl Iterator<Item = &[u8; 16]> {
+/// The rest of an IOMMU table from each of its blocks on, which is 16 bytes at least. In both kinds,
+/// a block's length is its second word.
+fn blocks(table: &[u8]) -> impl Iterator<Item = &[u8]> {
     let rests = iter::successors(table.get(12..), |rest| {
         let length = u16::from_le_bytes(*rest.get(2..)?.first_chunk()?);
         rest.get(usize::from(length)..).filter(|_| length > 0)
     });
-    rests.filter_map(|rest| rest.first_chunk())
+    rests.filter(|rest| rest.len() >= 16)
+}
+
+fn quad(block: &[u8], index: usize) -> u64 {
+    let quad = block.as_chunks().0.get(index);
+    quad.map_or(0, |&bytes| u64::from_le_bytes(bytes))
 }
 
 fn body(memory: &impl GuestMemory, table: GuestPhys) -> Result<Vec<u8>, NotGuestMemory> {

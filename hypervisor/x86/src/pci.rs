@@ -170,6 +170,11 @@ pub fn write_placeholder(vendor: u16, header: &mut [u8]) {
     header[HEADER_TYPE] = MULTI_FUNCTION;
 }
 
+/// Whether it is a PCI Express function. One that is not has the id of a bridge above it for its DMA.
+pub fn is_express(config: &impl Registers) -> bool {
+    capability(config, EXPRESS_CAPABILITY).is_some()
+}
+
 fn capability(config: &impl Registers, id: u32) -> Option<usize> {
     let pointer =
         |at: usize| Some(config.load(at, Width::Byte) as usize & !0b11).filter(|&to| to != 0);

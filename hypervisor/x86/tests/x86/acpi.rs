@@ -122,6 +122,21 @@ fn iommus_are_found_once_each_in_both_vendors_tables() {
 }
 
 #[test]
+fn the_firmwares_dma_comes_from_both_vendors_tables() {
+    let block = |head: [u8; 8], quads: &[u64]| {
+        let quads = quads.iter().flat_map(|it| it.to_le_bytes());
+        [0; 12].into_iter().chain(head).chain(quads).collect()
+    };
+    let ivrs = block([0x21, 0, 32, 0, 0, 0, 0, 0], &[0, 0x5000, 0x2000]);
+    let dmar = block([1, 0, 24, 0, 0, 0, 0, 0], &[0x8000, 0x8FFF]);
+    let memory = firmware(&[(b"IVRS", ivrs), (b"DMAR", dmar)]);
+    assert_eq!(
+        Tables::new(&memory, RSDP).unwrap().dma_reservations(),
+        Ok(vec![0x5000..0x7000, 0x8000..0x9000])
+    );
+}
+
+#[test]
 fn the_chipset_comes_from_three_tables_and_an_extended_address_wins() {
     let madt: [&[u8]; 3] = [
         &[0; 8],

@@ -3,10 +3,10 @@ use std::cell::Cell;
 use lostwax_hal::{Registers, Width};
 use lostwax_x86::pci::{self, Bar, Space, Switch, Switches, Write};
 
-struct Config([u8; 256]);
+pub struct Config([u8; 256]);
 
 impl Config {
-    fn with(words: &[(usize, u32)]) -> Self {
+    pub fn with(words: &[(usize, u32)]) -> Self {
         let mut bytes = [0; 256];
         for (offset, word) in words {
             bytes[*offset..][..4].copy_from_slice(&word.to_le_bytes());

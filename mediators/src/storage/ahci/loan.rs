@@ -8,7 +8,7 @@ use core::mem;
 use core::task::Poll;
 use core::time::Duration;
 
-use lostwax_hal::{DiskError, DmaBuffer, Registers};
+use lostwax_hal::{DiskError, DmaBuffer, Pool, Registers};
 
 use super::command::{self, HEADER_STRIDE, Header};
 use super::regs::{self, Command, Interrupts, Link, TaskFile};
@@ -55,7 +55,10 @@ pub struct OwnMemory(DmaBuffer);
 
 impl OwnMemory {
     pub fn new() -> Self {
-        Self(DmaBuffer::new(TABLES_OFFSET + 2 * TABLE_BYTES))
+        Self(DmaBuffer::in_pool(
+            Pool::Disk,
+            TABLES_OFFSET + 2 * TABLE_BYTES,
+        ))
     }
 
     fn fill(&mut self, slot: usize, transfer: &Transfer) {

@@ -17,7 +17,7 @@ use core::time::Duration;
 
 use lostwax_hal::{
     Attachment, Clock, Disk, DiskError, DiskInfo, DiskOp, DmaBuffer, GuestMemory, PciFunction,
-    Registers, Window,
+    Pool, Registers, Window,
 };
 
 use super::Probed;
@@ -96,7 +96,7 @@ impl<R: Registers + Clone, M: GuestMemory + Clone, C: Clock + Clone> Ahci<R, M, 
         port.write(regs::INTERRUPTS, u32::MAX);
 
         let mut own_memory = OwnMemory::new();
-        let mut answer = DmaBuffer::new(IDENTIFY_BYTES);
+        let mut answer = DmaBuffer::in_pool(Pool::Disk, IDENTIFY_BYTES);
         let identify = Transfer {
             regions: vec![(answer.address(0), IDENTIFY_BYTES)],
             ..Taskfile::identify().into()

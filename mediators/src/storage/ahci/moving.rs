@@ -6,7 +6,7 @@ use core::task::Poll;
 use core::time::Duration;
 
 use lostwax_hal::{
-    Clock, Disk, DiskError, DmaBuffer, DmaLog, GuestMemory, GuestPhys, Part, Registers,
+    Clock, Disk, DiskError, DmaBuffer, DmaLog, GuestMemory, GuestPhys, Part, Pool, Registers,
 };
 
 use super::command::{LIST_BYTES, RECEIVED_FIS_BYTES};
@@ -165,7 +165,7 @@ impl<R: Registers + Clone, M: GuestMemory, C: Clock> Commander for Ahci<R, M, C>
     }
 
     fn settings(&mut self) -> Result<Settings, &'static str> {
-        let mut answer = DmaBuffer::new(IDENTIFY_BYTES);
+        let mut answer = DmaBuffer::in_pool(Pool::Disk, IDENTIFY_BYTES);
         let result = self.transfer(Transfer {
             regions: vec![(answer.address(0), IDENTIFY_BYTES)],
             ..Taskfile::identify().into()

@@ -6,7 +6,7 @@
 
 use alloc::vec::Vec;
 
-use lostwax_hal::{DmaBuffer, GuestMemory, GuestPhys, NotGuestMemory};
+use lostwax_hal::{DmaBuffer, GuestMemory, GuestPhys, NotGuestMemory, Pool};
 
 use super::command::{self, Header};
 use crate::storage::ata::Taskfile;
@@ -33,7 +33,7 @@ pub struct StandIns {
 impl StandIns {
     pub fn new(sector_bytes: u32) -> Self {
         Self {
-            memory: DmaBuffer::new(SINK_OFFSET + sector_bytes as usize),
+            memory: DmaBuffer::in_pool(Pool::Disk, SINK_OFFSET + sector_bytes as usize),
             sector_bytes,
             swaps: Vec::new(),
         }

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use lostwax_hal::{
-    Clock, DiskInfo, DiskOp, DmaBuffer, HostPhys, MAX_ZERO_BYTES, Span, TRANSFER_BYTES,
+    Clock, DiskInfo, DiskOp, DmaBuffer, HostPhys, MAX_ZERO_BYTES, Pool, Span, TRANSFER_BYTES,
 };
 
 use super::identity::WriteCache;
@@ -156,6 +156,6 @@ impl Drive {
 
     fn data(&mut self) -> &mut DmaBuffer {
         self.data
-            .get_or_insert_with(|| DmaBuffer::new(TRANSFER_BYTES + ZEROS_BYTES))
+            .get_or_insert_with(|| DmaBuffer::in_pool(Pool::Disk, TRANSFER_BYTES + ZEROS_BYTES))
     }
 }

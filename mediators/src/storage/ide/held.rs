@@ -7,7 +7,7 @@
 use alloc::vec::Vec;
 use core::mem;
 
-use lostwax_hal::{Clock, DmaBuffer, Gate, GuestMemory, Registers, Ticket, Verdict};
+use lostwax_hal::{Clock, DmaBuffer, Gate, GuestMemory, Pool, Registers, Ticket, Verdict};
 
 use super::bus_master::Use;
 use super::pio::{PIECE_SECTORS, Pio, Step};
@@ -56,7 +56,8 @@ impl<R: Registers, M: GuestMemory, C: Clock> Ide<R, M, C> {
         };
         if let Progress::Pio(_) = self.progress {
             let bytes = usize::from(PIECE_SECTORS) * sector_bytes as usize;
-            self.piece.get_or_insert_with(|| DmaBuffer::new(bytes));
+            self.piece
+                .get_or_insert_with(|| DmaBuffer::in_pool(Pool::Disk, bytes));
         }
     }
 

@@ -1,6 +1,6 @@
 //! Tables of physical region descriptors (SFF-8038i): the guest's to read, and ours to write.
 
-use lostwax_hal::{DmaBuffer, GuestMemory, GuestPhys, HostPhys, NotGuestMemory, PAGE_BYTES};
+use lostwax_hal::{DmaBuffer, GuestMemory, GuestPhys, HostPhys, NotGuestMemory, PAGE_BYTES, Pool};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::storage::ata::{Region, Scattered};
@@ -23,7 +23,7 @@ pub struct OwnTable(DmaBuffer);
 
 impl OwnTable {
     pub fn new() -> Self {
-        Self(DmaBuffer::new(PAGE_BYTES))
+        Self(DmaBuffer::in_pool(Pool::Disk, PAGE_BYTES))
     }
 
     /// Returns the table's address.

@@ -3,7 +3,9 @@
 use core::cell::LazyCell;
 use core::iter;
 
-use lostwax_hal::{DiskError, DiskOp, DmaBuffer, PAGE_BYTES, Registers, Span, TRANSFER_BYTES};
+use lostwax_hal::{
+    DiskError, DiskOp, DmaBuffer, PAGE_BYTES, Pool, Registers, Span, TRANSFER_BYTES,
+};
 
 use super::command::{Command, io};
 use super::identify::Namespace;
@@ -191,7 +193,7 @@ impl Worker {
 }
 
 fn allocate() -> DmaBuffer {
-    let mut memory = DmaBuffer::new(BYTES);
+    let mut memory = DmaBuffer::in_pool(Pool::Disk, BYTES);
     for page in 0..PAGES {
         let entry = page * size_of::<u64>();
         memory.store(BUFFER_LIST + entry, memory.address(page * PAGE_BYTES).0);

@@ -2,7 +2,7 @@
 
 use core::cell::LazyCell;
 
-use lostwax_hal::{DmaBuffer, HostPhys, PAGE_BYTES, Registers};
+use lostwax_hal::{DmaBuffer, HostPhys, PAGE_BYTES, Pool, Registers};
 
 use super::command::{Command, Completion, admin, queue_flag};
 use super::regs::{self, Config, Controller, Doorbell};
@@ -27,7 +27,7 @@ impl Pair {
     pub fn new(queue: u16, controller: &Controller<impl Registers>) -> Self {
         Self {
             queue,
-            memory: LazyCell::new(|| DmaBuffer::new(BYTES)),
+            memory: LazyCell::new(|| DmaBuffer::in_pool(Pool::Disk, BYTES)),
             tail: 0,
             cursor: Cursor::new(controller.deepest_queue.min(MAX_ENTRIES as u32)),
             in_flight: 0,

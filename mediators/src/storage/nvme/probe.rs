@@ -4,7 +4,7 @@ use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::iter;
 
-use lostwax_hal::{Clock, DiskInfo, DmaBuffer, Registers};
+use lostwax_hal::{Clock, DiskInfo, DmaBuffer, Pool, Registers};
 
 use super::command::{self, Command, subject};
 use super::identify::{self, IDENTIFY_BYTES, Identity};
@@ -62,7 +62,7 @@ pub fn survey(
         controller,
         clock,
         admin: Pair::new(ADMIN, controller),
-        answer: DmaBuffer::new(IDENTIFY_BYTES),
+        answer: DmaBuffer::in_pool(Pool::Disk, IDENTIFY_BYTES),
     };
     let survey = interview.hold();
     stop(controller, clock)?;
