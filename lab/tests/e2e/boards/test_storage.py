@@ -74,22 +74,21 @@ def test_a_crash_of_the_base_loses_nothing_that_was_flushed(target, bases, light
 
     def crash_amid_writes():
         tenant.write()
-        disk.DiskFaults(survivors=disk.Survivors.NEWEST).save(target)
+        disk.DiskFaults(survivors=disk.Survivors.NONE).save(target)
         tenant.start("--time_based", f"--runtime={BOOT_TIMEOUT}", "--do_verify=0")
         steps.await_requests(tenant.node, 2 * BLOCKS)
         verdict.unlink(missing_ok=True)
         base.crash()
         wait.until(lambda: verdict.exists() and verdict.read_text(), "the cache to be lost", 60)
-        lost = disk.lost_bytes(target)
+        # A back end can die alone, so it leaves nothing in the cache of its connection.
+        assert disk.lost_bytes(target) == 0
         guest.console = guest.console.from_now()
         base.boot()
         guest.console.wait_for("login:", BOOT_TIMEOUT)
         tenant.quieten()
         tenant.verify()
-        return lost
 
     crash_amid_writes()
     assert guest.fill()
     steps.finish_fill(guest)
-    # Mid-fill every write is durable, so only now is there sure to be something to lose.
-    assert crash_amid_writes()
+    crash_amid_writes()
