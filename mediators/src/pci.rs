@@ -21,9 +21,12 @@ pub(crate) const POWER_CONTROL: Register<PowerControl> = Register::at(0x04);
 // The MSI capability (6.8.1).
 pub(crate) const MSI: u8 = 0x05;
 pub(crate) const MSI_CONTROL: Register<MsiControl> = Register::at(0x02);
-const MSI_ADDRESS: Register = Register::at(0x04);
-const MSI_ADDRESS_HIGH: Register = Register::at(0x08);
-const MSI_DATA: Register<u16> = Register::at(0x0C);
+pub(crate) const MSI_ADDRESS: Register = Register::at(0x04);
+pub(crate) const MSI_ADDRESS_HIGH: Register = Register::at(0x08);
+pub(crate) const MSI_DATA: Register<u16> = Register::at(0x0C);
+
+pub(crate) const EXPRESS: u8 = 0x10;
+pub(crate) const MSI_X: u8 = 0x11;
 
 bitflags! {
     #[derive(Clone, Copy)]
@@ -93,6 +96,10 @@ pub(crate) fn turn_on<R: Registers + Clone>(config: &R) {
     config.set(COMMAND, config.get(COMMAND) | Command::MEMORY);
 }
 
+pub(crate) fn has_wide_address(msi: &Block<impl Registers>) -> bool {
+    msi.get(MSI_CONTROL).contains(MsiControl::WIDE_ADDRESS)
+}
+
 /// The write that a function makes as its interrupt.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Message {
@@ -106,8 +113,7 @@ pub(crate) struct Msi<R: Registers>(Block<R>);
 impl<R: Registers + Clone> Msi<R> {
     /// Takes only the layout with a 64-bit address, which every PCI Express endpoint has.
     pub fn enable(config: &R, message: Message) -> Option<Self> {
-        let is_wide = |it: &Block<R>| it.get(MSI_CONTROL).contains(MsiControl::WIDE_ADDRESS);
-        let capability = capabilities(config, MSI).find(is_wide)?;
+        let capability = capabilities(config, MSI).find(has_wide_address)?;
         capability.write(MSI_ADDRESS, message.address);
         capability.write(MSI_ADDRESS_HIGH, 0);
         capability.store(MSI_DATA, message.data);

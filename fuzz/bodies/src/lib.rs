@@ -41,6 +41,7 @@ targets! {
     ide => lostwax_sim::ide::hostile::run,
     nvme => lostwax_sim::nvme::hostile::run,
     nic => lostwax_sim::net::hostile::run,
+    nic_mediator => lostwax_sim::net::mediated::hostile::run,
     device_state => lostwax_sim::board::hostile::run,
     iobond => structured(iobond::run),
     udp => structured(frames::run),

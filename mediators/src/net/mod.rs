@@ -3,13 +3,18 @@
 //! A driver resets and configures its card, and knows the format of its descriptors. The buffers,
 //! their order and every check on what the card hands back are shared, in `ring` and `card`.
 //!
-//! The tenant's NIC is the guest's to drive. A card's `state` module moves it to another machine.
+//! The tenant's NIC is the guest's to drive. A card's `state` module moves it to another machine. A
+//! [`Mediator`] stands between the two, to keep a [`Fence`] or to share the card.
 
 mod alarm;
 mod card;
+mod config;
+mod fence;
 mod intel;
+mod packet;
 mod realtek;
 mod ring;
+mod share;
 mod tenant;
 mod virtio;
 
@@ -22,6 +27,8 @@ use crate::PciId;
 pub use crate::pci::Message;
 use crate::state::{Function, Module};
 pub use alarm::{Alarm, WITH_ALARM, alarm_for};
+pub use fence::Fence;
+pub use intel::shadow::{MEDIATED, MEDIATOR_HEAP_BYTES, Mediator, Purpose, can_mediate};
 
 /// The cards that [`driver_for`] knows, for an operator who has none of them.
 pub const SUPPORTED: &str = "Intel 82540EM (e1000), 82574L (e1000e) and 82576 (igb), Realtek \
@@ -37,7 +44,7 @@ const TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum NicError {
-    #[error("the management NIC does not {0}; power the machine off and on")]
+    #[error("the NIC does not {0}; power the machine off and on")]
     Timeout(&'static str),
     #[error("the firmware has not mapped the NIC's registers")]
     Unmapped,
@@ -76,10 +83,8 @@ pub fn driver_for<F: PciFunction, C: Clock + 'static>(id: PciId) -> Option<Drive
 /// What moves a card of the guest's.
 pub(crate) fn state_module_for<B: Board>(board: &B, at: &Function) -> Option<Box<dyn Module>> {
     match (at.id.vendor, at.id.device) {
-        (0x8086, 0x100E) => Some(intel::state::module(board, at, &intel::settings::E1000)),
-        (0x8086, 0x10D3) => Some(intel::state::module(board, at, &intel::settings::E1000E)),
         (0x10EC, 0x8139) => Some(realtek::state::module(board, at)),
-        _ => None,
+        _ => intel::settings::model_of(at.id).map(|model| intel::state::module(board, at, model)),
     }
 }
 

@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use core::sync::atomic::{Ordering, fence};
 
-use lostwax_hal::{DmaBuffer, FRAME_OVERHEAD_BYTES, HostPhys};
+use lostwax_hal::{DmaBuffer, FRAME_OVERHEAD_BYTES, HostPhys, Pool};
 
 use super::STANDARD_MTU;
 
@@ -39,6 +39,7 @@ pub enum Direction {
 pub struct Shape {
     pub slots: usize,
     pub buffer_bytes: usize,
+    pub pool: Pool,
 }
 
 impl Shape {
@@ -56,6 +57,7 @@ impl Shape {
         Self {
             slots,
             buffer_bytes,
+            pool: Pool::Management,
         }
     }
 
@@ -83,7 +85,7 @@ impl Ring {
         Self {
             shape,
             descriptors: Box::new(descriptors),
-            buffers: DmaBuffer::new(shape.slots * shape.buffer_bytes),
+            buffers: DmaBuffer::in_pool(shape.pool, shape.slots * shape.buffer_bytes),
             ours: (0..shape.slots).collect(),
             lent: VecDeque::with_capacity(shape.slots),
         }

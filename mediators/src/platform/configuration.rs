@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::messages::{self, Vector};
 use crate::PciId;
-use crate::pci::{self, COMMAND, Command, PowerControl};
+use crate::pci::{self, COMMAND, Command, EXPRESS, PowerControl};
 use crate::register::{Block, Register};
 use crate::state::{Device, Fate, Function, Refusal, Shadows};
 
@@ -35,7 +35,6 @@ const BRIDGE_ADDRESSES: &[usize] = &[0x10, 0x14, 0x18, 0x20, 0x24, 0x28, 0x2C, 0
 /// The window of ports, and the bridge's control but for its reset and its timer's status.
 const BRIDGE: &[Field] = &[(0x1C, Word, ALL), (0x3E, Word, !(1 << 6 | 1 << 10))];
 
-const EXPRESS: u8 = 0x10;
 const EXPRESS_FEATURES: Register<u16> = Register::at(0x02);
 const EXPRESS_VERSION: u16 = 0xF;
 /// The controls of the device, the link, the slot and the root, without the bits that reset,

@@ -9,12 +9,11 @@ use lostwax_hal::Width::{Dword, Word};
 use lostwax_hal::{Board, Registers};
 
 use super::configuration::{ALL, State};
-use crate::pci::{self, MSI, MSI_CONTROL, MsiControl};
+use crate::pci::{self, MSI, MSI_CONTROL, MSI_X, MsiControl};
 use crate::register::{Block, Register};
 
 const MSI_ADDRESS: usize = 0x04;
 
-const MSI_X: u8 = 0x11;
 const MSI_X_CONTROL: Register<TableControl> = Register::at(0x02);
 /// An offset, whose low bits are the number of a BAR.
 const MSI_X_TABLE: Register = Register::at(0x04);

@@ -2,6 +2,7 @@
 
 mod alarm;
 mod groups;
+mod mediated;
 mod models;
 mod rings;
 mod starting;

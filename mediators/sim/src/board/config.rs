@@ -95,7 +95,7 @@ impl Config {
         Some(number(&self.bytes[0x10 + 4 * index..][..4])).filter(|&at| answers && at != 0)
     }
 
-    pub(super) fn access(&mut self, offset: usize, width: Width, value: Option<u32>) -> u32 {
+    pub(crate) fn access(&mut self, offset: usize, width: Width, value: Option<u32>) -> u32 {
         let range = offset..offset + width.bytes();
         for (at, byte) in range
             .clone()

@@ -1,17 +1,22 @@
 //! The 82540EM, the 82574L and the first queues of the 82576. Names are those of Intel's manuals.
 
+use std::cell::OnceCell;
 use std::iter;
+use std::rc::Rc;
 
 use lostwax_hal::{Registers, Width, Window};
 
-use super::{Card, FCS, MAC, Model, State, fill, is_broadcast, is_multicast, read, write};
+use super::{Card, FCS, MAC, Model, State, is_broadcast, is_multicast};
 use crate::function::Function;
-use crate::number;
+use crate::ram::Ram;
+use crate::{dma, number};
 
 const CTRL: usize = 0x0000;
 const STATUS: usize = 0x0008;
+const EERD: usize = 0x0014;
 const MDIC: usize = 0x0020;
 const ICR: usize = 0x00C0;
+const ICS: usize = 0x00C8;
 const IMS: usize = 0x00D0;
 const IMC: usize = 0x00D8;
 const RCTL: usize = 0x0100;
@@ -34,12 +39,15 @@ const DCTL: usize = 0x28;
 /// No register: how many more readings of DCTL show its old ENABLE.
 const LAG: usize = 0x29;
 
+const ICR_TXDW: u32 = 1 << 0;
 const ICR_RXT0: u32 = 1 << 7;
 const CTRL_SLU: u32 = 1 << 6;
 const CTRL_RST: u32 = 1 << 26;
 const CTRL_VME: u32 = 1 << 30;
 const STATUS_LU: u32 = 1 << 1;
 const STATUS_LAN_1: u32 = 1 << 2;
+const EERD_DONE: u32 = 1 << 4;
+const MDIC_WRITE: u32 = 1 << 26;
 const MDIC_R: u32 = 1 << 28;
 const SWSM_SMBI: u32 = 1 << 0;
 const SWSM_SWESMBI: u32 = 1 << 1;
@@ -47,6 +55,8 @@ const SW_PHY_SM1: u32 = 1 << 2;
 const FW_PHY_SM1: u32 = 1 << 18;
 /// In both RCTL and TCTL.
 const EN: u32 = 1 << 1;
+const RCTL_UPE: u32 = 1 << 3;
+const RCTL_MPE: u32 = 1 << 4;
 const RCTL_LPE: u32 = 1 << 5;
 const RCTL_BAM: u32 = 1 << 15;
 const RCTL_BSEX: u32 = 1 << 25;
@@ -63,17 +73,51 @@ const CMD_RS: u8 = 1 << 3;
 pub struct Intel {
     state: State,
     is_82576: bool,
+    guest: Rc<OnceCell<Ram>>,
 }
 
 impl Intel {
     pub fn new(model: Model) -> Self {
         let (state, is_82576) = (State::default(), model == Model::Igb);
-        let card = Self { state, is_82576 };
+        let card = Self {
+            state,
+            is_82576,
+            guest: Rc::default(),
+        };
         card.reset();
         for (register, value) in [(RCTL, EN), (TCTL, EN), (IMS, 0x9D), (RX + HEAD, 5)] {
             card.state.set(register, value);
         }
         card
+    }
+
+    /// Until then, it panics at any address that is not of a `DmaBuffer`.
+    pub fn allow(&self, guest: &Ram) {
+        self.guest.get_or_init(|| guest.clone());
+    }
+
+    pub fn is_interrupting(&self) -> bool {
+        self.state.get(ICR) & self.state.get(IMS) != 0
+    }
+
+    fn raise(&self, causes: u32) {
+        self.state.set(ICR, self.state.get(ICR) | causes);
+    }
+
+    fn dma<T>(&self, at: u64, length: usize, with: impl FnOnce(&mut [u8]) -> T) -> T {
+        let reached = match self.guest.get() {
+            Some(ram) => ram.dma(at, length, with),
+            None => dma::access(at, length, with),
+        };
+        reached.expect("the driver's own memory")
+    }
+
+    fn fetch(&self, at: u64, length: usize) -> Vec<u8> {
+        self.dma(at, length, |bytes| bytes.to_vec())
+    }
+
+    fn put(&self, at: u64, bytes: &[u8]) {
+        self.dma(at, bytes.len(), |room| room.copy_from_slice(bytes));
     }
 
     fn reset(&self) {
@@ -150,27 +194,32 @@ impl Intel {
         let is_hashed = state.has(MTA + 4 * (hash >> 5), 1 << (hash & 31));
         let addressed = match is_broadcast(frame) {
             true => state.has(RCTL, RCTL_BAM),
-            false => (0..16).any(is_exact) || (is_multicast(frame) && is_hashed),
+            false if is_multicast(frame) => {
+                state.has(RCTL, RCTL_MPE) || is_hashed || (0..16).any(is_exact)
+            }
+            false => state.has(RCTL, RCTL_UPE) || (0..16).any(is_exact),
         };
         addressed && frame.len() + FCS.len() <= longest
     }
 
     fn deliver(&self, piece: &[u8], status: u64, damaged: bool) {
         let at = self.advance(RX);
-        let descriptor = read(at, 16);
+        let descriptor = self.fetch(at, 16);
         assert_eq!(descriptor[8..], [0; 8], "a descriptor kept its status");
-        fill(number(&descriptor[..8]), self.buffer_bytes(), piece);
+        self.dma(number(&descriptor[..8]), self.buffer_bytes(), |room| {
+            room[..piece.len()].copy_from_slice(piece);
+        });
         let (length, error) = (piece.len() as u64, u64::from(damaged));
         let written = match self.state.get(RX + SRRCTL) >> 25 & 7 {
             0 => length | status << 32 | error << 40,
             1 => {
                 // The hash and the packet's type take the place of the address.
-                write(at, &[0xEE; 8]);
+                self.put(at, &[0xEE; 8]);
                 status | error << 31 | length << 32
             }
             other => panic!("descriptors of type {other}"),
         };
-        write(at + 8, &written.to_le_bytes());
+        self.put(at + 8, &written.to_le_bytes());
     }
 }
 
@@ -195,7 +244,7 @@ impl Card for Intel {
                 true => self.deliver(piece, DD | EOP, damaged),
                 false => self.deliver(piece, DD, false),
             }
-            self.state.set(ICR, ICR_RXT0);
+            self.raise(ICR_RXT0);
         }
         taken
     }
@@ -203,12 +252,13 @@ impl Card for Intel {
     fn send(&self) -> Vec<Vec<u8>> {
         let send = || {
             let at = self.advance(TX);
-            let descriptor = read(at, 16);
+            let descriptor = self.fetch(at, 16);
             assert_eq!(descriptor[11] & !CMD_RS, CMD_EOP_IFCS, "not a whole frame");
             if descriptor[11] & CMD_RS != 0 {
-                write(at + 12, &[DD as u8]);
+                self.put(at + 12, &[DD as u8]);
+                self.raise(ICR_TXDW);
             }
-            read(
+            self.fetch(
                 number(&descriptor[..8]),
                 number(&descriptor[8..10]) as usize,
             )
@@ -220,7 +270,7 @@ impl Card for Intel {
 
     fn lie(&self, status: u64) {
         if self.owned(RX, RCTL) > 0 {
-            write(self.advance(RX) + 8, &status.to_le_bytes());
+            self.put(self.advance(RX) + 8, &status.to_le_bytes());
         }
     }
 
@@ -275,12 +325,28 @@ impl Registers for Intel {
                 assert!(state.has(SWSM, SWSM_SMBI | SWSM_SWESMBI), "no semaphore");
                 state.set(SW_FW_SYNC, value);
             }
+            EERD => {
+                let word = MAC.as_chunks().0.get(value as usize >> 8 & 0xFF);
+                let word = word.map_or(0, |&word| u16::from_le_bytes(word));
+                state.set(EERD, u32::from(word) << 16 | EERD_DONE);
+            }
+            MDIC if !self.is_82576 => {
+                let is_page = value >> 16 & 0x1F == 22;
+                assert!(
+                    value & MDIC_WRITE == 0 || is_page,
+                    "a linked PHY was changed"
+                );
+                state.set(MDIC, value | MDIC_R);
+            }
             MDIC => {
                 assert_eq!(state.get(SW_FW_SYNC), SW_PHY_SM1, "the PHY is not ours");
                 assert_eq!(value, 0x0420_1200, "not a restart of the negotiation");
                 state.set(MDIC, value | MDIC_R);
                 state.set(STATUS, state.get(STATUS) | STATUS_LU);
             }
+            ICR => state.set(ICR, state.get(ICR) & !value),
+            ICS => self.raise(value),
+            IMS => state.set(IMS, state.get(IMS) | value),
             IMC => state.set(IMS, state.get(IMS) & !value),
             _ => state.set(offset, value),
         }

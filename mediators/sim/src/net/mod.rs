@@ -5,6 +5,7 @@
 
 pub mod hostile;
 pub mod intel;
+pub mod mediated;
 pub mod realtek;
 pub mod virtio;
 
@@ -113,7 +114,7 @@ pub struct State {
 }
 
 impl State {
-    fn get(&self, register: usize) -> u32 {
+    pub fn get(&self, register: usize) -> u32 {
         self.registers.borrow().get(&register).copied().unwrap_or(0)
     }
 

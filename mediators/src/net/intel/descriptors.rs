@@ -38,9 +38,9 @@ pub struct Table<R> {
 
 impl<R: Registers + Clone> Table<R> {
     /// Gives the card an empty table.
-    pub fn install(card: &Block<R>, format: Format, Shape { slots, .. }: Shape) -> Self {
+    pub fn install(card: &Block<R>, format: Format, Shape { slots, pool, .. }: Shape) -> Self {
         let bytes = slots * size_of::<Descriptor>();
-        let (ring, memory) = (format.registers(card), DmaBuffer::new(bytes));
+        let (ring, memory) = (format.registers(card), DmaBuffer::in_pool(pool, bytes));
         ring.write_address(regs::RING_BASE, memory.address(0).0);
         ring.write(regs::RING_BYTES, bytes as u32);
         ring.write(regs::RING_HEAD, 0);

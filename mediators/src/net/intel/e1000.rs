@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 
-use lostwax_hal::{Clock, Nic, PciFunction};
+use lostwax_hal::{Clock, Nic, PciFunction, Pool};
 
 use super::descriptors::{Format, Table};
 use super::regs::{self, ReceiveControl, TransmitControl};
@@ -17,14 +17,15 @@ pub fn driver<F: PciFunction, C: Clock + 'static>() -> Driver<F, C> {
         name: NAME,
         max_mtu: JUMBO_MTU,
         mac: super::mac,
-        start,
+        start: |function, clock, mtu| start(function, clock, mtu, Pool::Management),
     }
 }
 
-fn start<F: PciFunction, C: Clock + 'static>(
+pub fn start<F: PciFunction, C: Clock + 'static>(
     function: &F,
     clock: C,
     mtu: usize,
+    pool: Pool,
 ) -> Result<Box<dyn Nic>, NicError> {
     check_mtu(NAME, mtu, JUMBO_MTU)?;
     let (card, mac) = (super::registers(function)?, super::mac(function)?);
@@ -37,7 +38,10 @@ fn start<F: PciFunction, C: Clock + 'static>(
         _ => (16384, ReceiveControl::BUFFERS_OF_16384),
     };
     receive.set(ReceiveControl::LONG_PACKETS, mtu > STANDARD_MTU);
-    let ring = |format, shape| Ring::new(shape, Table::install(&card, format, shape));
+    let ring = |format, shape| {
+        let shape = Shape { pool, ..shape };
+        Ring::new(shape, Table::install(&card, format, shape))
+    };
     let rings = Rings {
         receive: ring(
             Format::LegacyReceive,

@@ -9,6 +9,8 @@ mod posted;
 mod regs;
 mod ring;
 pub mod settings;
+pub mod shadow;
+mod snapshot;
 pub mod state;
 
 use core::time::Duration;
@@ -18,7 +20,7 @@ use lostwax_hal::{Clock, GroupAddresses, PciFunction, Registers, Window};
 use super::card::Controls;
 use super::{NicError, mac_in, wait};
 use crate::register::{Block, Register};
-use regs::{Control, ReceiveControl, TransmitControl};
+use regs::{Control, DeviceStatus, PhyAccess, ReceiveControl, TransmitControl};
 
 /// For DMA under way to end before a reset, and for the address to load from the EEPROM after it.
 const SETTLE: Duration = Duration::from_millis(10);
@@ -71,6 +73,19 @@ fn reset(card: &Block<impl Registers>, clock: &impl Clock) -> Result<(), NicErro
     Ok(())
 }
 
+fn has_link(card: &Block<impl Registers>) -> bool {
+    card.get(regs::STATUS).contains(DeviceStatus::LINK_UP)
+}
+
+/// For the 82540EM and the 82574L, whose last driver may have turned the PHY off.
+fn negotiate_unless_linked(card: &Block<impl Registers>) {
+    if !has_link(card) {
+        let negotiate = PhyAccess::ENABLE_NEGOTIATION | PhyAccess::RESTART_NEGOTIATION;
+        let write = PhyAccess::WRITE | PhyAccess::INTERNAL_PHY;
+        card.set(regs::PHY_ACCESS, write | negotiate);
+    }
+}
+
 fn settle(clock: &impl Clock) {
     let until = clock.now() + SETTLE;
     while clock.now() < until {
@@ -92,7 +107,7 @@ fn enable(
         card.write(Register::<u32>::at(regs::MULTICAST_TABLE + 4 * n), 0);
     }
     let control = card.get(regs::CONTROL) | Control::SET_LINK_UP;
-    card.set(regs::CONTROL, control - Control::STRIP_VLAN_TAGS);
+    card.set(regs::CONTROL, control - Control::TAGS);
     card.set(regs::TRANSMIT_CONTROL, transmit | TransmitControl::ENABLE);
     let usual = ReceiveControl::ACCEPT_BROADCAST | ReceiveControl::STRIP_CRC;
     card.set(

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 
 use lostwax_hal::{DmaLog, GuestMemory, GuestPhys, Registers};
 
-use super::regs::{self, ReceiveControl};
+use super::regs;
 use super::ring::{self, MAX_SLOTS, Ring};
 use crate::net::tenant::{Mapped, REARRANGED, page_of};
 use crate::register::Block;
@@ -71,7 +71,7 @@ impl<R: Registers + Clone, M: GuestMemory> Posted<R, M> {
         let ring = self.now();
         ring.note(log);
         Ring::read(&ring::registers(&self.card, regs::TRANSMIT_RING)).note(log);
-        let sizes = self.buffer_bytes();
+        let sizes = ring::buffer_bytes(&self.card);
         // With the head at the tail the card has filled them all.
         let all = (0..self.slots.len() as u32).filter(|_| ring.head == ring.tail);
         for slot in ring.between(ring.tail, ring.head).chain(all) {
@@ -81,7 +81,10 @@ impl<R: Registers + Clone, M: GuestMemory> Posted<R, M> {
 
     fn post(&mut self, tail: u16, log: &mut dyn DmaLog) {
         let registers = ring::registers(&self.card, regs::RECEIVE_RING);
-        let (before, sizes) = (registers.read(regs::RING_TAIL) as u16, self.buffer_bytes());
+        let (before, sizes) = (
+            registers.read(regs::RING_TAIL) as u16,
+            ring::buffer_bytes(&self.card),
+        );
         for slot in self.ring.between(before, tail) {
             self.note(slot, sizes, log);
             if let Some(held) = self.slots.get_mut(slot as usize) {
@@ -97,26 +100,6 @@ impl<R: Registers + Clone, M: GuestMemory> Posted<R, M> {
                 log.note(GuestPhys(address), bytes.into());
             }
         }
-    }
-
-    /// The sizes of the buffers that the two halves of a slot name, for even slots and for odd.
-    fn buffer_bytes(&self) -> [[u32; 2]; 2] {
-        let control = self.card.get(regs::RECEIVE_CONTROL);
-        if control.contains(ReceiveControl::PACKET_SPLIT) {
-            let sizes = self.card.read(regs::SPLIT_SIZES).to_le_bytes();
-            let [header, a, b, c] = sizes.map(u32::from);
-            return [[header << 7, a << 10], [b << 10, c << 10]];
-        }
-        let field = |of: ReceiveControl| (control & of).bits() >> of.bits().trailing_zeros();
-        let largest = match control.contains(ReceiveControl::LARGE_BUFFERS) {
-            true => 32 << 10,
-            false => 2 << 10,
-        };
-        let bytes = match field(ReceiveControl::FLEXIBLE_SIZE) {
-            0 => largest >> field(ReceiveControl::BUFFER_SIZE),
-            kibibytes => kibibytes << 10,
-        };
-        [[bytes, 0]; 2]
     }
 
     fn now(&self) -> Ring {

@@ -10,8 +10,11 @@ use crate::register::Register;
 pub const CONTROL: Register<Control> = Register::at(0x0000);
 pub const STATUS: Register<DeviceStatus> = Register::at(0x0008);
 pub const EEPROM_CONTROL: Register<EepromControl> = Register::at(0x0010);
+pub const EEPROM_READ: Register = Register::at(0x0014);
 pub const EXTENDED_CONTROL: Register<ExtendedControl> = Register::at(0x0018);
 pub const PHY_ACCESS: Register<PhyAccess> = Register::at(0x0020);
+/// VET.
+pub const TAG_TYPE: Register = Register::at(0x0038);
 pub const INTERRUPT_CAUSES: Register<Interrupts> = Register::at(0x00C0);
 pub const INTERRUPT_CAUSE_SET: Register<Interrupts> = Register::at(0x00C8);
 pub const INTERRUPT_MASK_SET: Register<Interrupts> = Register::at(0x00D0);
@@ -25,6 +28,9 @@ pub const MULTICAST_TABLE_REGISTERS: usize = 128;
 pub const RECEIVE_ADDRESS: Register<u64> = Register::at(0x5400);
 /// The next two of the exact filters, which take multicast addresses too (3.2.1).
 pub const GROUP_ADDRESSES: [Register<u64>; 2] = [Register::at(0x5408), Register::at(0x5410)];
+/// VFTA: a bit for each VLAN.
+pub const VLAN_TABLE: usize = 0x5600;
+pub const MANAGEMENT_CONTROL: Register = Register::at(0x5820);
 
 pub const RECEIVE_RING: usize = 0x2800;
 pub const TRANSMIT_RING: usize = 0x3800;
@@ -42,6 +48,8 @@ pub const AUTO_CLEAR: Register<Interrupts> = Register::at(0x00DC);
 pub const SPLIT_SIZES: Register = Register::at(0x2170);
 /// TDLEN1.
 pub const SECOND_TRANSMIT_RING_BYTES: Register = Register::at(0x3908);
+/// RFCTL.
+pub const RECEIVE_FORMAT: Register<ReceiveFormat> = Register::at(0x5008);
 /// MRQC.
 pub const RECEIVE_QUEUES: Register<ReceiveQueues> = Register::at(0x5818);
 
@@ -69,6 +77,10 @@ pub const ADVANCED_ONE_BUFFER: u32 = 1 << 25;
 pub const ADVANCED_STATUS: usize = 8;
 pub const ADVANCED_LENGTH: usize = 12;
 
+// In the 8254x's [`EEPROM_READ`], whose second byte is the address and whose high half the word.
+pub const EEPROM_START: u32 = 1 << 0;
+pub const EEPROM_DONE: u32 = 1 << 4;
+
 /// In [`RECEIVE_ADDRESS`].
 pub const ADDRESS_VALID: u64 = 1 << 63;
 
@@ -78,19 +90,39 @@ pub const COPPER_GAP: u32 = 10 | 8 << 10 | 6 << 20;
 bitflags! {
     #[derive(Clone, Copy)]
     pub struct Control: u32 {
+        /// Of the 82574.
+        const STOP_MASTERING = 1 << 2;
         const SET_LINK_UP = 1 << 6;
         const RESET = 1 << 26;
-        const STRIP_VLAN_TAGS = 1 << 30;
+        const SEND_PAUSES = 1 << 28;
+        /// The card strips VLAN tags, and inserts those that it is asked to.
+        const TAGS = 1 << 30;
         const RESET_PHY = 1 << 31;
     }
 
+    #[derive(Clone, Copy)]
     pub struct EepromControl: u32 {
+        const CLOCK = 1 << 0;
+        const SELECT = 1 << 1;
+        const INPUT = 1 << 2;
+        const OUTPUT = 1 << 3;
         const REQUESTED = 1 << 6;
+        const GRANTED = 1 << 7;
+        /// It has 256 words, and not 64.
+        const LARGE = 1 << 9;
+        /// All that a driver sets.
+        const DRIVEN = 0b111 | 1 << 6;
     }
 
     pub struct ExtendedControl: u32 {
-        const DETECT_SPEED = 1 << 12;
-        const RELOAD_EEPROM = 1 << 13;
+        /// To detect the speed, and to reload the EEPROM. Each clears itself.
+        const COMMANDS = 1 << 12 | 1 << 13;
+        /// Of the 82574: reading the causes masks them.
+        const AUTO_MASK = 1 << 27;
+    }
+
+    pub struct ReceiveFormat: u32 {
+        const EXTENDED = 1 << 15;
     }
 
     pub struct ReceiveQueues: u32 {
@@ -111,9 +143,11 @@ bitflags! {
     pub struct DeviceStatus: u32 {
         const LINK_UP = 1 << 1;
         const SECOND_PORT = 1 << 2;
+        const MASTERING = 1 << 19;
     }
 
     /// The low half is a value for the PHY's control register (IEEE 802.3, 22.2.4.1).
+    #[derive(Clone, Copy)]
     pub struct PhyAccess: u32 {
         const RESTART_NEGOTIATION = 1 << 9;
         const ENABLE_NEGOTIATION = 1 << 12;
@@ -133,11 +167,15 @@ bitflags! {
     #[derive(Clone, Copy)]
     pub struct ReceiveControl: u32 {
         const ENABLE = 1 << 1;
+        const ANY_UNICAST = 1 << 3;
+        const ANY_MULTICAST = 1 << 4;
         const LONG_PACKETS = 1 << 5;
         const PACKET_SPLIT = 1 << 10;
+        const HASH_OFFSET = 3 << 12;
         const ACCEPT_BROADCAST = 1 << 15;
         /// How often the largest size is halved.
         const BUFFER_SIZE = 3 << 16;
+        const FILTER_VLANS = 1 << 18;
         const LARGE_BUFFERS = 1 << 25;
         const BUFFERS_OF_4096 = 1 << 25 | 3 << 16;
         const BUFFERS_OF_8192 = 1 << 25 | 2 << 16;
@@ -173,8 +211,10 @@ bitflags! {
     #[derive(Clone, Copy)]
     pub struct Status: u8 {
         const DONE = 1 << 0;
-        /// On receive only.
+        /// This and the rest are on receive only.
         const END_OF_PACKET = 1 << 1;
+        const IGNORE_CHECKSUMS = 1 << 2;
+        const TAGGED = 1 << 3;
     }
 }
 
@@ -188,7 +228,7 @@ pub struct Descriptor {
     /// On transmit only.
     pub command: u8,
     pub status: u8,
-    /// On receive only.
+    /// On transmit, where a checksum starts, or an extended descriptor's options.
     pub errors: u8,
     pub vlan: u16,
 }

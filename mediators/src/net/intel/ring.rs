@@ -4,7 +4,7 @@ use lostwax_hal::{DmaLog, GuestMemory, GuestPhys, NotGuestMemory, Registers};
 use serde::{Deserialize, Serialize};
 use zerocopy::IntoBytes;
 
-use super::regs::{self, Descriptor, TransmitCommand};
+use super::regs::{self, Descriptor, ReceiveControl, TransmitCommand};
 use crate::net::tenant::{ANNOUNCEMENTS, Borrowed, FRAME_BYTES, announcement};
 use crate::register::Block;
 
@@ -26,6 +26,26 @@ pub struct Ring {
 pub fn registers<R: Clone>(card: &Block<R>, base: usize) -> Block<R> {
     let registers = card.registers.clone();
     Block { registers, base }
+}
+
+/// The sizes of the buffers that the two halves of a receive slot name, for even slots and for odd.
+pub fn buffer_bytes(card: &Block<impl Registers>) -> [[u32; 2]; 2] {
+    let control = card.get(regs::RECEIVE_CONTROL);
+    if control.contains(ReceiveControl::PACKET_SPLIT) {
+        let sizes = card.read(regs::SPLIT_SIZES).to_le_bytes();
+        let [header, a, b, c] = sizes.map(u32::from);
+        return [[header << 7, a << 10], [b << 10, c << 10]];
+    }
+    let field = |of: ReceiveControl| (control & of).bits() >> of.bits().trailing_zeros();
+    let largest = match control.contains(ReceiveControl::LARGE_BUFFERS) {
+        true => 32 << 10,
+        false => 2 << 10,
+    };
+    let bytes = match field(ReceiveControl::FLEXIBLE_SIZE) {
+        0 => largest >> field(ReceiveControl::BUFFER_SIZE),
+        kibibytes => kibibytes << 10,
+    };
+    [[bytes, 0]; 2]
 }
 
 impl Ring {
@@ -66,12 +86,30 @@ impl Ring {
 
     /// The slots from one up to another, around the end. None, if either is outside the ring.
     pub fn between(&self, from: u16, to: u16) -> impl Iterator<Item = u32> + use<> {
+        let (count, from, slots) = (self.distance(from, to), u32::from(from), self.slots());
+        (from..from + count).map(move |slot| slot % slots)
+    }
+
+    /// How many slots the card has.
+    pub fn owned(&self) -> u32 {
+        self.distance(self.head, self.tail)
+    }
+
+    /// Moves the head past so many slots, as the card would, and returns where the first is.
+    pub fn take(&mut self, count: u16) -> Option<GuestPhys> {
+        let (head, count) = (u32::from(self.head), u32::from(count));
+        (self.owned() >= count).then(|| {
+            self.head = ((head + count) % self.slots()) as u16;
+            self.slot(head)
+        })
+    }
+
+    fn distance(&self, from: u16, to: u16) -> u32 {
         let (from, to, slots) = (u32::from(from), u32::from(to), self.slots());
-        let count = match from.max(to) < slots {
+        match from.max(to) < slots {
             true => (to + slots - from) % slots,
             false => 0,
-        };
-        (from..from + count).map(move |slot| slot % slots)
+        }
     }
 
     /// The card writes each descriptor back.

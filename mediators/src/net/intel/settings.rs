@@ -1,5 +1,7 @@
 //! The registers of each model that only hold what the driver wrote, by their names in its manual.
 
+use crate::PciId;
+
 /// The offset of a register, and how many there are in a row.
 type Bank = (usize, usize);
 
@@ -14,6 +16,14 @@ impl Model {
     pub fn settings(&self) -> impl Iterator<Item = usize> {
         let banks = COMMON.iter().chain(self.own);
         banks.flat_map(|&(first, count)| (0..count).map(move |n| first + 4 * n))
+    }
+}
+
+pub fn model_of(id: PciId) -> Option<&'static Model> {
+    match (id.vendor, id.device) {
+        (0x8086, 0x100E) => Some(&E1000),
+        (0x8086, 0x10D3) => Some(&E1000E),
+        _ => None,
     }
 }
 
@@ -41,13 +51,13 @@ const COMMON: &[Bank] = &[
     (0x5808, 1),   // WUFC
 ];
 
-pub const E1000: Model = Model {
+const E1000: Model = Model {
     name: "e1000",
     is_express: false,
     own: &[],
 };
 
-pub const E1000E: Model = Model {
+const E1000E: Model = Model {
     name: "e1000e",
     is_express: true,
     own: &[

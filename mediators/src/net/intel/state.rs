@@ -8,37 +8,23 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::mem::offset_of;
 
-use lostwax_hal::{Board, DmaLog, GuestMemory, GuestPhys, Registers};
-use serde::{Deserialize, Serialize};
+use lostwax_hal::{Board, DmaLog, GuestMemory, GuestPhys};
 
 use super::posted::Posted;
 use super::regs::{
-    self, Control, Descriptor, DeviceStatus, EepromControl, ExtendedControl, Interrupts, PhyAccess,
-    ReceiveControl, ReceiveQueues, Status, TransmitControl,
+    self, Control, Descriptor, EepromControl, ReceiveControl, ReceiveQueues, Status,
+    TransmitControl,
 };
 use super::ring::{self, MAX_SLOTS, Ring};
 use super::settings::Model;
+use super::snapshot::Snapshot;
+use super::{has_link, negotiate_unless_linked};
 use crate::net::mac_in;
 use crate::net::tenant::{Borrowed, DRAIN, Mapped, REARRANGED, SEND};
 use crate::register::Block;
 use crate::state::{Device, Function, Module, Refusal, Shadows, pause, within};
 
 const REGISTER_BYTES: u64 = 128 << 10;
-
-#[derive(Serialize, Deserialize)]
-struct State {
-    control: u32,
-    extended_control: u32,
-    settings: Vec<u32>,
-    receive_control: u32,
-    receive: Ring,
-    transmit_control: u32,
-    transmit: Ring,
-    interrupt_mask: u32,
-    interrupt_causes: u32,
-    phy_access: u32,
-    has_link: bool,
-}
 
 struct Card<B: Board> {
     board: B,
@@ -58,10 +44,6 @@ pub fn module<B: Board>(board: &B, function: &Function, model: &'static Model) -
     })
 }
 
-fn has_link(card: &Block<impl Registers>) -> bool {
-    card.get(regs::STATUS).contains(DeviceStatus::LINK_UP)
-}
-
 impl<B: Board> Card<B> {
     fn mapped(&self) -> Option<Mapped<B::Registers>> {
         Mapped::find(&self.board, &self.function, 0, REGISTER_BYTES)
@@ -72,7 +54,7 @@ impl<B: Board> Card<B> {
     }
 
     /// Starts the transmitter by way of a few announcements, if it can.
-    fn announce(&self, card: &Block<B::Registers>, state: &State) -> Option<()> {
+    fn announce(&self, card: &Block<B::Registers>, state: &Snapshot) -> Option<()> {
         let control = TransmitControl::from_bits_retain(state.transmit_control);
         if !control.contains(TransmitControl::ENABLE) || !has_link(card) {
             return None;
@@ -99,33 +81,11 @@ impl<B: Board> Card<B> {
         }
         Some(())
     }
-
-    /// Lets frames in, and interrupts for all that may have happened unseen. A delayed interrupt is in
-    /// no register, and a driver that finds nothing to do is none the worse.
-    fn go(&self, card: &Block<B::Registers>, state: &State) {
-        let mut mask = Interrupts::from_bits_retain(state.interrupt_mask);
-        let mut causes = Interrupts::from_bits_retain(state.interrupt_causes);
-        if state.receive_control & ReceiveControl::ENABLE.bits() != 0 {
-            causes |= Interrupts::RECEIVED | Interrupts::TRANSMITTED;
-            if self.model.is_express {
-                // A message masks its own cause, and may then have been held back by its vector's mask.
-                let queues = card.get(regs::AUTO_CLEAR) & Interrupts::FIRST_QUEUES;
-                causes |= queues;
-                mask |= queues;
-            }
-        }
-        if has_link(card) != state.has_link {
-            causes |= Interrupts::LINK_CHANGED;
-        }
-        card.write(regs::RECEIVE_CONTROL, state.receive_control);
-        card.set(regs::INTERRUPT_MASK_SET, mask);
-        card.set(regs::INTERRUPT_CAUSE_SET, causes - Interrupts::ASSERTED);
-    }
 }
 
 impl<B: Board> Device for Card<B> {
     /// None for a card that is asleep.
-    type State = Option<State>;
+    type State = Option<Snapshot>;
     const VERSION: u16 = 1;
 
     fn name(&self) -> String {
@@ -161,11 +121,7 @@ impl<B: Board> Device for Card<B> {
             regs::CONTROL,
             card.get(regs::CONTROL) | Control::SET_LINK_UP,
         );
-        if !has_link(&card) {
-            let negotiate = PhyAccess::ENABLE_NEGOTIATION | PhyAccess::RESTART_NEGOTIATION;
-            let write = PhyAccess::WRITE | PhyAccess::INTERNAL_PHY;
-            card.set(regs::PHY_ACCESS, write | negotiate);
-        }
+        negotiate_unless_linked(&card);
     }
 
     fn is_quiet(&self) -> bool {
@@ -205,26 +161,18 @@ impl<B: Board> Device for Card<B> {
         let interrupt_mask = card.read(regs::INTERRUPT_MASK_SET);
         card.write(regs::INTERRUPT_MASK_CLEAR, u32::MAX);
         Device::collect(self, log);
-        let settings = self.model.settings().map(|at| card.registers.read(at));
-        Ok(Some(State {
-            control: card.read(regs::CONTROL),
-            extended_control: card.read(regs::EXTENDED_CONTROL),
-            settings: settings.collect(),
+        Ok(Some(Snapshot {
             receive_control: receive_control.bits(),
-            receive: Ring::read(&ring::registers(&card, regs::RECEIVE_RING)),
             transmit_control: transmit_control.bits(),
-            transmit: Ring::read(&ring::registers(&card, regs::TRANSMIT_RING)),
             interrupt_mask,
-            interrupt_causes: card.read(regs::INTERRUPT_CAUSES),
-            phy_access: card.read(regs::PHY_ACCESS),
-            has_link: has_link(&card),
+            ..Snapshot::read(&card, self.model)
         }))
     }
 
     fn resume(&mut self, state: &Self::State) {
         if let (Some(card), Some(state)) = (self.card(), state) {
             card.write(regs::TRANSMIT_CONTROL, state.transmit_control);
-            self.go(&card, state);
+            state.go(&card, self.model);
         }
     }
 
@@ -236,31 +184,7 @@ impl<B: Board> Device for Card<B> {
     fn restore(&mut self, state: &Self::State, _: &mut Shadows) -> Result<(), Refusal> {
         let Some(state) = state else { return Ok(()) };
         let card = self.card().ok_or("its registers cannot be reached")?;
-        let control = Control::from_bits_retain(state.control);
-        card.set(regs::CONTROL, control - Control::RESET - Control::RESET_PHY);
-        let extended = ExtendedControl::from_bits_retain(state.extended_control);
-        card.set(regs::EXTENDED_CONTROL, extended - ExtendedControl::all());
-        for (offset, &value) in self.model.settings().zip(&state.settings) {
-            card.registers.write(offset, value);
-        }
-        // The driver may be waiting for the PHY's answer. Reading is harmless even if it was writing.
-        let asked = PhyAccess::from_bits_retain(state.phy_access) & PhyAccess::REGISTER;
-        card.set(
-            regs::PHY_ACCESS,
-            asked | PhyAccess::READ | PhyAccess::INTERNAL_PHY,
-        );
-        if self.announce(&card, state).is_none() {
-            let (ring, registers) = (&state.transmit, ring::registers(&card, regs::TRANSMIT_RING));
-            ring.empty_at(ring.head).write(&registers);
-            card.write(regs::TRANSMIT_CONTROL, state.transmit_control);
-            registers.write(regs::RING_TAIL, ring.tail.into());
-        }
-        state
-            .receive
-            .write(&ring::registers(&card, regs::RECEIVE_RING));
-        // What has happened to this card so far is not the guest's business.
-        card.read(regs::INTERRUPT_CAUSES);
-        self.go(&card, state);
+        state.write(&card, self.model, || self.announce(&card, state).is_some());
         Ok(())
     }
 

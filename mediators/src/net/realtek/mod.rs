@@ -10,8 +10,8 @@ use core::mem::offset_of;
 
 use crc::{CRC_32_ISO_HDLC, Crc, NoTable};
 use lostwax_hal::{
-    Clock, DmaBuffer, FRAME_OVERHEAD_BYTES, GroupAddresses, HostPhys, Nic, PciFunction, Registers,
-    Window,
+    Clock, DmaBuffer, FRAME_OVERHEAD_BYTES, GroupAddresses, HostPhys, Nic, PciFunction, Pool,
+    Registers, Window,
 };
 
 use super::card::{self, Controls, Rings};
@@ -62,7 +62,7 @@ fn start<F: PciFunction, C: Clock + 'static>(
         let table = Table {
             card: card.clone(),
             direction,
-            memory: DmaBuffer::new(shape.slots * size_of::<Descriptor>()),
+            memory: DmaBuffer::in_pool(Pool::Management, shape.slots * size_of::<Descriptor>()),
             last_slot: shape.slots - 1,
         };
         card.write_address(address, table.memory.address(0).0);

@@ -1,6 +1,6 @@
 //! A split virtqueue, with one descriptor for each buffer.
 
-use lostwax_hal::{DmaBuffer, HostPhys, Registers};
+use lostwax_hal::{DmaBuffer, HostPhys, Pool, Registers};
 
 use super::regs::{self, Descriptor, RING_ENTRIES, RING_INDEX, Used};
 use super::transport::Transport;
@@ -47,7 +47,7 @@ impl<R: Registers + Clone + 'static> Queue<R> {
         let ring_bytes = |entry_bytes| RING_ENTRIES + slots * entry_bytes + RING_TRAILER_BYTES;
         let available = slots * size_of::<Descriptor>();
         let used = (available + ring_bytes(size_of::<u16>())).next_multiple_of(align_of::<Used>());
-        let mut memory = DmaBuffer::new(used + ring_bytes(size_of::<Used>()));
+        let mut memory = DmaBuffer::in_pool(Pool::Management, used + ring_bytes(size_of::<Used>()));
         memory.store(available, regs::NO_INTERRUPT);
         common.store(regs::QUEUE_SIZE, slots as u16);
         common.write_address(regs::QUEUE_DESCRIPTORS, memory.address(0).0);
