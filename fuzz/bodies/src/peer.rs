@@ -104,7 +104,7 @@ impl Peer {
 fn fragments(fetch: Fetch) -> Vec<Vec<u8>> {
     let blob = match fetch.object {
         Object::Chunk(_) => &*CHUNK,
-        Object::Holes { .. } | Object::Profile => &*ZEROS,
+        Object::Holes { .. } | Object::Profile | Object::Rules { .. } => &*ZEROS,
     };
     let fragments = fetch.fragments(blob.encoding, &blob.bytes);
     let fragments = fragments.expect("a node's fragment size");

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use lostwax_wire::multicast::Sharing;
 use lostwax_wire::{
-    Blob, Brief, Candidate, ChunkIndex, Credentials, DeploymentId, DiskIdentity, Fetch, Finding,
-    Key, Milestone, Misfit, Moderation, Object, Orders, Plan, Profile, Rejection, Reply, Request,
-    Response, State, Status, encode_profile,
+    Blob, Brief, Candidate, ChunkIndex, Credentials, DeploymentId, DiskIdentity, Edition,
+    FenceStatus, Fetch, Finding, Key, Milestone, Misfit, Moderation, Object, Orders, Plan, Profile,
+    Rejection, Reply, Request, Response, State, Status, encode_profile,
 };
 
 use crate::{Act, Trace, View};
@@ -32,6 +32,10 @@ pub struct Server {
     pub moderation: Moderation,
     pub released: bool,
     pub resident: bool,
+    pub fence: Option<Edition>,
+    pub patrol: Option<FenceStatus>,
+    /// The answer to the latest fetch of the rules.
+    rules: Option<Blob>,
     pub profile: Profile,
     pub profile_object: Option<Blob>,
     /// The node's recording, and whether it has ended.
@@ -69,6 +73,9 @@ impl Server {
             moderation: Moderation::default(),
             released: false,
             resident: false,
+            fence: None,
+            patrol: None,
+            rules: None,
             profile: Profile::None,
             profile_object: None,
             recording: (Vec::new(), false),
@@ -98,6 +105,11 @@ impl Server {
         let blob = match fetch.object {
             Object::Holes { page } => self.hole_pages.get(page as usize),
             Object::Profile => self.profile_object.as_ref(),
+            Object::Rules { epoch } => {
+                let edition = self.fence.as_ref().filter(|it| it.epoch == epoch);
+                self.rules = edition.map(|it| Blob::encode(&it.encode().unwrap()));
+                self.rules.as_ref()
+            }
             Object::Chunk(ChunkIndex(chunk)) => {
                 let is_data = self.view.data.contains_key(&chunk);
                 assert!(
@@ -121,7 +133,12 @@ impl Server {
         match request {
             _ if (self.ignores)(&request) => return Vec::new(),
             Request::Fetch(fetch) => return self.fetch(fetch),
-            Request::Describe => {
+            Request::Patrol(status) => {
+                self.patrol = Some(status);
+                let current = self.fence.as_ref().filter(|_| self.state != State::Revoked);
+                reply = Reply::Epoch(current.map(|it| it.epoch));
+            }
+            Request::Describe | Request::DescribeFenced => {
                 let kind = if self.resident {
                     Reply::ResidentBrief
                 } else {

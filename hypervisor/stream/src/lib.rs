@@ -26,6 +26,7 @@ mod job;
 mod layout;
 mod map;
 mod pace;
+mod patrol;
 mod prefetch;
 mod prepare;
 mod record;

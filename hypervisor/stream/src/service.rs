@@ -15,6 +15,7 @@ use lostwax_wire::{
 };
 
 use crate::errands::Errands;
+use crate::patrol::Patrol;
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
 
@@ -45,6 +46,7 @@ pub struct Service<T> {
     refused: Vec<Object>,
     orders: Option<Orders>,
     pub(crate) errands: Errands,
+    pub(crate) patrol: Option<Patrol>,
     heartbeat: Option<(Tag, Stage)>,
     /// The stage in the heartbeat that `orders` answered.
     heard_stage: Stage,
@@ -85,6 +87,7 @@ impl<T: Datagrams> Service<T> {
             refused: Vec::new(),
             orders: None,
             errands: Errands::default(),
+            patrol: None,
             heartbeat: None,
             heard_stage: Stage::Preparing,
             is_resident: false,
@@ -274,6 +277,13 @@ impl<T: Datagrams> Service<T> {
     }
 
     fn handle(&mut self, event: Event) {
+        let event = match &mut self.patrol {
+            Some(patrol) => patrol.claim(event, &mut self.client),
+            None => Some(event),
+        };
+        let Some(event) = event else {
+            return;
+        };
         if let Event::Fetched(object, _) = &event {
             self.refused.retain(|refused| refused != object);
         }
@@ -323,6 +333,9 @@ impl<T: Datagrams> Service<T> {
                 line: self.lines_sent,
                 text,
             }));
+        }
+        if let Some(patrol) = &mut self.patrol {
+            patrol.poll(now, &mut self.client);
         }
         flush(&mut self.client, &mut self.transport, now);
     }

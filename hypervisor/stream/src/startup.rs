@@ -33,6 +33,11 @@ pub enum StartError {
     UnknownDeployment,
     #[error("the image service does not answer; check that it runs, and its address")]
     Unreachable(Option<Rejection>),
+    #[error(
+        "the deployment is over or unknown, and a fenced instance never boots without its fence; \
+         deploy again, or eject these boot media"
+    )]
+    FenceOver,
     #[error("{0}")]
     Refused(String),
     #[error("the image service's answer makes no sense; check that it is of the same release")]
@@ -98,7 +103,29 @@ impl<T: Datagrams, C: Clock> Startup<'_, T, C> {
 
     /// The same, for a node that may have been booted for a transfer.
     pub fn summons(&mut self) -> Result<Summons, StartError> {
-        let (brief, is_resident) = match self.ask(Request::Describe)? {
+        if !self.service.is_fenced() {
+            return self.summons_by(Request::Describe);
+        }
+        let summons = self.summons_by(Request::DescribeFenced)?;
+        match &summons {
+            Summons::Deployment(brief) if brief.state == State::Revoked => {
+                Err(StartError::FenceOver)
+            }
+            Summons::Deployment(_) if !self.service.is_resident => Err(StartError::Nonsense),
+            _ => self.await_rules().map(|()| summons),
+        }
+    }
+
+    fn await_rules(&mut self) -> Result<(), StartError> {
+        self.wait(|service| match &service.patrol {
+            Some(patrol) if patrol.is_over() => Some(Err(StartError::FenceOver)),
+            Some(patrol) if !patrol.has_rules() => None,
+            _ => Some(Ok(())),
+        })?
+    }
+
+    fn summons_by(&mut self, request: Request) -> Result<Summons, StartError> {
+        let (brief, is_resident) = match self.ask(request)? {
             Reply::Errand(errand) => {
                 self.service.errands.offer(Some(errand));
                 let errand = self.service.take_errand().ok_or(StartError::Nonsense)?;
@@ -328,6 +355,9 @@ impl<T: Datagrams, C: Clock> Startup<'_, T, C> {
             }
             told = Some(rejection);
             match rejection {
+                Some(Rejection::UnknownDeployment) if self.service.is_fenced() => {
+                    return Err(StartError::FenceOver);
+                }
                 Some(Rejection::UnknownDeployment) => return Err(StartError::UnknownDeployment),
                 Some(Rejection::WrongKey) => log::error!(
                     "the image service refused the key on the boot media; deploy again to make \

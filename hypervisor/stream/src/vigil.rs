@@ -7,6 +7,7 @@ use lostwax_wire::{Milestone, Rejection, Request, Stage, State, Status, Tag};
 
 use crate::Service;
 use crate::finish::Phase;
+use crate::patrol::Patrol;
 
 /// Shorter than the silence at which the service knocks, so that each knock is answered.
 const REPORT_INTERVAL: Duration = Duration::from_secs(3);
@@ -87,7 +88,9 @@ impl Vigil {
             if orders.state == State::Streaming && self.recording.is_none() {
                 self.recording = Some(service.call(Request::Record(Milestone::Complete)));
             }
-            if (orders.leave || orders.state == State::Revoked) && !self.is_released() {
+            // Leaving would lift the fence.
+            let is_told = (orders.leave || orders.state == State::Revoked) && !service.is_fenced();
+            if is_told && !self.is_released() {
                 self.phase = Phase::Released;
             }
         }
@@ -102,7 +105,9 @@ impl Vigil {
     /// has forgotten us. That is no order to leave, since anyone can say it, and so does a service
     /// that was started on the wrong store.
     pub fn may_sleep(&self, service: &Service<impl Datagrams>, now: Duration) -> bool {
-        let will_knock = service.knows_us_resident() && service.silence() < DOUBT;
+        let will_knock = service.knows_us_resident()
+            && service.silence() < DOUBT
+            && !service.patrol.as_ref().is_some_and(Patrol::is_busy);
         let is_forgotten = service.rejection() == Some(Rejection::UnknownDeployment);
         !self.is_released()
             && (will_knock || is_forgotten)

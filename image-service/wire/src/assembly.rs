@@ -33,7 +33,7 @@ impl Assembly {
     pub fn chunk(&self) -> Option<ChunkIndex> {
         match self.fetch.object {
             Object::Chunk(chunk) => Some(chunk),
-            Object::Holes { .. } | Object::Profile => None,
+            Object::Holes { .. } | Object::Profile | Object::Rules { .. } => None,
         }
     }
 

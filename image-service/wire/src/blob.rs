@@ -25,6 +25,9 @@ pub enum Object {
     /// The image's boot profile, for [`decode_profile`](crate::decode_profile). It is empty if the
     /// image has none, so asking for it is never refused.
     Profile,
+    /// The fence's rules, for [`Edition::decode`](crate::Edition::decode). It is refused once they
+    /// have changed, and needs no binding.
+    Rules { epoch: u64 },
 }
 
 /// How an object's bytes travel.

@@ -16,7 +16,7 @@ pub const MAX_CONFIG_BYTES: usize = 4096;
 
 const STANDARD_MTU: u16 = 1500;
 
-const SETTINGS: [&str; 11] = [
+const SETTINGS: [&str; 13] = [
     "version",
     "mode",
     "deployment",
@@ -28,6 +28,8 @@ const SETTINGS: [&str; 11] = [
     "vlan",
     "mtu",
     "hide",
+    "fence",
+    "share",
 ];
 
 /// What is wrong with the file. Values are never quoted, since one of them is the key.
@@ -104,6 +106,10 @@ pub struct BootConfig {
     pub mtu: u16,
     /// The devices that a resident hypervisor keeps from the OS, since they could not move with it.
     pub hide: Vec<Selector>,
+    /// The guest's frames pass a fence, and it never runs without one.
+    pub fence: bool,
+    /// The management NIC is also the guest's.
+    pub share: bool,
 }
 
 impl BootConfig {
@@ -111,6 +117,13 @@ impl BootConfig {
         let settings = Settings::parse(file)?;
         let mut services = settings.services()?;
         let mtu = settings.number("mtu", 1280..=9000, "a number from 1280 to 9000")?;
+        let (fence, share) = (settings.flag("fence")?, settings.flag("share")?);
+        if fence && share {
+            return Err(invalid(
+                "share",
+                "left out with a fence, which needs a NIC of its own",
+            ));
+        }
         Ok(Self {
             credentials: Credentials {
                 deployment: settings.get("deployment", "32 hexadecimal digits")?,
@@ -123,6 +136,8 @@ impl BootConfig {
             vlan: settings.number("vlan", 1..=4094, "a number from 1 to 4094")?,
             mtu: mtu.unwrap_or(STANDARD_MTU),
             hide: settings.hidden()?,
+            fence,
+            share,
         })
     }
 
@@ -166,6 +181,9 @@ impl BootConfig {
             let hide: Vec<_> = self.hide.iter().map(ToString::to_string).collect();
             lines.push(format!("hide = {}\n", hide.join(", ")));
         }
+        // An older hypervisor refuses either name, so they are written only where they count.
+        lines.extend(self.fence.then(|| "fence = yes\n".into()));
+        lines.extend(self.share.then(|| "share = yes\n".into()));
         lines.concat()
     }
 }
@@ -228,6 +246,15 @@ impl<'a> Settings<'a> {
             number.ok_or(invalid(name, expected))
         });
         number.transpose()
+    }
+
+    fn flag(&self, name: &'static str) -> Result<bool, ConfigError> {
+        match self.0.get(name) {
+            None => Ok(false),
+            Some(text) if text.eq_ignore_ascii_case("no") => Ok(false),
+            Some(text) if text.eq_ignore_ascii_case("yes") => Ok(true),
+            Some(_) => Err(invalid(name, "`yes` or `no`")),
+        }
     }
 
     /// At least one. Commas or spaces part them.

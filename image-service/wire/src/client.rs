@@ -152,13 +152,13 @@ impl Client {
     }
 
     /// Queues a fetch, which ends in [`Event::Fetched`]. Ask [`can_fetch`](Self::can_fetch) first.
-    pub fn fetch(&mut self, object: Object, urgent: bool) {
+    pub fn fetch(&mut self, object: Object, urgent: bool) -> Tag {
         self.push(Work::Fetch(Assembly::new(Fetch {
             object,
             wanted: u64::MAX,
             fragment_bytes: self.path.fragment_bytes(),
             urgent,
-        })));
+        })))
     }
 
     /// Whether every request has had its answer.

@@ -28,6 +28,7 @@ mod congestion;
 mod disk;
 mod errand;
 mod failover;
+mod fence;
 mod handshake;
 mod heartbeat;
 mod identity;
@@ -36,6 +37,7 @@ mod message;
 pub mod multicast;
 mod packet;
 mod path_mtu;
+mod prefix;
 mod profile;
 mod selector;
 mod session;
@@ -49,6 +51,10 @@ pub use command_line::config_of_load_options;
 pub use disk::{Candidate, DiskIdentity, MAX_DISK_TEXT_BYTES, Transport};
 pub use errand::{Errand, Progress, Role, Step, TransferId, TransferKey, Verdict};
 pub use failover::MAX_SERVICES;
+pub use fence::{
+    Drops, Edition, FenceStatus, Guards, MAX_ADDRESSES, MAX_MACS, MAX_NETWORKS, MAX_PEERS,
+    MAX_VLANS, Peer, Rules, RulesError, UNTAGGED,
+};
 pub use handshake::{Hello, Nonce, Rejection, Welcome};
 pub use heartbeat::{Exits, Moderation, Orders, Stage, Stall, Status};
 pub use identity::{Credentials, DeploymentId, Key, MacAddress, ParseIdError};
@@ -59,6 +65,7 @@ pub use message::{
 pub use packet::{
     MAX_DATAGRAM_BYTES, MIN_DATAGRAM_BYTES, Packet, Sealed, SessionId, VERSION, knock,
 };
+pub use prefix::{Prefix, PrefixError};
 pub use profile::{MAX_PROFILE_CHUNKS, MAX_TRACE_CHUNKS, Profile, decode_profile, encode_profile};
 pub use selector::{MAX_SELECTORS, Selector, UnknownSelector};
 pub use session::Session;

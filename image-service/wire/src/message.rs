@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::multicast::{Ask, Sharing};
 use crate::{
-    Candidate, DiskIdentity, Errand, Fetch, Finding, Fragment, MacAddress, Orders, Plan, Profile,
-    Progress, Status, TransferId, Verdict,
+    Candidate, DiskIdentity, Errand, FenceStatus, Fetch, Finding, Fragment, MacAddress, Orders,
+    Plan, Profile, Progress, Status, TransferId, Verdict,
 };
 
 /// The longest log line, cause or reason, so that any message fits the smallest datagram.
@@ -31,7 +31,7 @@ pub struct Message<T> {
 /// From a node. The service may answer any of them with [`Reply::Refused`].
 ///
 /// A revoked deployment keeps its key, so that its node can trust the news: it is still answered
-/// `Describe`, `Report` and `Farewell`, and nothing it says changes the record.
+/// `Describe`, `Report`, `Patrol` and `Farewell`, and nothing it says changes the record.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Request {
     /// Answered by [`Reply::Brief`] or [`Reply::ResidentBrief`].
@@ -95,6 +95,11 @@ pub enum Request {
     Abort { transfer: TransferId, cause: String },
     /// From the destination of a dry run, which it ends. Answered by [`Reply::Verdict`].
     Fit { transfer: TransferId },
+    /// `Describe`, from a hypervisor that keeps a fence. Each of the two is refused where the other
+    /// is due. A service from before fences answers none.
+    DescribeFenced,
+    /// From such a hypervisor, beside its heartbeat. Answered by [`Reply::Epoch`].
+    Patrol(FenceStatus),
 }
 
 /// From the service.
@@ -121,6 +126,8 @@ pub enum Reply {
     /// In place of a brief for a node that was booted for it, and of orders for a resident one.
     Errand(Errand),
     Verdict(Verdict),
+    /// That of the fence's current rules. A revoked deployment has none.
+    Epoch(Option<u64>),
 }
 
 /// Why a machine will not do.

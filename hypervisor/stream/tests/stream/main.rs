@@ -5,6 +5,7 @@
 mod clear;
 mod completion;
 mod faults;
+mod fence;
 mod flush_errors;
 mod gate;
 mod hostile;

@@ -8,15 +8,18 @@ use lostwax_wire::{Finding, MAX_FINDINGS, Misfit, Rejection, Request, Stage, Sta
 
 use crate::sim::{Machine, SECOND, SMALL};
 
-struct Resident {
-    machine: Machine,
-    vigil: Vigil,
+pub struct Resident {
+    pub machine: Machine,
+    pub vigil: Vigil,
 }
 
 impl Resident {
-    /// Its copy has just ended under a running OS.
     fn new() -> Self {
-        let mut machine = Machine::new(&SMALL);
+        Self::on(Machine::new(&SMALL))
+    }
+
+    /// Its copy has just ended under a running OS.
+    pub fn on(mut machine: Machine) -> Self {
         (machine.server().resident, machine.farewell) = (true, None);
         machine.server().background_copy = true;
         machine.boot().unwrap();
@@ -29,7 +32,7 @@ impl Resident {
     }
 
     /// Polls, and says whether it may sleep then.
-    fn run_for(&mut self, time: Duration) -> bool {
+    pub fn run_for(&mut self, time: Duration) -> bool {
         let Machine { service, clock, .. } = &mut self.machine;
         let end = clock.now() + time;
         while clock.peek() < end {

@@ -6,10 +6,11 @@ use std::fmt::Debug;
 
 use lostwax_wire::multicast::{Ask, Batch, BatchKey, Listing, Piece, Shape, Sharing};
 use lostwax_wire::{
-    Brief, Candidate, ChunkIndex, ChunkRange, DeploymentId, DiskIdentity, Encoding, Errand, Exits,
-    Fetch, Finding, MacAddress, Memo, Milestone, Misfit, Moderation, Object, Orders, Plan, Profile,
-    Progress, Rejection, Reply, Request, Response, Role, Selector, Stage, Stall, State, Status,
-    Step, Tag, TransferId, TransferKey, Transport, Verdict, decode_profile, encode_profile, knock,
+    Brief, Candidate, ChunkIndex, ChunkRange, DeploymentId, DiskIdentity, Drops, Edition, Encoding,
+    Errand, Exits, FenceStatus, Fetch, Finding, Guards, MacAddress, Memo, Milestone, Misfit,
+    Moderation, Object, Orders, Peer, Plan, Profile, Progress, Rejection, Reply, Request, Response,
+    Role, Rules, Selector, Stage, Stall, State, Status, Step, Tag, TransferId, TransferKey,
+    Transport, Verdict, decode_profile, encode_profile, knock,
 };
 use serde::{Deserialize, Serialize};
 
@@ -347,4 +348,47 @@ fn transfers() {
         &format!("08 {id} {key} 00 0a000002 ac02 02 01 0320 01"),
     );
     pin(Reply::Verdict(Verdict::Aborted), "09 02");
+}
+
+#[test]
+fn fences() {
+    let status = FenceStatus {
+        epoch: 9,
+        drops: Drops {
+            source_mac: 1,
+            source_address: 2,
+            destination: 3,
+            vlan: 4,
+            protocol: 5,
+            malformed: 6,
+            inbound: 7,
+        },
+        guards: Guards {
+            flash: true,
+            iommu: false,
+        },
+    };
+    pin(Request::DescribeFenced, "13");
+    pin(Request::Patrol(status), "14 09 01020304050607 0100");
+    pin(Reply::Epoch(Some(9)), "0a 0109");
+    pin(Object::Rules { epoch: 9 }, "03 09");
+
+    let mac = MacAddress([2, 0, 0, 0, 0, 6]);
+    let address = [10, 0, 0, 6].into();
+    let rules = Rules {
+        addresses: vec!["10.0.0.5".parse().unwrap()],
+        macs: vec![mac],
+        peers: vec![Peer { address, mac }],
+        networks: vec!["::/0".parse().unwrap()],
+        vlans: vec![0, 300],
+    };
+    let (own, peers) = (
+        "01 000a00000520 01 020000000006",
+        "01 000a000006 020000000006",
+    );
+    let networks = format!("01 01{} 00", "00".repeat(16));
+    pin(
+        Edition { epoch: 9, rules },
+        &format!("09 {own} {peers} {networks} 02 00 ac02"),
+    );
 }

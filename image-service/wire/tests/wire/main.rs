@@ -4,6 +4,7 @@ mod boot_config;
 mod client;
 mod command_line;
 mod failover;
+mod fence;
 mod fragments;
 mod golden;
 mod handshake;

@@ -54,7 +54,9 @@ fn outages_are_not_taken_for_a_wrong_mtu() {
     for _ in 0..3 {
         network.fetch_all(0..8);
         network.faults.loss_percent = 100;
-        (0..4).for_each(|n| network.client.fetch(Object::Chunk(ChunkIndex(n)), false));
+        for n in 0..4 {
+            network.client.fetch(Object::Chunk(ChunkIndex(n)), false);
+        }
         network.run_for(20 * SECOND);
         network.faults.loss_percent = 0;
         network.run_until(|network| network.events.len() == 4);

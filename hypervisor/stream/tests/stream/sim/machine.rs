@@ -8,7 +8,7 @@ use lostwax_hal::{Access, Clock, DiskInfo, Gate, Span, Ticket, Verdict};
 use lostwax_sim::medium::Medium;
 use lostwax_simulator::{Cable, Model, Rack, Server, credentials};
 use lostwax_stream::{Activity, Binding, Engine, Found, Service, StartError, Startup, Turn};
-use lostwax_wire::{Key, MacAddress, Stage, State};
+use lostwax_wire::{Edition, Key, MacAddress, Stage, State};
 
 use super::disk::SimDisk;
 use super::guest::Command;
@@ -46,6 +46,15 @@ impl Machine {
         let mut cable = Cable::new(machine.server.clone());
         cable.plug_into(rack);
         machine.service = connect(cable);
+        machine
+    }
+
+    /// The same, with media that say `fence = yes`.
+    pub fn fenced(view: &'static View, first: Edition) -> Self {
+        let mut machine = Self::new(view);
+        machine.service = connect(Cable::new(machine.server.clone())).with_fence(true);
+        machine.server().resident = true;
+        machine.server().fence = Some(first);
         machine
     }
 
