@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, SystemTime};
 
-use lostwax_wire::{Progress, Status, Step, TransferId};
+use lostwax_wire::{FenceStatus, Progress, Status, Step, TransferId};
 use serde::{Deserialize, Serialize};
 
 use crate::document::as_text;
@@ -18,6 +18,9 @@ const MAX_BOOTS: usize = 4;
 
 /// A hypervisor's report, and when it came.
 pub type Report = (Status, SystemTime);
+
+/// A hypervisor's word on its fence, and when it came.
+pub type Patrol = (FenceStatus, SystemTime);
 
 /// The latest word on a transfer, and when it came.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -36,6 +39,8 @@ pub struct Activity {
     pub log: VecDeque<String>,
     #[serde(default)]
     pub account: Option<Account>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patrol: Option<Patrol>,
     /// How much of `traffic` each run of a replica has counted.
     #[serde(default)]
     shares: BTreeMap<RunId, Traffic>,
@@ -68,6 +73,17 @@ pub struct LogLine {
     /// The service's own lines have none.
     pub number: Option<LineNumber>,
     pub text: String,
+}
+
+fn time<T>(word: Option<(T, SystemTime)>) -> Option<SystemTime> {
+    word.map(|(_, at)| at)
+}
+
+/// What has just come is the latest, whatever the replicas' clocks say.
+fn now_after<T>(last: Option<(T, SystemTime)>) -> SystemTime {
+    let next = time(last).and_then(|at| at.checked_add(Duration::from_nanos(1)));
+    let now = SystemTime::now();
+    next.map_or(now, |next| next.max(now))
 }
 
 impl Traffic {
@@ -113,6 +129,17 @@ impl Activity {
         self.account = Some(newer);
     }
 
+    /// Takes a word that has just come.
+    pub fn take_patrol(&mut self, status: FenceStatus) {
+        self.patrol = Some((status, now_after(self.patrol)));
+    }
+
+    pub fn merge_patrol(&mut self, patrol: Option<Patrol>) {
+        if time(patrol) > time(self.patrol) {
+            self.patrol = patrol;
+        }
+    }
+
     /// Adds a line unless it is a repeat, and tells whether it did. A full log forgets its oldest.
     pub fn append(&mut self, line: &LogLine) -> bool {
         let is_new = match line.number {
@@ -141,17 +168,13 @@ impl Activity {
 }
 
 impl Deployment {
-    /// Takes a report that has just come. It is the latest, whatever the replicas' clocks say.
+    /// Takes a report that has just come.
     pub fn take_report(&mut self, status: Status) {
-        let last = self.activity.report.map(|(_, at)| at);
-        let next = last.and_then(|at| at.checked_add(Duration::from_nanos(1)));
-        let now = SystemTime::now();
-        self.merge_report(Some((status, next.map_or(now, |next| next.max(now)))));
+        self.merge_report(Some((status, now_after(self.activity.report))));
     }
 
     /// Keeps the later report, unless the hypervisor has had its last word.
     pub fn merge_report(&mut self, report: Option<Report>) {
-        let time = |report: Option<Report>| report.map(|(_, at)| at);
         if !self.lifecycle.left() && time(report) > time(self.activity.report) {
             self.activity.report = report;
         }
@@ -164,5 +187,6 @@ impl Deployment {
         }
         self.merge_report(other.report);
         self.activity.merge_account(other.account);
+        self.activity.merge_patrol(other.patrol);
     }
 }

@@ -6,7 +6,7 @@ use lostwax_wire::DeploymentId;
 use serde::{Deserialize, Serialize};
 
 use crate::document::as_text;
-use crate::{Account, Error, Report, Store, Traffic};
+use crate::{Account, Error, Patrol, Report, Store, Traffic};
 
 const PREFIX: &str = "replicas";
 
@@ -46,6 +46,8 @@ pub struct Sighting {
     pub report: Option<Report>,
     #[serde(default)]
     pub account: Option<Account>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patrol: Option<Patrol>,
     /// How long before the writing this run had its last report.
     pub silence_ms: Option<u64>,
 }

@@ -12,8 +12,8 @@ use crate::import::Format;
 use crate::size::MIB;
 use crate::view::{self, Layout};
 use crate::{
-    Access, Activity, DiskHints, Error, ImageName, ImageReader, Lifecycle, Lineage, PolicyChange,
-    Size, Store,
+    Access, Activity, DiskHints, Error, ImageName, ImageReader, Lifecycle, Lineage, Policy,
+    PolicyChange, Size, Store,
 };
 
 /// The limit that OpenStack sets.
@@ -145,6 +145,9 @@ impl Store {
             private: false,
         };
         access.check()?;
+        if new.policy.fence.is_some() && new.policy.policy == Some(Policy::Vanish) {
+            return Err(Error::FenceVanishes);
+        }
         let config_drive = new.config_drive.as_deref();
         config_drive.map(check_config_drive).transpose()?;
         let image = self.image(&new.image)?;

@@ -8,6 +8,12 @@ use crate::{Error, Store};
 
 const VERSION: u32 = 1;
 
+/// That of a document which holds a fence, at any depth. A release from before fences would ignore
+/// the member, serve the instance unfenced and write the document back without it.
+const FENCED_VERSION: u32 = 2;
+/// Within a text its quotes would be escaped.
+const FENCE_MEMBER: &str = r#""fence":{"#;
+
 /// A document's last member is a hash of all the bytes before it. One that lacks it is taken on
 /// trust, as it comes from an earlier release or has been edited on purpose.
 const CHECK_START: &str = r#","check":""#;
@@ -32,11 +38,14 @@ struct Versioned<'a, T> {
 }
 
 pub(crate) fn encode<T: Serialize>(content: &T) -> Vec<u8> {
-    let document = Versioned {
-        version: VERSION,
-        content,
+    let as_version = |version| {
+        let document = Versioned { version, content };
+        serde_json::to_string(&document).expect("documents are structs with text keys")
     };
-    let text = serde_json::to_string(&document).expect("documents are structs with text keys");
+    let mut text = as_version(VERSION);
+    if text.contains(FENCE_MEMBER) {
+        text = as_version(FENCED_VERSION);
+    }
     let open = text.strip_suffix('}').expect("it is an object");
     let check = check_of(open.as_bytes());
     [open, CHECK_START, &check, CHECK_END].concat().into()
@@ -54,7 +63,8 @@ pub(crate) fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Result<T, 
         cause: format!("at line {}, column {}", error.line(), error.column()),
     };
     let Probe { version } = serde_json::from_slice(bytes).map_err(damaged)?;
-    if version != VERSION {
+    let is_fenced = || str::from_utf8(bytes).is_ok_and(|text| text.contains(FENCE_MEMBER));
+    if version != VERSION && !(version == FENCED_VERSION && is_fenced()) {
         let key = key.into();
         return Err(Error::Version { key, version });
     }

@@ -74,6 +74,8 @@ pub enum Error {
         "deployment {0} was made for a check or a transfer, and has no image; create one that has"
     )]
     Imageless(DeploymentId),
+    #[error("a fence needs a hypervisor that stays; give the policy resident, or none")]
+    FenceVanishes,
     #[error("there is no transfer {0}; it may have been deleted")]
     NoTransfer(TransferId),
     #[error("there is no checkpoint named {0}; list the checkpoints")]

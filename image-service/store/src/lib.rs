@@ -20,6 +20,7 @@ mod deployment;
 mod document;
 mod error;
 mod export;
+mod fence;
 mod gc;
 mod heap;
 mod hints;
@@ -49,7 +50,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use access::{Access, AccessError};
-pub use activity::{Account, Activity, LineNumber, LogLine, MAX_LOG_LINES, Report, Traffic};
+pub use activity::{
+    Account, Activity, LineNumber, LogLine, MAX_LOG_LINES, Patrol, Report, Traffic,
+};
 pub use backend::{S3Error, S3Fault, is_remote};
 pub use backup::{BackupError, RestoreOptions, Restored};
 pub use bulletin::{Bulletin, RunId, Sighting};
@@ -61,6 +64,7 @@ pub use claim::Claim;
 pub use deployment::{Deployment, MAX_CONFIG_DRIVE_BYTES, NewDeployment};
 pub use error::Error;
 pub use export::{AoeAddress, AoeAddressError, ExportChange, ExportError, Exports, MAX_EXPORTS};
+pub use fence::FenceRules;
 pub use gc::{Collected, GcOptions};
 pub use heap::share_heap;
 pub use hints::DiskHints;

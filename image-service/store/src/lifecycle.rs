@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use lostwax_wire::{Finding, Milestone, Misfit, Orders, State, TransferId, Verdict};
+use lostwax_wire::{Edition, Finding, Milestone, Misfit, Orders, State, TransferId, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::check::CheckReport;
@@ -42,6 +42,15 @@ pub enum OutOfOrder {
     InDoubt,
     #[error("a transfer of the deployment has just begun; try again")]
     InTransfer,
+    #[error("the deployment has no fence, and cannot be given one; deploy again with one")]
+    NoFence,
+    #[error("the deployment is fenced, so its hypervisor cannot leave; revoke it, or deploy again")]
+    Fenced,
+    #[error(
+        "the deployment is fenced, and only a hypervisor that keeps its fence may have it; boot \
+         media that say `fence = yes`, with a lostwax.efi that knows that setting"
+    )]
+    Unguarded,
 }
 
 /// What a deployment's error is due to.
@@ -82,6 +91,8 @@ pub struct Lifecycle {
     check: Option<CheckReport>,
     #[serde(default)]
     pub(crate) ties: Ties,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) fence: Option<Edition>,
 }
 
 impl Lifecycle {
@@ -102,6 +113,7 @@ impl Lifecycle {
             residence: None,
             check: None,
             ties: Ties::default(),
+            fence: None,
         };
         new.apply(policy);
         new
@@ -148,6 +160,10 @@ impl Lifecycle {
 
     pub fn policy(&self) -> Policy {
         self.policy
+    }
+
+    pub fn fence(&self) -> Option<&Edition> {
+        self.fence.as_ref()
     }
 
     /// Who looks after it, in their own words.
@@ -280,12 +296,20 @@ impl Lifecycle {
         if is_to_reside && self.binding.is_some() {
             return Err(OutOfOrder::TooLateToReside);
         }
+        match &self.fence {
+            None if change.fence.is_some() => return Err(OutOfOrder::NoFence),
+            Some(_) if change.policy == Some(Policy::Vanish) => return Err(OutOfOrder::Fenced),
+            _ => {}
+        }
         self.apply(change);
         Ok(())
     }
 
     /// Also ends a residence.
     pub fn release(&mut self) -> Result<(), OutOfOrder> {
+        if self.fence.is_some() {
+            return Err(OutOfOrder::Fenced);
+        }
         if !self.completed {
             self.ensure_alive()?;
             return Err(OutOfOrder::Incomplete);
@@ -318,6 +342,9 @@ impl Lifecycle {
         self.background_copy = change.background_copy.unwrap_or(self.background_copy);
         self.boot_profile = change.boot_profile.unwrap_or(self.boot_profile);
         self.moderation.apply(&change.moderation);
+        if let Some(rules) = &change.fence {
+            (self.fence, self.policy) = (Some(rules.after(self.fence())), Policy::Resident);
+        }
     }
 
     fn retire_if_done(&mut self) {

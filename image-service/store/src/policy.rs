@@ -6,6 +6,7 @@ use lostwax_wire::Moderation;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::FenceRules;
 use crate::document::whole_number;
 
 /// What becomes of the hypervisor once the disk is whole.
@@ -29,6 +30,8 @@ pub struct PolicyChange {
     pub boot_profile: Option<bool>,
     #[serde(default)]
     pub moderation: ModerationChange,
+    /// It gives a new deployment a fence, and with it [`Policy::Resident`].
+    pub fence: Option<FenceRules>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -24,7 +24,9 @@ FORMATS = {
     "disk-format": st.sampled_from(["raw", "qcow2", "VMDK", "vhd", "vpc", "vhdx"]),
     "header-name": matching(r"Authorization|X-[A-Za-z-]{1,20}"),
     "header-value": matching(r"[ -~]*"),
+    "host-address": st.sampled_from(["192.0.2.7", "2001:db8::7"]),
     "image-source": st.sampled_from([f"{ORIGIN}/disk", f"{ORIGIN}/absent", f"file://{FILES}/disk"]),
+    "ip-prefix": st.sampled_from(["192.0.2.7", "192.0.2.0/24", "2001:db8::/64", "::/0"]),
     "pem-certificates": st.just((FILES / "ca.pem").read_text()),
     "size-hint": matching(
         r"(== |!= |<=? |>=? )?[1-9][0-9]{0,5}|<or> 4 <or> 8|<range-in> [\[(] 40 50 [\])]"
@@ -57,7 +59,7 @@ REFUSALS = {
         "not a disk image",
         "a private image needs an owner",
     ),
-    "createDeployment": ("cannot be deployed",),
+    "createDeployment": ("cannot be deployed", "a fence needs a hypervisor that stays"),
 }
 
 

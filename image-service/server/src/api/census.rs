@@ -43,6 +43,7 @@ pub fn publish(Census { live, revoked }: &Census) {
         "Those of them whose hypervisor does not answer",
         count(&|it| is_resident(it) && !is_alive(it)),
     );
+    super::fence::publish(live);
     telemetry::set(
         "lostwax_deployments_in_transfer",
         "Deployments that are an end of an open transfer",

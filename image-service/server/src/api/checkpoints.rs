@@ -17,6 +17,7 @@ pub struct CheckpointJson {
     pub node: String,
     owner: Option<String>,
     image: Option<ImageName>,
+    fenced: bool,
     pub memory_bytes: u64,
     pub disk_bytes: u64,
 }
@@ -30,6 +31,7 @@ impl From<Checkpoint> for CheckpointJson {
             node: checkpoint.node,
             owner: checkpoint.owner,
             image: checkpoint.lineage.image,
+            fenced: checkpoint.fence.is_some(),
             memory_bytes: checkpoint.memory_bytes,
             disk_bytes: checkpoint.disk_bytes,
         }

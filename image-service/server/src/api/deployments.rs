@@ -8,13 +8,13 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lostwax_store::{
-    DiskHints, ImageName, MAX_CONFIG_DRIVE_BYTES, ModerationChange, NewDeployment, Place, Policy,
-    PolicyChange,
+    DiskHints, FenceRules, ImageName, MAX_CONFIG_DRIVE_BYTES, ModerationChange, NewDeployment,
+    Place, Policy, PolicyChange,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::body::{Incoming, MAX_JSON_BYTES, Object};
+use super::body::{Incoming, Object};
 use super::paging::{Limit, Page};
 use super::representation::{DeploymentJson, DeploymentState};
 use super::{Api, ApiError, blocking};
@@ -24,6 +24,9 @@ const MAX_NODE_CHARACTERS: usize = 255;
 
 /// Room for the largest config drive, in base64 with line breaks.
 const MAX_CREATE_BYTES: usize = MAX_CONFIG_DRIVE_BYTES as usize * 3 / 2;
+
+/// Room for a fence's longest rules, indented.
+const MAX_CHANGE_BYTES: usize = 512 << 10;
 
 type Answer = Result<Json<DeploymentJson>, ApiError>;
 
@@ -58,6 +61,7 @@ struct Create {
     boot_profile: Option<bool>,
     #[serde(default)]
     moderation: ModerationChange,
+    fence: Option<FenceRules>,
 }
 
 pub(super) fn check_label(field: &str, text: Option<&str>) -> Result<(), ApiError> {
@@ -114,6 +118,7 @@ pub async fn create(
                 background_copy: request.background_copy,
                 boot_profile: request.boot_profile,
                 moderation: request.moderation,
+                fence: request.fence,
             },
         };
         Ok(api.fleet.create(new, request.owner)?)
@@ -148,7 +153,11 @@ pub async fn list(
             .fleet
             .page(&filter, listing.marker, listing.limit.map(Limit::get))?;
         let page = Page {
-            items: found.deployments.iter().map(DeploymentJson::new).collect(),
+            items: found
+                .deployments
+                .iter()
+                .map(DeploymentJson::listed)
+                .collect(),
             next: found.next,
         };
         Ok(page.into_json("deployments", listing.limit))
@@ -172,10 +181,10 @@ async fn act(
     .await
 }
 
-pub async fn change(Named(member): Named, body: Incoming) -> Answer {
-    let change: PolicyChange = body.json(MAX_JSON_BYTES).await?;
+pub async fn change(State(api): State<Api>, Named(member): Named, body: Incoming) -> Answer {
+    let change: PolicyChange = body.json(MAX_CHANGE_BYTES).await?;
     check_label("creator", change.creator.as_deref())?;
-    act(member, move |it| it.steer(|it| it.adjust(&change))).await
+    act(member, move |it| api.fleet.adjust(it, &change)).await
 }
 
 pub async fn release(Named(member): Named) -> Answer {

@@ -68,7 +68,7 @@ impl From<Error> for ApiError {
             | Error::Imageless(_)
             | Error::ImageInUse { .. }
             | Error::OtherAccess(_) => StatusCode::CONFLICT,
-            Error::Access(_) => StatusCode::BAD_REQUEST,
+            Error::Access(_) | Error::FenceVanishes => StatusCode::BAD_REQUEST,
             Error::ConfigDriveTooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Error::Unbootable { .. } | Error::ConfigDriveFormat(_) => StatusCode::BAD_REQUEST,
             _ if error.is_passing() => StatusCode::SERVICE_UNAVAILABLE,

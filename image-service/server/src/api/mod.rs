@@ -6,6 +6,7 @@ mod checkpoints;
 mod checks;
 mod deployments;
 mod error;
+mod fence;
 mod guard;
 mod health;
 mod image_change;
@@ -31,6 +32,7 @@ use lostwax_store::Store;
 use tokio::net::TcpListener;
 
 pub use checkpoints::CheckpointJson;
+pub use fence::FenceJson;
 pub use health::Probe;
 pub use representation::DeploymentJson;
 pub use settings::{Options, Settings, SettingsError};

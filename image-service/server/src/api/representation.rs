@@ -7,6 +7,7 @@ use lostwax_wire::{DiskIdentity, Exits, Moderation, Stage, Stall, State, Status}
 use serde::{Deserialize, Serialize};
 
 use super::checks::CheckJson;
+use super::fence::FenceJson;
 use crate::node_log::sanitize;
 
 /// A hypervisor reports several times a second, but cannot report that its link is down.
@@ -64,6 +65,7 @@ pub struct DeploymentJson {
     error: Option<String>,
     error_kind: Option<ErrorKind>,
     check: Option<CheckJson>,
+    fence: Option<FenceJson>,
     epoch: u64,
     transfer: Option<String>,
     #[serde(flatten)]
@@ -104,6 +106,12 @@ struct HypervisorJson {
 }
 
 impl DeploymentJson {
+    pub fn listed(record: &Deployment) -> Self {
+        let mut shown = Self::new(record);
+        shown.fence.iter_mut().for_each(|fence| fence.peers = None);
+        shown
+    }
+
     pub fn new(record: &Deployment) -> Self {
         let (lifecycle, lineage) = (&record.lifecycle, record.lineage());
         Self {
@@ -123,6 +131,7 @@ impl DeploymentJson {
             error: lifecycle.error().map(Into::into),
             error_kind: lifecycle.error_kind(),
             check: lifecycle.findings().map(CheckJson::new),
+            fence: FenceJson::of(record),
             epoch: lineage.epoch,
             transfer: lifecycle.latest_tie().map(|it| it.transfer.to_string()),
             traffic: record.activity.traffic,

@@ -25,7 +25,7 @@ pub struct Release {
 }
 
 /// Running replicas hear of a change that is made through this.
-fn fleet(store: &StoreOptions) -> Result<Arc<Fleet>, Error> {
+pub fn fleet(store: &StoreOptions) -> Result<Arc<Fleet>, Error> {
     Ok(Fleet::start(store.open()?, Role::Rescue)?)
 }
 

@@ -23,6 +23,8 @@ pub enum Error {
         address: SocketAddr,
         cause: io::Error,
     },
+    #[error("{0} holds no rules for a fence: {1}")]
+    Rules(PathBuf, String),
     #[error("cannot run the server: {0}; check the limits on threads and open files")]
     Runtime(io::Error),
     #[error("cannot write {0}: {1}; check the path, its permissions and the free space")]

@@ -8,6 +8,7 @@ mod deployments;
 mod draft;
 mod error;
 mod export;
+mod fence;
 mod finish;
 mod gc;
 mod get;
@@ -83,6 +84,10 @@ enum Command {
     #[command(after_help = "Example:
   lostwax-images --store /var/lib/lostwax deployments")]
     Deployments,
+    /// Show a deployment's fence and what it has dropped, or replace its rules
+    #[command(after_help = "Example:
+  lostwax-images --store /var/lib/lostwax fence ID rules.json")]
+    Fence(fence::Options),
     /// Let the hypervisor of a complete deployment leave, be it resident or not
     #[command(after_help = "Example:
   lostwax-images --store /var/lib/lostwax release ID --wait")]
@@ -151,6 +156,7 @@ impl Cli {
             Command::Export(options) => export::run(&store.open()?, &options, output),
             Command::Deploy(options) => deploy::run(store, &options, output),
             Command::Deployments => deployments::list(store, output),
+            Command::Fence(options) => fence::run(store, &options, output),
             Command::Release(options) => deployments::release(store, &options, output),
             Command::Revoke { id } => deployments::revoke(store, id, output),
             Command::Finish(options) => finish::run(store, &options, output),

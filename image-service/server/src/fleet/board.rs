@@ -68,6 +68,7 @@ fn merge(record: &mut Deployment, run: RunId, sighting: &Sighting) {
     record.activity.merge_share(run, sighting.traffic);
     record.merge_report(sighting.report);
     record.activity.merge_account(sighting.account);
+    record.activity.merge_patrol(sighting.patrol);
 }
 
 impl Replica {

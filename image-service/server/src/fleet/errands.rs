@@ -27,8 +27,13 @@ fn is_final(tie: &Tie, progress: &Progress) -> bool {
 
 impl Member {
     /// Answers a `Describe`. Only a node that boots asks, so what it had of a transfer is lost.
-    pub fn describe(&self, is_booting: bool) -> Result<Reply, Error> {
+    pub fn describe(&self, is_booting: bool, keeps_fence: bool) -> Result<Reply, Error> {
         self.refresh()?;
+        match (self.read(|it| it.lifecycle.fence().is_some()), keeps_fence) {
+            (true, false) => return Err(OutOfOrder::Unguarded.into()),
+            (false, true) => return Err(OutOfOrder::NoFence.into()),
+            _ => {}
+        }
         let is_lost = |tie: Tie| match tie.phase {
             TransferPhase::Waiting => tie.side == Side::Source,
             TransferPhase::Running | TransferPhase::Connected => true,
@@ -46,7 +51,9 @@ impl Member {
                 Ok(Reply::Errand(tie.errand.ok_or(OutOfOrder::Delivered)?))
             }
             // It began after the node had asked, and may have committed since.
-            Some(tie) if tie.moves_instance() && is_booting => self.describe(is_booting),
+            Some(tie) if tie.moves_instance() && is_booting => {
+                self.describe(is_booting, keeps_fence)
+            }
             _ => Ok(match self.read(|record| record.lifecycle.policy()) {
                 Policy::Vanish => Reply::Brief(self.brief()),
                 Policy::Resident => Reply::ResidentBrief(self.brief()),

@@ -144,6 +144,7 @@ impl Known {
             traffic: self.record.activity.share(run),
             report: self.record.activity.report,
             account: self.record.activity.account,
+            patrol: self.record.activity.patrol,
             silence_ms: self.heard.map(|at| at.elapsed().as_millis() as u64),
         })
     }

@@ -6,6 +6,7 @@
 
 mod board;
 mod errands;
+mod fence;
 mod follow;
 mod known;
 mod member;

@@ -77,7 +77,7 @@ impl Residents {
                 return false;
             };
             let here = member.known.lock().heard.map(|at| at.elapsed());
-            let is_wanted = member.has_new_errand() && silence < LOST;
+            let is_wanted = (member.has_new_errand() || member.has_new_rules()) && silence < LOST;
             if is_wanted || is_due(silence, here, knocked.map(|at| at.elapsed())) {
                 *knocked = Some(Instant::now());
                 due.push(address);

@@ -100,8 +100,10 @@ pub fn serve_reads(server: &Server) {
 
 fn read(server: &Server, member: &Member, object: Object) -> Result<Option<Arc<Blob>>, Error> {
     member.ensure_alive()?;
-    if object == Object::Profile {
-        return Ok(Some(member.profile().into()));
+    match object {
+        Object::Profile => return Ok(Some(member.profile().into())),
+        Object::Rules { epoch } => return Ok(member.rules(epoch).map(Arc::new)),
+        Object::Chunk(_) | Object::Holes { .. } => {}
     }
     let (view, start) = (member.view()?, Instant::now());
     let blob = view.shared(object)?;

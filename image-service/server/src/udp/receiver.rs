@@ -131,7 +131,9 @@ impl Receiver<'_> {
         let even_if_revoked = matches!(
             body,
             Request::Describe
+                | Request::DescribeFenced
                 | Request::Report(_)
+                | Request::Patrol(_)
                 | Request::Farewell(_)
                 | Request::Checked
                 | Request::Progress { .. }
@@ -150,7 +152,9 @@ impl Receiver<'_> {
             return Some(Reply::Refused(OutOfOrder::Check.to_string()));
         }
         let write = match body {
-            Request::Describe => Write::Describe,
+            Request::Describe => Write::Describe { keeps_fence: false },
+            Request::DescribeFenced => Write::Describe { keeps_fence: true },
+            Request::Patrol(status) => return Some(member.patrol(status)),
             Request::Report(status) => {
                 if peer.is_latest_report(tag) {
                     member.report(status);

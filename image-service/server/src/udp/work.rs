@@ -18,7 +18,9 @@ pub struct WriteJob {
 
 /// A request that may change the store, or what a later one writes to it.
 pub enum Write {
-    Describe,
+    Describe {
+        keeps_fence: bool,
+    },
     Bind(Binding),
     Locate,
     Record(Milestone),
@@ -61,7 +63,9 @@ pub fn serve_writes(server: &Server) {
             outcome.unwrap_or(Ok(())).map(done)
         };
         let outcome = match &write {
-            Write::Describe => member.describe(!peer.is_overtaken(tag)),
+            Write::Describe { keeps_fence } => {
+                member.describe(!peer.is_overtaken(tag), *keeps_fence)
+            }
             Write::Bind(asked) => peer
                 .unless_overtaken(tag, || member.bind(asked).map(Reply::Plan))
                 .unwrap_or_else(|| Ok(Reply::Refused("a later request overtook it".into()))),

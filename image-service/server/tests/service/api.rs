@@ -204,7 +204,7 @@ fn deployments_are_listed_without_keys_and_hold_their_image() {
         "boot_profile": true, "moderation": Moderation::default(),
         "disk": null, "error": null, "hypervisor": null,
         "epoch": 0, "transfer": null,
-        "policy": "vanish", "creator": null, "error_kind": null, "check": null,
+        "policy": "vanish", "creator": null, "error_kind": null, "check": null, "fence": null,
         "wrong_key_attempts": 0, "served_bytes": 0, "wire_bytes": 0, "multicast_bytes": 0,
     });
     assert_eq!(a, expected);
@@ -263,8 +263,8 @@ fn every_refusal_is_json() {
     service.send("PATCH", IMAGES, b"").refuses(405, "methods");
     service.send("POST", IMAGES, b"{").refuses(400, "JSON");
     service
-        .send("PATCH", &deployed.path, &[b' '; 70_000])
-        .refuses(413, "64 KiB");
+        .send("PATCH", &deployed.path, &[b' '; 530_000])
+        .refuses(413, "512 KiB");
     data("offset=0&length=1").refuses(409, "not bound");
 
     Node::boot(&service, &deployed.credentials).bind();

@@ -11,6 +11,7 @@ mod decoders;
 mod disks;
 mod downloads;
 mod exports;
+mod fences;
 mod finish;
 mod harness;
 mod hostile;

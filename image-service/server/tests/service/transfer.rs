@@ -31,8 +31,8 @@ impl Transfer {
         Self { id, path, created }
     }
 
-    /// Boots a node with the deployment that the transfer has made as its `side`.
-    pub fn boot(&self, service: &Service, side: &str) -> (Deployed, Node, Errand) {
+    /// The deployment that the transfer has made as its `side`.
+    pub fn end(&self, service: &Service, side: &str) -> Deployed {
         let id = self.created[side].as_str().unwrap();
         let path = format!("/v1/deployments/{id}");
         let recalled = service.send("POST", &format!("{path}/key"), b"").json(200);
@@ -40,9 +40,15 @@ impl Transfer {
             deployment: id.parse().unwrap(),
             key: recalled["key"].as_str().unwrap().parse().unwrap(),
         };
-        let mut node = Node::boot(service, &credentials);
+        Deployed { path, credentials }
+    }
+
+    /// Boots a node with that.
+    pub fn boot(&self, service: &Service, side: &str) -> (Deployed, Node, Errand) {
+        let deployed = self.end(service, side);
+        let mut node = Node::boot(service, &deployed.credentials);
         match node.call(Request::Describe) {
-            Reply::Errand(errand) => (Deployed { path, credentials }, node, errand),
+            Reply::Errand(errand) => (deployed, node, errand),
             other => panic!("{other:?}"),
         }
     }

@@ -6,7 +6,7 @@ mod state;
 
 use std::time::SystemTime;
 
-use lostwax_wire::DeploymentId;
+use lostwax_wire::{DeploymentId, Edition};
 use serde::{Deserialize, Serialize};
 
 pub use state::{SavedPart, SavedState};
@@ -28,6 +28,9 @@ pub struct Checkpoint {
     pub node: String,
     pub owner: Option<String>,
     pub lineage: Lineage,
+    /// As it was then. A restore begins with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fence: Option<Edition>,
     /// Without the holes in the address space.
     pub memory_bytes: u64,
     pub disk_bytes: u64,
@@ -90,6 +93,7 @@ impl Store {
             node: of.node.clone(),
             owner: of.owner.clone(),
             lineage: of.lineage(),
+            fence: of.lifecycle.fence().cloned(),
             memory_bytes: capture.memory_bytes,
             disk_bytes: capture.disk_bytes,
             memory,

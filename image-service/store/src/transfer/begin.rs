@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use lostwax_wire::{DeploymentId, Selector, State, TransferId, TransferKey};
+use lostwax_wire::{DeploymentId, Edition, Selector, State, TransferId, TransferKey};
 
 use super::settle::key;
 use super::{Lineage, Side, Transfer, TransferKind, TransferPhase};
@@ -138,11 +138,13 @@ impl Transfer {
         node: String,
         owner: Option<String>,
         from: Lineage,
+        fence: Option<Edition>,
     ) -> Result<Deployment, Error> {
         let mut heir = self.recruit(node, owner, Side::Destination)?;
         let epoch = from.epoch + 1;
         (self.destination, self.epoch) = (Some(heir.id), epoch);
         heir.inherited = Some(Lineage { epoch, ..from });
+        heir.lifecycle.fence = fence;
         Ok(heir)
     }
 }
@@ -180,7 +182,8 @@ impl Store {
         Ok(match wish {
             Wish::Migration { source, node, .. } => {
                 let source = take_from(source)?;
-                Some(transfer.heir(node, source.owner.clone(), source.lineage())?)
+                let lineage = source.lineage();
+                Some(transfer.heir(node, source.owner, lineage, source.lifecycle.fence)?)
             }
             Wish::Checkpoint { source, name } => {
                 take_from(source)?;
@@ -216,20 +219,25 @@ impl Store {
                     epoch,
                     ..found.lineage
                 };
-                Some(transfer.heir(node, found.owner, lineage)?)
+                Some(transfer.heir(node, found.owner, lineage, found.fence)?)
             }
         })
     }
 
     fn tie_ends(&self, transfer: &Transfer, recruit: Option<&Deployment>) -> Result<(), Error> {
+        let mut recruit = recruit.cloned();
         if let Some(source) = transfer.source.filter(|_| !transfer.has_carrier) {
-            self.update_deployment(source, |record| {
+            let source = self.update_deployment(source, |record| {
                 check_source(record)?;
                 record.join(transfer, Side::Source);
                 Ok::<_, Error>(())
             })?;
+            // Its rules may have changed since they were read. From now on a change finds the tie.
+            if let Some(heir) = &mut recruit {
+                heir.lifecycle.fence = source.lifecycle.fence;
+            }
         }
-        let Some(recruit) = recruit else {
+        let Some(recruit) = &recruit else {
             return Ok(());
         };
         self.create_record(recruit)?;

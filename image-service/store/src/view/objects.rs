@@ -57,7 +57,7 @@ impl View {
                 let page = self.hole_pages.get(page as usize);
                 page.map_or(Place::Nowhere, Place::View)
             }
-            Object::Profile => Place::Nowhere,
+            Object::Profile | Object::Rules { .. } => Place::Nowhere,
             Object::Chunk(index) if self.plan.slot_of(index).is_none() => Place::Nowhere,
             Object::Chunk(index) => match self.overlay.get(&index) {
                 Some(Some(blob)) => Place::View(blob),

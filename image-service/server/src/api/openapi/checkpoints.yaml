@@ -42,6 +42,7 @@ paths:
                 node: rack1-07
                 owner: physics
                 image: debian
+                fenced: false
                 memory_bytes: 2147483648
                 disk_bytes: 8589934592
         "400": {$ref: "#/components/responses/Refused"}
@@ -61,7 +62,7 @@ components:
   schemas:
     Checkpoint:
       type: object
-      required: [name, created, deployment, node, owner, image, memory_bytes, disk_bytes]
+      required: [name, created, deployment, node, owner, image, fenced, memory_bytes, disk_bytes]
       properties:
         name: {$ref: "#/components/schemas/ImageName"}
         created: {type: string, format: date-time}
@@ -71,5 +72,6 @@ components:
         image:
           description: What the instance was first deployed from.
           anyOf: [{$ref: "#/components/schemas/ImageName"}, {type: "null"}]
+        fenced: {type: boolean, description: A restore then has the fence as it was.}
         memory_bytes: {$ref: "#/components/schemas/Count"}
         disk_bytes: {$ref: "#/components/schemas/Count"}

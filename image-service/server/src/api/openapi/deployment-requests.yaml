@@ -21,6 +21,7 @@ components:
         background_copy: {$ref: "#/components/schemas/BackgroundCopy"}
         boot_profile: {$ref: "#/components/schemas/BootProfile"}
         moderation: {$ref: "#/components/schemas/ModerationChange"}
+        fence: {$ref: "#/components/schemas/FenceRules"}
 
     DeploymentChange:
       type: object
@@ -31,6 +32,7 @@ components:
         background_copy: {$ref: "#/components/schemas/BackgroundCopy"}
         boot_profile: {$ref: "#/components/schemas/BootProfile"}
         moderation: {$ref: "#/components/schemas/ModerationChange"}
+        fence: {$ref: "#/components/schemas/FenceRules"}
 
     NodeLabel:
       description: Any label, with no control characters.

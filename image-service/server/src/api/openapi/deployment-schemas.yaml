@@ -17,7 +17,7 @@ components:
       required:
         [id, image, node, owner, state, background_copy, boot_profile, moderation, released,
          completed, disk, error, wrong_key_attempts, served_bytes, wire_bytes, multicast_bytes,
-         hypervisor, policy, error_kind, check, creator, epoch, transfer]
+         hypervisor, policy, error_kind, check, creator, epoch, transfer, fence]
       properties:
         id: {$ref: "#/components/schemas/DeploymentId"}
         image:
@@ -46,6 +46,7 @@ components:
           type: [string, "null"]
           enum: [unsupported, disk, fault, null]
         check: {$ref: "#/components/schemas/Check"}
+        fence: {$ref: "#/components/schemas/Fence"}
         epoch:
           $ref: "#/components/schemas/Count"
           description: How often its instance has changed hands, once this deployment has it.
@@ -194,6 +195,7 @@ components:
         error: null
         error_kind: null
         check: null
+        fence: null
         epoch: 0
         transfer: null
         wrong_key_attempts: 0
@@ -221,6 +223,7 @@ components:
         error: null
         error_kind: null
         check: null
+        fence: null
         epoch: 0
         transfer: null
         wrong_key_attempts: 0

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::token::Role;
 
 /// They make one document, and refer to each other's components.
-const PARTS: [&str; 10] = [
+const PARTS: [&str; 11] = [
     include_str!("service.yaml"),
     include_str!("images.yaml"),
     include_str!("image-schemas.yaml"),
@@ -17,6 +17,7 @@ const PARTS: [&str; 10] = [
     include_str!("deployments.yaml"),
     include_str!("deployment-requests.yaml"),
     include_str!("deployment-schemas.yaml"),
+    include_str!("fence-schemas.yaml"),
     include_str!("checkpoints.yaml"),
     include_str!("transfers.yaml"),
     include_str!("transfer-schemas.yaml"),

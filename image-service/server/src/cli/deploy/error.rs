@@ -30,4 +30,6 @@ pub enum DeployError {
     Exists(PathBuf),
     #[error("--iso and --ipxe name the same file")]
     SameFile,
+    #[error("a hypervisor that stays needs a NIC of its own; give --share-nic the policy vanish")]
+    SharedResident,
 }

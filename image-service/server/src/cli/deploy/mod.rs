@@ -18,6 +18,7 @@ use serde_json::{Map, Value, json};
 pub use error::DeployError;
 
 use super::draft::Draft;
+use super::fence::read_rules;
 use super::words::texts;
 use super::{Error, Output, StoreOptions};
 use ipxe::PlainUrl;
@@ -77,8 +78,17 @@ pub struct Options {
     #[arg(long, value_name = "NAME=VALUE")]
     root_device: Vec<String>,
     /// Once the disk is whole, the hypervisor can `vanish`, or stay `resident` at every boot
-    #[arg(long, value_name = "NAME", default_value = "vanish", value_parser = policy)]
-    policy: Policy,
+    /// [default: vanish, and resident with --fence]
+    #[arg(long, value_name = "NAME", value_parser = policy)]
+    policy: Option<Policy>,
+    /// Fence the instance by the rules in a JSON file, such as
+    /// {"addresses": ["10.0.0.5"], "peers": [{"address": "10.0.0.6", "mac": "52:54:00:00:00:06"}],
+    /// "networks": ["10.9.0.0/24"]}
+    #[arg(long, value_name = "FILE", conflicts_with = "share_nic")]
+    fence: Option<PathBuf>,
+    /// Let the instance use the management NIC too, as on a server that has no other
+    #[arg(long)]
+    share_nic: bool,
     /// The PCI devices that a resident instance's OS is not to see, as `usb,vga,1a03:2000,00:1f.2`
     #[arg(long, value_name = "DEVICES", value_delimiter = ',', value_parser = selector)]
     hide: Vec<Selector>,
@@ -86,6 +96,9 @@ pub struct Options {
 
 pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<(), Error> {
     // All that can be refused is, before there is a deployment.
+    if options.share_nic && options.policy == Some(Policy::Resident) {
+        return Err(DeployError::SharedResident.into());
+    }
     let mut config = options.boot_config()?;
     let hypervisor = options.iso.as_ref().map(|_| options.read_hypervisor());
     let hypervisor = hypervisor.transpose()?.unwrap_or_default();
@@ -100,7 +113,8 @@ pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<()
             .transpose()?,
         hints: options.hints()?,
         policy: PolicyChange {
-            policy: Some(options.policy),
+            policy: options.policy,
+            fence: options.fence.as_deref().map(read_rules).transpose()?,
             ..PolicyChange::default()
         },
     };
@@ -139,14 +153,17 @@ pub fn run(store: &StoreOptions, options: &Options, output: Output) -> Result<()
 
     let files = [&options.iso, &options.ipxe].map(|it| it.as_ref().map(|it| it.to_string_lossy()));
     let named: Vec<_> = files.iter().flatten().cloned().collect();
-    let until = match options.policy {
-        Policy::Vanish => "until the copy is complete, and",
-        Policy::Resident => "at every start. To end that,",
+    let release = format!("have the hypervisor leave with:\n  lostwax-images release {id} --wait");
+    let until = match deployment.lifecycle.policy() {
+        _ if config.fence => format!(
+            "at every start, and from nothing else. Change its rules with:\n  \
+             lostwax-images fence {id} FILE"
+        ),
+        Policy::Vanish => format!("until the copy is complete, and {release}"),
+        Policy::Resident => format!("at every start. To end that, {release}"),
     };
     let text = format!(
-        "Created deployment {id}. Its key is in {}.\n\
-         Boot the node from that {until} have the hypervisor leave with:\n  \
-         lostwax-images release {id} --wait",
+        "Created deployment {id}. Its key is in {}.\nBoot the node from that {until}",
         named.join(" and "),
     );
     let [iso, ipxe] = files;
@@ -172,6 +189,8 @@ impl Options {
             ("vlan", self.vlan.map(|it| it.to_string())),
             ("mtu", self.mtu.map(|it| it.to_string())),
             ("hide", Some(hide).filter(|it| !it.is_empty())),
+            ("fence", self.fence.as_ref().map(|_| "yes".into())),
+            ("share", self.share_nic.then(|| "yes".into())),
         ];
         let line = |(name, value): (_, Option<String>)| Some(format!("{name} = {}\n", value?));
         let text: String = settings.into_iter().filter_map(line).collect();
