@@ -97,6 +97,23 @@ def test_a_table_has_units_and_json_has_numbers(status, copying):
     assert row["Settings"]["policy"] == {"value": "vanish", "source": "config", "fixed": False}
 
 
+def test_a_fence_shows_its_state_and_its_drops(status, copying):
+    node, drops = copying.node, {"destination": 40, "inbound": 2, "vlan": 0}
+    fence = {"epoch": 3, "addresses": [], "peers": 1, "networks": [], "drops": drops, "guards": {}}
+    assert json.loads(status("--json").out)[0]["Fence"] is None
+    for changes, shown in [
+        ({"epoch_in_force": 2}, "changing, 1 peer "),
+        ({"epoch_in_force": 3}, "in force, 1 peer "),
+        ({"epoch_in_force": 3, "closed": True}, "failed closed"),
+    ]:
+        published = node.properties["lostwax_status"] | {"fence": fence | changes}
+        node.properties = {"lostwax_status": published}
+        node.save()
+        assert shown in status().out
+    (row,) = json.loads(status("--json").out)
+    assert (row["Drops"], row["Drops by Cause"]) == (42, drops)
+
+
 def test_every_page_is_read_and_other_drivers_are_left_out(status, configure):
     configure("api", max_limit=1)
     others = [

@@ -88,13 +88,24 @@ class Ironic:
 
     def nodes(self, fields: Sequence[str], **query: str) -> Iterator[tuple[Any, datetime]]:
         """Yield some fields of every node that fits, and the time. ``fields`` has ``uuid``."""
+        return self.listing("nodes", fields, **query)
+
+    def listing(
+        self, collection: str, fields: Sequence[str], **query: str
+    ) -> Iterator[tuple[Any, datetime]]:
+        """Do that for any collection."""
         marker = None
         while True:
-            page, now = self._get("/nodes", fields, marker=marker, **query)
-            yield from ((node, now) for node in page["nodes"])
+            page, now = self._get(f"/{collection}", fields, marker=marker, **query)
+            yield from ((each, now) for each in page[collection])
             if not page.get("next"):
                 return
-            marker = page["nodes"][-1]["uuid"]
+            marker = page[collection][-1]["uuid"]
+
+    def project(self) -> str | None:
+        """Return the caller's. It has none without Keystone, or in the system's scope."""
+        project: str | None = self.connection.session.get_project_id()
+        return project
 
     def _listed(self) -> list[Report]:
         found = [
@@ -111,11 +122,12 @@ class Ironic:
         date = response.headers.get("Date")
         now = parsedate_to_datetime(date) if date else datetime.now(UTC)
         # A name that is also a route, such as "detail", makes a bad request.
-        is_route = response.status_code == HTTPStatus.BAD_REQUEST and path != "/nodes"
+        is_route = response.status_code == HTTPStatus.BAD_REQUEST and path.startswith("/nodes/")
         if is_route or response.status_code == HTTPStatus.NOT_FOUND:
             return None, now
         if not response.ok:
-            raise CommandError(f"Ironic refused to show nodes: {printable(complaint(response))}")
+            what = path.split("/")[1]
+            raise CommandError(f"Ironic refused to show {what}: {printable(complaint(response))}")
         return response.json(), now
 
 

@@ -7,6 +7,8 @@ from typing import Any
 from cliff.columns import FormattableColumn
 
 from lostwax_client.checked import printable
+from lostwax_client.cluster.records import Cluster
+from lostwax_client.fence import Fence
 from lostwax_client.report import Report
 from lostwax_client.transfer import Transfer
 
@@ -57,6 +59,10 @@ def _settings(settings: dict[str, dict[str, Any]]) -> str:
     )
 
 
+def _counts(counts: dict[str, int]) -> str:
+    return "\n".join(f"{name}={count}" for name, count in counts.items() if count)
+
+
 def _policy_source(report: Report) -> _Cell:
     setting = report.settings.get("policy")
     mark = ", fixed" if setting and setting.fixed else ""
@@ -66,6 +72,10 @@ def _policy_source(report: Report) -> _Cell:
 def _transfer(report: Report) -> _Cell:
     transfer = report.transfer
     return _Cell(transfer and asdict(transfer), lambda _: transfer.summary if transfer else "")
+
+
+def _fence(fence: Fence | None) -> _Cell:
+    return _Cell(fence and asdict(fence), lambda _: fence.summary if fence else "")
 
 
 _Columns = dict[str, Callable[[Report], _Cell]]
@@ -82,12 +92,15 @@ SHORT: _Columns = {
     "Policy": lambda report: _Cell(report.policy),
     "Policy Source": _policy_source,
     "Transfer": _transfer,
+    "Fence": lambda report: _fence(report.fence),
+    "Drops": lambda report: _Cell(report.fence and sum(report.fence.drops.values())),
 }
 LONG: _Columns = {
     **SHORT,
     "Done": lambda report: _Cell(report.done_bytes, size),
     "Total": lambda report: _Cell(report.total_bytes, size),
     "Settings": lambda report: _Cell(asdict(report)["settings"], _settings),
+    "Drops by Cause": lambda report: _Cell(report.fence and report.fence.drops, _counts),
     "Updated At": lambda report: _Cell(report.updated_at),
     "Stale": lambda report: _Cell(report.stale),
     "UUID": lambda report: _Cell(report.uuid),
@@ -128,3 +141,39 @@ def of_checkpoints(checkpoints: Iterable[Mapping[str, Any]]) -> tuple[Sequence[s
         for each in checkpoints
     ]
     return (*words, "Memory", "Disk"), rows
+
+
+_OF_A_CLUSTER: dict[str, Callable[[Cluster], _Cell]] = {
+    "Name": lambda cluster: _Cell(cluster.blueprint.name, printable),
+    "Size": lambda cluster: _Cell(cluster.size),
+    "State": lambda cluster: _Cell(cluster.state),
+    "Fenced": lambda cluster: _Cell(cluster.blueprint.fence, printable),
+    "Image": lambda cluster: _Cell(cluster.blueprint.image, printable),
+    "Resource Class": lambda cluster: _Cell(cluster.blueprint.resource_class, printable),
+    "Subnet": lambda cluster: _Cell(cluster.blueprint.subnet, printable),
+}
+
+
+def of_clusters(clusters: Iterable[Cluster]) -> tuple[Sequence[str], list[Any]]:
+    """Return the columns and rows of clusters."""
+    by_name = sorted(clusters, key=lambda cluster: cluster.blueprint.name)
+    return list(_OF_A_CLUSTER), [[of(each) for of in _OF_A_CLUSTER.values()] for each in by_name]
+
+
+def of_cluster(cluster: Cluster) -> tuple[Sequence[str], list[Any]]:
+    """Return the columns and values of one, with its members."""
+    members = [
+        {
+            "rank": each.rank,
+            "name": cluster.blueprint.host_name(each.rank),
+            "address": each.address,
+            "node": each.node and each.node.name,
+            "state": each.state,
+            "instance": each.uuid,
+        }
+        for each in cluster.members
+    ]
+    lines = "\n".join(f"{m['name']}  {m['address']}  {m['node']}  {m['state']}" for m in members)
+    cells = {name: of(cluster) for name, of in _OF_A_CLUSTER.items()}
+    cells["Members"] = _Cell(members, lambda _: lines)
+    return list(cells), list(cells.values())

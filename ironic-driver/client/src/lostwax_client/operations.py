@@ -12,6 +12,7 @@ from osc_lib.exceptions import CommandError
 
 from lostwax_client import api
 from lostwax_client.checked import printable, text
+from lostwax_client.fence import Fence
 from lostwax_client.transfer import Transfer
 
 # The first that runs service steps without the agent.
@@ -22,8 +23,12 @@ _CHECKPOINTS = "/drivers/lostwax/vendor_passthru/checkpoints"
 _FIELDS = (
     *("uuid", "name", "instance_uuid", "instance_info", "properties", "extra", "last_error"),
     *("provision_state", "reservation", "retired", "owner", "lessee", "resource_class"),
-    "driver",
+    *("driver", "power_state"),
 )
+
+
+class Missing(CommandError):
+    """What a call is about does not exist, or is hidden from this user."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +42,12 @@ class Node:
     resource_class: str | None
     last_error: str | None
     transfer: Transfer | None
+    fence: Fence | None
+    driver: str
     extra: Mapping[str, Any]
-    is_board: bool
+    instance_info: Mapping[str, Any]
+    has_failed: bool
+    is_off: bool
     is_locked: bool
     is_novas: bool
     is_resident: bool
@@ -48,6 +57,7 @@ class Node:
     def from_json(cls, node: Any) -> Self:
         """Read the API's form."""
         status = node["properties"].get("lostwax_status")
+        status = status if isinstance(status, dict) else {}
         return cls(
             uuid=printable(node["uuid"]),
             name=printable(node["name"] or node["uuid"]),
@@ -56,17 +66,28 @@ class Node:
             resource_class=text(node["resource_class"]),
             last_error=text(node["last_error"]),
             transfer=Transfer.of(node),
+            fence=Fence.of(status),
+            driver=printable(node["driver"]),
             extra=node["extra"],
-            is_board=node["driver"] == "lostwax-board",
+            instance_info=node["instance_info"],
+            has_failed=status.get("state") == "failed",
+            is_off=node["power_state"] == "power off",
             is_locked=bool(node["reservation"]),
             is_novas="nova_host_id" in node["instance_info"],
-            is_resident=isinstance(status, dict) and status.get("policy") == "resident",
+            is_resident=status.get("policy") == "resident",
             is_retired=node["retired"],
         )
+
+    @property
+    def is_board(self) -> bool:
+        """Tell whether it is a base server's slot."""
+        return self.driver == "lostwax-board"
 
 
 class Operations:
     """The calls. Each raises a ``CommandError`` when it fails."""
+
+    _RIGHTS = "use the admin role in the system scope"
 
     def __init__(self, ironic: api.Ironic, nova: Any) -> None:
         """``nova`` is a connection, which is not used until an instance turns out to be Nova's."""
@@ -88,6 +109,10 @@ class Operations:
     def nodes(self, fields: Sequence[str], **query: str) -> list[Any]:
         """Return some fields of every node that fits."""
         return [node for node, _ in self._ironic.nodes(fields, **query)]
+
+    def all_nodes(self) -> list[Node]:
+        """Return all that the caller may see."""
+        return [Node.from_json(each) for each in self.nodes(_FIELDS)]
 
     def find(self, collection: str, **query: str) -> list[Any]:
         """Return the first page of a collection such as ``ports``."""
@@ -153,9 +178,10 @@ class Operations:
     def _ask(self, action: str, method: str, path: str, body: object) -> Any:
         response = self._ironic.request(method, path, json=body, microversion=_IRONIC_VERSION)
         if response.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-            raise CommandError(f"You may not {action}: use the admin role in the system scope.")
+            raise CommandError(f"You may not {action}: {self._RIGHTS}.")
         if not response.ok:
-            raise CommandError(f"Ironic refused to {action}: {printable(api.complaint(response))}")
+            kind = Missing if response.status_code == HTTPStatus.NOT_FOUND else CommandError
+            raise kind(f"Ironic refused to {action}: {printable(api.complaint(response))}")
         return response
 
     def _ask_nova(self, method: str, path: str, **options: object) -> Any:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, Self
 
 from lostwax_client.checked import figure, printable, text
+from lostwax_client.fence import Fence
 from lostwax_client.transfer import Transfer
 
 _VERSION = 1
@@ -50,6 +51,7 @@ class Report:
     updated_at: str | None = None
     stale: bool = False
     transfer: Transfer | None = None
+    fence: Fence | None = None
 
     @classmethod
     def from_json(cls, node: Any, now: datetime) -> Self:
@@ -81,6 +83,7 @@ def _status(body: Any, now: datetime) -> dict[str, Any]:
         **{name: figure(body[name]) for name in figures},
         **{name: text(body[name]) for name in words},
         "settings": {printable(name): _setting(each) for name, each in body["settings"].items()},
+        "fence": Fence.of(body),
         "stale": body["stale_at"] is not None and datetime.fromisoformat(body["stale_at"]) < now,
     }
 

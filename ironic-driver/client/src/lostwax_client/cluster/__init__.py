@@ -1,0 +1,1 @@
+"""``openstack lostwax cluster``. Terraform keeps the same records: see docs/clusters.md."""
