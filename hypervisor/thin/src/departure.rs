@@ -12,6 +12,7 @@ use lostwax_wire::Stage;
 
 use crate::crash::Lifeline;
 use crate::exit::ports::TICK_PORTS;
+use crate::guard::dma;
 use crate::machine::apic::Apic;
 use crate::machine::clock::{InstanceClock, Tsc};
 use crate::machine::console;
@@ -110,6 +111,7 @@ impl Departure {
         service.close();
         controller.set_traps(traps, false);
         if is_leaving {
+            dma::stop();
             TICK_PORTS
                 .iter()
                 .for_each(|&port| traps.set_port(port, false));

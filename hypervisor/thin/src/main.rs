@@ -10,9 +10,11 @@
 //!   [`vendor`] chooses. Both obey the same [`traps`].
 //! - [`exit`] handles what the guest does, [`runtime`] gives the engine its time, [`smp`] catches
 //!   the other CPUs, and [`controller`] follows the disk controller when the guest moves it.
+//! - [`nic`] holds the NICs that are fenced, or shared with the guest.
 //! - [`departure`] decides whether to leave, and [`leave`] takes each CPU out.
 //! - [`residence`] takes the runtime's place if the hypervisor is to stay. It then follows the
 //!   OS's calls of the [`firmware`], and may [`transfer`] the instance.
+//! - [`guard`] keeps a resident instance from going round the hypervisor.
 
 #![no_std]
 #![no_main]
@@ -25,9 +27,11 @@ mod crash;
 mod departure;
 mod exit;
 mod firmware;
+mod guard;
 mod hypercall;
 mod leave;
 mod machine;
+mod nic;
 mod platform;
 mod residence;
 mod runtime;

@@ -7,6 +7,7 @@ use lostwax_x86::identity::IdentityMap;
 use spin::Once;
 
 use crate::controller::Controller;
+use crate::guard::Guard;
 use crate::machine::config::PciAddress;
 use crate::smp::Cpus;
 use crate::transfer::Home;
@@ -30,6 +31,8 @@ pub struct Platform {
     pub hidden: Vec<HiddenFunction>,
     /// `None` unless the hypervisor is to stay once the disk is whole.
     pub home: Option<Home>,
+    /// A hypervisor that has a home has one.
+    pub guard: Option<Guard>,
 }
 
 impl Platform {

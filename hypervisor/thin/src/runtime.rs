@@ -18,6 +18,7 @@ use crate::exit::count;
 use crate::hypercall::News;
 use crate::machine::clock::Tsc;
 use crate::machine::console;
+use crate::nic;
 use crate::platform::Platform;
 use crate::residence::{self, Alarm, Belongings};
 use crate::turns::{Shift, Turns};
@@ -180,6 +181,7 @@ impl Runtime {
         count::report(status);
         status.cpus = Platform::get().cpus.virtualized();
         console::drain(|line| self.service.log(line));
+        nic::keep_fence(&mut self.service);
         self.mediator.release(&mut self.engine);
         let disk = &mut *self.mediator;
         let activity = self.engine.poll(disk, &mut self.service, &Tsc, turn);
@@ -206,7 +208,7 @@ impl Runtime {
     fn is_done(&self) -> bool {
         let has_said_all = match Platform::get().is_resident() {
             true => self.engine.is_released(),
-            false => self.engine.is_dismissed(),
+            false => self.engine.is_dismissed() && nic::are_quiet(),
         };
         has_said_all && self.mediator.is_transparent()
     }

@@ -116,7 +116,7 @@ pub enum Exit {
     Startup {
         vector: u8,
     },
-    /// A triple fault.
+    /// A triple fault, or another event that must reset the whole machine.
     Shutdown,
     /// The guest has put itself in a state that the CPU will not run.
     Impossible,

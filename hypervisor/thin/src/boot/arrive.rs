@@ -21,10 +21,11 @@ use super::error::BootError;
 use super::install::{establish, leave_firmware};
 use super::site::Site;
 use super::survey::Survey;
-use super::{hiding, home, memo, services, variables};
+use super::{guarding, hiding, home, memo, nics, services, variables};
 use crate::crash::Lifeline;
 use crate::firmware::gate::Gate;
 use crate::firmware::{self, Services};
+use crate::guard;
 use crate::machine::board::GuestBoard;
 use crate::machine::{console, host};
 use crate::residence::{Alarm, Belongings};
@@ -48,7 +49,8 @@ struct Fitted {
 
 impl<'a> Host<'a> {
     pub fn survey(site: Site<'a>, base: Range<u64>) -> Result<Self, BootError> {
-        let survey = Survey::take(base)?;
+        let mut survey = Survey::take(base)?;
+        survey.nic_bytes = nics::heap_bytes(site);
         let mut disks = devices::take_disks(site.functions)?;
         if disks.iter().any(|disk| !site.is_unwanted(disk.function)) {
             disks.retain(|disk| !site.is_unwanted(disk.function));
@@ -97,6 +99,8 @@ impl<'a> Host<'a> {
         service: &mut Lifeline,
     ) -> Result<Option<Fitted>, Failure> {
         let text = |error: BootError| Failure::Refused(error.to_string());
+        guarding::check(&self.survey.machine, self.site, self.disks[0].function).map_err(text)?;
+        nics::check(self.site).map_err(text)?;
         let mut home =
             home::describe(&self.survey.machine, self.site, &self.disks[0]).map_err(text)?;
         let (mut services, memory) = services::prepare(Variables::default()).map_err(text)?;
@@ -116,6 +120,8 @@ impl<'a> Host<'a> {
         if errand.dry_run {
             return Ok(None);
         }
+
+        nics::fence(&self.survey.machine, self.site).map_err(text)?;
 
         // As at a deployment's start: the memo must not vouch for the last tenant's tables.
         memo::forget();
@@ -143,7 +149,7 @@ impl<'a> Host<'a> {
         fitted: Fitted,
         errand: &Errand,
         receiver: Receiver,
-        service: Lifeline,
+        mut service: Lifeline,
     ) -> ! {
         let Fitted {
             instance,
@@ -175,6 +181,7 @@ impl<'a> Host<'a> {
         let devices = Devices::destination(GuestBoard, &home.chipset, &home.fates(&errand.ignore));
         let alarm = Alarm::set_up(site.nic, site.nic.id);
         let status = establish(&self.survey, site, &disk, Some(home), Stage::Os);
+        guard::report(&mut service);
         let reception = Reception {
             transfer: errand.transfer,
             role: errand.role,
@@ -202,6 +209,7 @@ fn end_boot_services(site: Site, disk: &FoundDisk) {
         .filter(|function| function.is_bridge());
     let ours = bridges
         .chain([site.nic, disk.function])
+        .chain(site.fenced_nics())
         .map(|function| function.address);
     let commands: Vec<_> = ours.map(|at| (at, at.load(COMMAND, Width::Word))).collect();
     console::set_screen(None);

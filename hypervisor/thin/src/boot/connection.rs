@@ -26,7 +26,7 @@ pub fn open<'a>(
     let services: Vec<_> = config.services().iter().map(ToString::to_string).collect();
     let services = services.join(" or ");
     log::info!("deployment {deployment}, from the image service at {services}");
-    let (nic, function) = devices::take_nic(functions, config.mac, config.mtu)?;
+    let (nic, function) = devices::take_nic(functions, config)?;
     Ok((connect(config, nic)?, function))
 }
 
@@ -44,7 +44,7 @@ fn connect(config: &BootConfig, nic: Box<dyn Nic>) -> Result<Lifeline, BootError
         .with_vlan(config.vlan);
 
     let service = Service::new(udp, config.credentials.clone(), Key::new(*seed), random()?);
-    Ok(Lifeline::new(service))
+    Ok(Lifeline::new(service.with_fence(config.fence)))
 }
 
 /// Sends the log so far, and then the error.

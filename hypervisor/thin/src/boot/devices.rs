@@ -9,12 +9,12 @@ use lostwax_hal::{Nic, Registers, Width, Window};
 use lostwax_mediators::net;
 use lostwax_mediators::storage::{self, Mediator, Probed};
 use lostwax_stream::{Found, StartError, find_disk, identities};
-use lostwax_wire::{DiskIdentity, MacAddress};
+use lostwax_wire::{BootConfig, DiskIdentity, MacAddress};
 use lostwax_x86::pci::{COMMAND, Switches};
 
 use super::error::BootError;
-use super::firmware_nic;
 use super::pci::{BUS_MASTER, Function, MEMORY, PORTS};
+use super::{firmware_nic, nics};
 use crate::controller::Controller;
 use crate::machine::clock::Tsc;
 use crate::machine::config::PciAddress;
@@ -67,25 +67,34 @@ pub fn identify_nic(function: &Function) -> Result<Option<(NicDriver, MacAddress
     Ok(Some((driver, MacAddress(mac?))))
 }
 
-pub fn take_nic(
-    functions: &[Function],
-    mac: MacAddress,
-    mtu: u16,
-) -> Result<(Box<dyn Nic>, &Function), BootError> {
-    let mut others = Vec::new();
+/// Takes a NIC from the firmware, for a driver of ours to start.
+pub fn seize_nic(function: &Function, mac: MacAddress) -> Result<(), BootError> {
+    firmware_nic::shut_down(mac);
+    function.disconnect()?;
+    function.enable(MEMORY | BUS_MASTER)?;
+    // Its ports would be a way around the hidden registers. It is an error to have none.
+    let _ = function.disable(PORTS);
+    let command = function.address.load(COMMAND, Width::Word);
+    function
+        .address
+        .store(COMMAND, Width::Word, command | NO_LINE_INTERRUPT);
+    Ok(())
+}
+
+pub fn take_nic<'a>(
+    functions: &'a [Function],
+    config: &BootConfig,
+) -> Result<(Box<dyn Nic>, &'a Function), BootError> {
+    let (mac, mtu, mut others) = (config.mac, config.mtu.into(), Vec::new());
     for function in functions.iter().filter(|f| f.id.is_network()) {
         match identify_nic(function) {
             Ok(Some((driver, found))) if found == mac => {
-                firmware_nic::shut_down(mac);
-                function.disconnect()?;
-                function.enable(MEMORY | BUS_MASTER)?;
-                // Its ports would be a way around the hidden registers. It is an error to have none.
-                let _ = function.disable(PORTS);
-                let command = function.address.load(COMMAND, Width::Word);
-                function
-                    .address
-                    .store(COMMAND, Width::Word, command | NO_LINE_INTERRUPT);
-                return Ok(((driver.start)(function, Tsc, mtu.into())?, function));
+                seize_nic(function, mac)?;
+                let nic = match config.share {
+                    true => nics::share(function, mtu)?,
+                    false => (driver.start)(function, Tsc, mtu)?,
+                };
+                return Ok((nic, function));
             }
             Ok(Some((_, found))) => {
                 others.push(format!("{} with the address {found}", function.id))

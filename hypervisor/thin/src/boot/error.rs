@@ -3,7 +3,7 @@
 use alloc::string::String;
 use core::fmt::{self, Write};
 
-use lostwax_mediators::{net, storage};
+use lostwax_mediators::{PciId, net, storage};
 use lostwax_stream::StartError;
 use lostwax_wire::{ConfigError, MacAddress, Misfit};
 
@@ -20,11 +20,24 @@ pub enum BootError {
     Config(#[from] ConfigError),
     #[error("{0}")]
     Unsupported(&'static str),
+    #[error("a fenced instance needs this machine's IOMMU, but {0}")]
+    Iommu(&'static str),
     #[error(
         "no supported NIC has the address {mac}. Lostwax drives {}; this machine has: {found}",
         net::SUPPORTED
     )]
     NoNic { mac: MacAddress, found: String },
+    #[error(
+        "the NIC {0} cannot be fenced. Lostwax mediates {known}; hide any other from the instance \
+         (`hide_devices`)",
+        known = net::MEDIATED
+    )]
+    Unfenceable(String),
+    #[error(
+        "the NIC {0} cannot be shared with the OS. Lostwax mediates {known}; deploy over a second NIC",
+        known = net::MEDIATED
+    )]
+    Unshareable(PciId),
     #[error(transparent)]
     Nic(#[from] net::NicError),
     #[error(
@@ -45,7 +58,10 @@ impl BootError {
     pub fn misfit(&self) -> Option<Misfit> {
         match self {
             Self::Unsupported(_)
+            | Self::Iommu(_)
             | Self::NoNic { .. }
+            | Self::Unfenceable(_)
+            | Self::Unshareable(_)
             | Self::Nic(net::NicError::Unsupported(_) | net::NicError::Unmapped)
             | Self::NoDisk { .. }
             | Self::Unseen(..) => Some(Misfit::Hardware),

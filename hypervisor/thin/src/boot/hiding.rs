@@ -16,7 +16,7 @@ use crate::machine::config::PciAddress;
 use crate::machine::memory::pages;
 use crate::platform::HiddenFunction;
 
-/// The management NIC, the IOMMUs, and what the operator wants hidden.
+/// The management NIC unless it is shared, the IOMMUs, and what the operator wants hidden.
 pub struct Hiding {
     pub functions: Vec<HiddenFunction>,
     /// Pages, each range with the page that the guest reads there.
@@ -28,7 +28,7 @@ impl Hiding {
     pub fn new<'a>(
         machine: &Description,
         all: &[Function],
-        nic: &Function,
+        nic: Option<&Function>,
         unwanted: impl Iterator<Item = &'a Function>,
     ) -> Self {
         let (ones_page, ones) = page(|page| page.fill(0xFF));
@@ -51,14 +51,14 @@ impl Hiding {
             }
         };
         let functions: Vec<_> = iommus
-            .chain([nic.address])
+            .chain(nic.map(|it| it.address))
             .chain(unwanted.map(|it| it.address))
             .map(hide)
             .collect();
 
         let bars = nic
-            .bars
-            .iter()
+            .into_iter()
+            .flat_map(|it| &it.bars)
             .filter(|(_, bar)| bar.space == Space::Memory);
         let registers = bars.map(|(_, bar)| bar.range());
         let registers = registers.chain(machine.iommus.iter().copied().map(iommu_registers));
@@ -102,6 +102,13 @@ pub fn config_page(machine: &Description, function: PciAddress) -> Option<Range<
     let ecam = windows.find(|ecam| ecam.segment == 0 && ecam.buses.contains(&function.bus()))?;
     let start = ecam.base + u64::from(function.0) * PAGE;
     Some(start..start + PAGE)
+}
+
+/// What a guest that is [parked](crate::smp::Cpus::park_others) finds in place of the trampoline.
+pub fn parking_page() -> HostPhys {
+    /// `hlt`, and a jump back to it.
+    const CODE: [u8; 3] = [0xF4, 0xEB, 0xFD];
+    page(|page| page[..CODE.len()].copy_from_slice(&CODE)).1
 }
 
 fn page(fill: impl FnOnce(&mut [u8])) -> (&'static [u8], HostPhys) {

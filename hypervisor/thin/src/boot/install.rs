@@ -3,6 +3,7 @@
 use alloc::boxed::Box;
 use alloc::vec;
 use core::arch::asm;
+use core::ops::Range;
 
 use lostwax_hal::{GuestPhys, HostPhys, PAGE_BYTES};
 use lostwax_stream::{Engine, Vigil};
@@ -20,10 +21,11 @@ use super::resident::Continuation;
 use super::site::Site;
 use super::snapshot::current_state;
 use super::survey::{SPLIT_PAGES, Survey};
-use super::{hiding, home, services, variables};
+use super::{guarding, hiding, home, nics, services, variables};
 use crate::crash::Lifeline;
 use crate::firmware::gate::Gate;
 use crate::firmware::{self, Services};
+use crate::guard::Guard;
 use crate::machine::memory::{AddressSpace, Trap};
 use crate::machine::msr::Msr;
 use crate::machine::{apic, console, host};
@@ -34,13 +36,16 @@ use crate::transfer::Home;
 use crate::traps::{Permit, Traps};
 use crate::vcpu::Vcpu;
 use crate::vendor::Vendor;
-use crate::{exit, runtime};
+use crate::{exit, guard, nic, runtime};
 
 const HOMELESS: &str = "the firmware uses the memory from 256 MiB on, where a hypervisor must lie \
                         for its instance to move";
 
 const OUT_OF_REACH: &str = "a device lies above 128 TiB, which the hypervisor cannot map; lower the \
                             base of high MMIO in the firmware's settings";
+
+const SHARED_FOR_GOOD: &str =
+    "a resident hypervisor needs a NIC of its own; give it one, or use the policy `vanish`";
 
 /// A hypervisor that has all that it needs of the firmware.
 pub struct Plan {
@@ -67,7 +72,14 @@ impl Plan {
         if bars.any(|(_, bar)| bar.range().end > 1 << survey.host_address_bits()) {
             return Err(BootError::Unsupported(OUT_OF_REACH));
         }
+        guarding::check(&survey.machine, site, disk.function)?;
+        if site.is_shared && is_resident {
+            return Err(BootError::Unsupported(SHARED_FOR_GOOD));
+        }
+        nics::check(site)?;
+        survey.nic_bytes = nics::heap_bytes(site);
         survey.reserve(image_bytes, is_resident)?;
+        nics::fence(&survey.machine, site)?;
         let mut residence = None;
         if is_resident {
             let mut home = home::describe(&survey.machine, site, disk)?;
@@ -89,7 +101,7 @@ impl Plan {
         site: Site,
         disk: FoundDisk<'_>,
         duty: Duty,
-        service: Lifeline,
+        mut service: Lifeline,
     ) -> ! {
         if self.survey.machine.acpi.withhold_iommu() == Ok(true) {
             log::info!("the OS gets the IOMMU at its first boot without the hypervisor");
@@ -105,6 +117,8 @@ impl Plan {
             .as_ref()
             .and_then(|_| Alarm::set_up(site.nic, site.nic.id));
         let status = establish(&self.survey, site, &disk, home, Stage::Loader);
+        guard::report(&mut service);
+        nic::keep_fence(&mut service);
         let decoding = Platform::get().controller.decoding();
         match duty {
             Duty::Stream(mut engine) => {
@@ -139,8 +153,13 @@ impl Plan {
         console::set_screen(None);
         interrupts::disable();
         let state = current_state(continuation);
-        // SAFETY: it is this CPU, on its stack and the host's tables.
-        leave_firmware(move |cpu| unsafe { exit::run(cpu, state) })
+        leave_firmware(move |cpu| {
+            if guard::is_fenced() {
+                Platform::get().cpus.park_others();
+            }
+            // SAFETY: it is this CPU, on its stack and the host's tables.
+            unsafe { exit::run(cpu, state) }
+        })
     }
 }
 
@@ -158,11 +177,17 @@ pub fn establish(
         ..
     } = survey;
     let unwanted = site.unwanted(disk.function).filter(|_| home.is_some());
-    let hiding = Hiding::new(machine, site.functions, site.nic, unwanted);
+    let own_nic = Some(site.nic).filter(|_| !site.is_shared);
+    let hiding = Hiding::new(machine, site.functions, own_nic, unwanted);
     let ours = [&survey.base, &survey.extension, &survey.trampoline];
     let controller = disk.controller();
 
-    let traps = Traps::new(*address_bits, SPLIT_PAGES);
+    let raise = |home: &Home| guarding::raise(machine, site, disk.function, &home.ram, &ours);
+    let guard = home.as_ref().map(raise);
+    let places = SPLIT_PAGES + guard.as_ref().map_or(0, |_| guarding::SPLIT_PAGES);
+
+    let traps = Traps::new(*address_bits, places);
+    guard.iter().for_each(|guard| guard.set_traps(&traps));
     exit::msr::trapped_writes().for_each(|msr| traps.set_msr_writes(msr, true));
     exit::ports::always_trapped().for_each(|port| traps.set_port(port, true));
     if home.is_some() {
@@ -174,7 +199,14 @@ pub fn establish(
     let apic = apic::page_of(Msr::APIC_BASE.get());
     let config = config_page(machine, controller.address).zip(Some(Trap::DiskConfig));
     let watched = config.into_iter().chain([(apic..apic + PAGE, Trap::Apic)]);
-    let hidden = ours.map(|range| (range.clone(), hiding.ones)).into_iter();
+    let watched = watched.chain(guard.iter().flat_map(Guard::pages));
+    let of_nics = nic::cards().iter().flat_map(nic::Card::pages);
+    let watched = watched.chain(of_nics.map(|pages| (pages, Trap::Nic)));
+    let backing = |range: &Range<u64>| match site.is_fenced && *range == survey.trampoline {
+        true => hiding::parking_page(),
+        false => hiding.ones,
+    };
+    let hidden = ours.map(|it| (it.clone(), backing(it))).into_iter();
     let hidden = hidden.chain(hiding.memory.iter().cloned());
     let mut space = AddressSpace {
         end: 1 << survey.host_address_bits(),
@@ -183,12 +215,12 @@ pub fn establish(
     for (range, trap, backing) in (watched.map(|(range, trap)| (range, trap, None)))
         .chain(hidden.map(|(range, backing)| (range, Trap::Hidden, Some(backing))))
     {
+        let permit = match trap {
+            Trap::Nic => Permit::Nothing,
+            _ => Permit::Reading,
+        };
         for page in range.clone().step_by(PAGE_BYTES) {
-            traps.set_page(
-                GuestPhys(page),
-                backing.unwrap_or(HostPhys(page)),
-                Permit::Reading,
-            );
+            traps.set_page(GuestPhys(page), backing.unwrap_or(HostPhys(page)), permit);
         }
         space.traps.push((range, trap));
     }
@@ -201,6 +233,7 @@ pub fn establish(
         controller,
         hidden: hiding.functions,
         home,
+        guard,
     }
     .install();
     let (page, root) = (

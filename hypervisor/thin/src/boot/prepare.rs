@@ -66,6 +66,8 @@ pub fn run(handover: &mut Handover) {
                 nic,
                 mac,
                 hide: &hide,
+                is_fenced: config.fence,
+                is_shared: config.share,
             };
             // It holds a copy of the key, and an install never returns.
             drop(config);
@@ -79,6 +81,10 @@ pub fn run(handover: &mut Handover) {
                 base: handover.memory.clone(),
             };
             let outcome = match boot.decide() {
+                // Whatever the service has said: the next boot device may be the tenant's disk.
+                Ok(Decision::HandBack | Decision::Native(_)) if site.is_fenced => {
+                    halt(&StartError::FenceOver.into(), Some(&mut service))
+                }
                 Ok(Decision::HandBack) => Outcome::HandBack,
                 Ok(Decision::Native(disk)) => Outcome::Native(disk),
                 Ok(Decision::Transfer(errand)) => transfer(&errand, site, handover, service),
@@ -89,7 +95,7 @@ pub fn run(handover: &mut Handover) {
                     plan.install(handover.continuation, site, disk, duty, service)
                 }
                 Err(error @ BootError::Start(StartError::UnknownDeployment))
-                    if origin == Origin::Media =>
+                    if origin == Origin::Media && !site.is_fenced =>
                 {
                     log::error!("{error}");
                     Outcome::HandBack
@@ -117,9 +123,10 @@ fn transfer(errand: &Errand, site: Site, handover: &Handover, mut service: Lifel
     connection::abort(&error, errand.transfer, &mut service)
 }
 
-/// A resident deployment's tenant matters more than its hypervisor. Any other is refused.
+/// A resident deployment's tenant matters more than its hypervisor, unless it is fenced. Any other
+/// is refused.
 fn do_without_nic(error: &BootError, config: &BootConfig, functions: &[Function]) -> Outcome {
-    let memo = memo::read(config.credentials.deployment);
+    let memo = memo::read(config.credentials.deployment).filter(|_| !config.fence);
     let Some(disk) = memo.and_then(|memo| memo::whole_disk(functions, &memo)) else {
         let mut service = connection::open_through_firmware(config, functions);
         halt(error, service.as_deref_mut())
@@ -131,14 +138,15 @@ fn do_without_nic(error: &BootError, config: &BootConfig, functions: &[Function]
 impl<'a> Boot<'a, '_> {
     fn decide(&mut self) -> Result<Decision<'a>, BootError> {
         let memo = memo::read(self.startup.service.deployment());
-        let summons = match &memo {
+        // A fence's rules come from the service alone.
+        let summons = match memo.as_ref().filter(|_| !self.site.is_fenced) {
             None => self.startup.summons()?,
             Some(memo) => match self.startup.within(memo::PATIENCE, Startup::summons) {
                 Err(StartError::Unreachable(_)) => {
                     match memo::whole_disk(self.site.functions, memo) {
                         Some(disk) => {
                             log::warn!("the disk is whole, so it boots without the image service");
-                            return Ok(self.reside(disk));
+                            return self.reside(disk);
                         }
                         None => self.startup.summons()?,
                     }
@@ -179,7 +187,7 @@ impl<'a> Boot<'a, '_> {
                     disk: bound,
                     plan: None,
                 });
-                Ok(self.reside(disk))
+                self.reside(disk)
             }
             _ => self.deploy(&brief),
         }
@@ -197,18 +205,20 @@ impl<'a> Boot<'a, '_> {
         Ok(Decision::Native(root_disk(&disk)))
     }
 
-    /// A machine that has become unfit, as by a firmware update, still boots its whole disk.
-    fn reside(&mut self, disk: FoundDisk<'a>) -> Decision<'a> {
+    /// A machine that has become unfit, as by a firmware update, still boots its whole disk,
+    /// unless it is fenced.
+    fn reside(&mut self, disk: FoundDisk<'a>) -> Result<Decision<'a>, BootError> {
         let survey = Survey::take(self.base.clone());
         match survey.and_then(|survey| Plan::make(survey, self.site, &disk, 0, true)) {
-            Ok(plan) => Decision::Install((disk, Duty::Reside, plan).into()),
+            Ok(plan) => Ok(Decision::Install((disk, Duty::Reside, plan).into())),
+            Err(error) if self.site.is_fenced => Err(error),
             Err(error) => {
                 log::warn!("{error}; booting the disk without the hypervisor");
                 // If it does not hear, it will find us silent.
                 let _ = self
                     .startup
                     .within(memo::PATIENCE, |it| connection::tell(it, &error));
-                Decision::Native(root_disk(&disk))
+                Ok(Decision::Native(root_disk(&disk)))
             }
         }
     }

@@ -85,13 +85,16 @@ pub fn of_iommu(iommu: Iommu) -> Requirement {
         Iommu::Amd { .. } => ("AMD-Vi", 0x18, 1 << 0),
         Iommu::Intel { .. } => ("VT-d", 0x1C, 1 << 31),
     };
-    // SAFETY: the firmware says that the unit's registers are there.
-    let registers = unsafe { Mmio::new(iommu_registers(iommu)) };
     Requirement::new(
         name,
-        registers.read(register) & translating == 0,
+        iommu_unit(iommu).read(register) & translating == 0,
         "the firmware runs with the IOMMU on; turn off its pre-boot DMA protection",
     )
+}
+
+pub fn iommu_unit(iommu: Iommu) -> Mmio {
+    // SAFETY: the firmware says that the unit's registers are there.
+    unsafe { Mmio::new(iommu_registers(iommu)) }
 }
 
 pub fn iommu_registers(iommu: Iommu) -> Range<u64> {

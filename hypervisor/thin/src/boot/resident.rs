@@ -13,6 +13,7 @@ use uefi::proto::loaded_image::LoadedImage;
 use super::error::{BootError, Doing};
 use super::reserve::{self, BELOW_4_GIB, HOME};
 use super::{Outcome, prepare};
+use crate::guard::dma;
 use crate::machine::{heap, host};
 
 /// For the NIC's rings, the disk's buffer and chunks in flight. What grows with the machine or the
@@ -88,6 +89,7 @@ pub fn launch() -> Result<Outcome, BootError> {
 extern "sysv64" fn enter(handover: &mut Handover) {
     // SAFETY: this memory was reserved for the heap.
     unsafe { heap::add(handover.heap_start..handover.memory.end) };
+    dma::WARDEN.appoint();
     prepare::run(handover);
 }
 

@@ -14,6 +14,9 @@ pub struct Site<'a> {
     pub mac: MacAddress,
     /// What the operator wants kept from a resident instance.
     pub hide: &'a [Selector],
+    pub is_fenced: bool,
+    /// Whether the management NIC is the guest's too.
+    pub is_shared: bool,
 }
 
 impl Function {
@@ -27,6 +30,14 @@ impl<'a> Site<'a> {
         is_selected(self.hide, function.address, function.id)
             && !function.is_bridge()
             && function.address != self.nic.address
+    }
+
+    /// A fenced instance's NICs: all that it sees.
+    pub fn fenced_nics(self) -> impl Iterator<Item = &'a Function> {
+        let nics = self.functions.iter().filter(|it| it.id.is_network());
+        nics.filter(move |it| {
+            self.is_fenced && it.address != self.nic.address && !self.is_unwanted(it)
+        })
     }
 
     /// The root disk's controller is never among them.

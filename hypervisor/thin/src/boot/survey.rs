@@ -10,6 +10,7 @@ use lostwax_migrate::Ledger;
 use lostwax_x86::identity::{IdentityMap, MAX_ADDRESS_BITS};
 
 use super::error::BootError;
+use super::guarding;
 use super::memory_map::Memory;
 use super::requirements::{self, Description};
 use super::reserve::{BELOW_4_GIB, HOME, reserve, reserve_at};
@@ -37,6 +38,8 @@ pub struct Survey {
     /// The heap's second part.
     pub extension: Range<u64>,
     pub trampoline: Range<u64>,
+    /// The heap that the mediated NICs take.
+    pub nic_bytes: usize,
 }
 
 impl Survey {
@@ -53,6 +56,7 @@ impl Survey {
             extension: base.end..base.end,
             base,
             trampoline: 0..0,
+            nic_bytes: 0,
         })
     }
 
@@ -89,6 +93,7 @@ impl Survey {
     pub fn least_lodging(&self, ram_end: u64) -> Range<u64> {
         let bytes = self.machine_bytes()
             + self.machine.cpus.len() * SNAPSHOT_BYTES
+            + guarding::heap_bytes(&self.machine)
             + tracking::heap_bytes(ram_end)
             + Ledger::heap_bytes(ram_end);
         self.base.start..self.base.end + bytes.next_multiple_of(PAGE_BYTES) as u64
@@ -110,6 +115,7 @@ impl Survey {
         IdentityMap::bytes(self.host_address_bits(), 1)
             + Traps::heap_bytes(self.address_bits, SPLIT_PAGES)
             + cpus * Cpu::HEAP_BYTES
+            + self.nic_bytes
     }
 
     fn extend(&mut self, memory: Range<u64>) {

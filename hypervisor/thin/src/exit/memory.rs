@@ -10,6 +10,7 @@ use lostwax_x86::pci::Space;
 use lostwax_x86::state::GuestState;
 
 use super::count::Reason;
+use super::nic::NicPage;
 use super::{Context, Setback, pci};
 use crate::machine::apic::{Apic, Register};
 use crate::machine::memory::{AddressSpace, Mmio, Ram, Trap};
@@ -18,6 +19,7 @@ use crate::platform::Platform;
 use crate::residence::{errand, watch};
 use crate::smp::Cpu;
 use crate::vcpu::Fault;
+use crate::{guard, nic};
 
 impl Context {
     /// Carries out the instruction, and returns its length.
@@ -39,6 +41,8 @@ impl Context {
         };
         let page = || Page::at(address);
         let result = match AddressSpace::trap_at(address) {
+            None if is_nics(address) => access(&mut NicPage(page())),
+            Some(Trap::Nic) => access(&mut NicPage(page())),
             None => self.access_disk(Space::Memory, &mut page(), access),
             Some(Trap::Apic) => {
                 self.reason = Reason::Apic;
@@ -48,7 +52,11 @@ impl Context {
                 self.reason = Reason::Pci;
                 access(&mut DiskConfig(self.cpu, page()))
             }
-            Some(Trap::Hidden) => access(&mut Nothing).or_else(|stop| match stop {
+            Some(Trap::LockedConfig) => {
+                self.reason = Reason::Pci;
+                access(&mut LockedConfig(page()))
+            }
+            Some(Trap::Hidden | Trap::Flash) => access(&mut Nothing).or_else(|stop| match stop {
                 Stop::Unsupported {
                     length: length @ 1..,
                 } => Ok(length),
@@ -63,6 +71,12 @@ fn is_trapped(address: GuestPhys) -> bool {
     let controller = &Platform::get().controller;
     AddressSpace::trap_at(address).is_some()
         || controller.traps(Space::Memory, address.0..address.0 + 1)
+        || is_nics(address)
+}
+
+/// The guest may have moved a mediated NIC's registers.
+fn is_nics(address: GuestPhys) -> bool {
+    nic::placed_at(address.0).is_some()
 }
 
 /// A guest with code, page tables or an interrupt stack on a device is beyond help. But a watched
@@ -157,6 +171,22 @@ impl Device for WatchedApic<'_> {
             register => page
                 .store(at, width, value)
                 .map(|()| context.wrote_apic(register)),
+        }
+    }
+}
+
+struct LockedConfig(Page);
+
+impl Device for LockedConfig {
+    fn load(&mut self, at: u64, width: u8) -> Result<u64, Later> {
+        self.0.load(at, width)
+    }
+
+    fn store(&mut self, at: u64, width: u8, value: u64) -> Result<(), Later> {
+        let bytes = &value.to_le_bytes()[..width.into()];
+        match guard::lock_at(at).is_some_and(|lock| lock.admits(offset(at), bytes)) {
+            true => self.0.store(at, width, value),
+            false => Ok(()),
         }
     }
 }

@@ -5,6 +5,7 @@ pub mod cpuid;
 mod disk;
 mod memory;
 pub mod msr;
+mod nic;
 mod nmi;
 mod pci;
 pub mod ports;
@@ -27,7 +28,7 @@ use crate::smp::Cpu;
 use crate::smp::halt::{self, Seat};
 use crate::vcpu::{Exit, Fault, NmiWatch, Vcpu, Watch};
 use crate::vendor::Vendor;
-use crate::{crash, leave, residence, runtime};
+use crate::{crash, guard, leave, residence, runtime};
 use count::Reason;
 
 /// What RDTSCP puts in ECX.
@@ -229,6 +230,8 @@ impl Context {
     fn send_ipi(&self, apic: &Apic, ipi: Ipi) -> Result<(), Setback> {
         let cpus = &Platform::get().cpus;
         let ipi = match ipi.kind() {
+            // That CPU would run the firmware natively, in memory that the guest has prepared.
+            Kind::Init if guard::is_fenced() && cpus.reaches_first(self.cpu, ipi) => host::reset(),
             Kind::Init => return cpus.send_init(self.cpu, apic, ipi).ok_or(Setback::Retry),
             _ if ipi.is_deassert() => return Ok(()),
             Kind::Startup { vector }

@@ -5,7 +5,8 @@ use lostwax_x86::state::{Gpr, GuestState};
 
 use super::count::Reason;
 use super::{Context, Setback};
-use crate::machine::apic::{self, Apic, Register};
+use crate::guard;
+use crate::machine::apic::{self, Apic, IS_BOOT_CPU, Register};
 use crate::machine::msr::{Msr, Refused};
 
 const COMMAND: Msr = Register::COMMAND.msr();
@@ -28,7 +29,7 @@ pub fn read(state: &mut GuestState) -> Result<(), Setback> {
 
 impl Context {
     pub(super) fn write_msr(&mut self, state: &GuestState) -> Result<(), Setback> {
-        let (msr, value) = (Msr(state[Gpr::RCX] as u32), state.edx_eax());
+        let (msr, mut value) = (Msr(state[Gpr::RCX] as u32), state.edx_eax());
         match msr {
             COMMAND => {
                 self.reason = Reason::Apic;
@@ -44,6 +45,9 @@ impl Context {
             Msr::APIC_BASE if apic::page_of(value) != apic::page_of(msr.get()) => {
                 return Err(Refused.into());
             }
+            // A second boot CPU would run the firmware, natively, at its next INIT.
+            Msr::APIC_BASE => value = value & !IS_BOOT_CPU | msr.get() & IS_BOOT_CPU,
+            _ if guard::is_locked(msr) => return Ok(()),
             _ => {}
         }
         // SAFETY: the host uses no APIC setting, and no MSR that traps merely for being unlisted.

@@ -1,13 +1,16 @@
-//! PCI configuration space: the NIC and the IOMMU are not in it, and the disk controller is watched.
+//! PCI configuration space: our NIC and the IOMMU are not in it, the disk controller is watched, and a
+//! mediated NIC has a shadow.
 
-use lostwax_hal::Width;
+use lostwax_hal::{Registers, Width};
 use lostwax_mediators::storage::Busy;
 use lostwax_x86::emulate::{Device, Later};
 use lostwax_x86::pci::Write;
 
 use super::disk::mediate;
 use super::ports::{Direct, width_of};
+use crate::guard;
 use crate::machine::config::{CONVENTIONAL_BYTES, DATA_PORTS, PciAddress, with_guests_address};
+use crate::nic::{self, View};
 use crate::platform::Platform;
 use crate::residence::errand;
 use crate::smp::Cpu;
@@ -17,17 +20,22 @@ pub struct ConfigPorts(pub &'static Cpu);
 
 impl Device for ConfigPorts {
     fn load(&mut self, port: u64, width: u8) -> Result<u64, Later> {
-        with_guests_address(|named| {
-            let Some((page, offset)) = register(named, port)
-                .and_then(|(function, offset)| Some((hidden(function)?, offset)))
-            else {
-                return Direct.load(port, width);
-            };
-            let bytes = page[offset..].iter().take(width.into());
-            Ok(bytes
-                .rev()
-                .fold(0, |value, &byte| value << 8 | u64::from(byte)))
-        })
+        let mut mediated = None;
+        let value = with_guests_address(|named| match register(named, port) {
+            Some((function, offset)) if let Some(page) = hidden(function) => {
+                let bytes = page[offset..].iter().take(width.into()).rev();
+                Ok(bytes.fold(0, |value, &byte| value << 8 | u64::from(byte)))
+            }
+            Some((function, offset)) if let Some(card) = nic::of_function(function) => {
+                mediated = width_of(width).map(|width| (View::Config(card), offset, width));
+                Ok(u64::MAX)
+            }
+            _ => Direct.load(port, width),
+        })?;
+        // The mediator's lock comes before that of the ports.
+        Ok(mediated.map_or(value, |(card, offset, width)| {
+            card.load(offset, width).into()
+        }))
     }
 
     fn store(&mut self, port: u64, width: u8, value: u64) -> Result<(), Later> {
@@ -38,15 +46,23 @@ impl Device for ConfigPorts {
             Some((function, _)) if hidden(function).is_some() => Ok(None),
             // Whether an address reaches the extended part depends on the chipset's settings. Where it
             // does not, it would reach the header unwatched.
-            Some((function, offset)) if function == disk => {
-                Ok(Some(offset).filter(|&offset| offset < CONVENTIONAL_BYTES))
+            Some((function, offset))
+                if function == disk || nic::of_function(function).is_some() =>
+            {
+                Ok(Some((function, offset)).filter(|_| offset < CONVENTIONAL_BYTES))
             }
+            Some((function, offset)) if is_locked(function, offset, width, value) => Ok(None),
             _ => Direct.store(port, width, value).map(|()| None),
         })?;
         // The mediator's lock comes before that of the ports.
-        deferred.map_or(Ok(()), |offset| {
-            configure_disk(self.0, offset, width, value as u32).map(drop)
-        })
+        let Some((function, offset)) = deferred else {
+            return Ok(());
+        };
+        match nic::of_function(function).zip(width_of(width)) {
+            Some((card, width)) => View::Config(card).store(offset, width, value as u32),
+            None => _ = configure_disk(self.0, offset, width, value as u32)?,
+        }
+        Ok(())
     }
 }
 
@@ -75,11 +91,18 @@ pub fn configure_disk(cpu: &Cpu, offset: usize, width: u8, value: u32) -> Result
     match mediated {
         Some(result) => result.map_err(|Busy| Later)?,
         None => {
-            lostwax_hal::Registers::store(&controller.address, offset, width, value);
+            controller.address.store(offset, width, value);
             errand::configured(write);
         }
     }
     Ok(true)
+}
+
+/// As with the disk controller, an address of the extended part might reach the header.
+fn is_locked(function: PciAddress, offset: usize, width: u8, value: u64) -> bool {
+    let bytes = &value.to_le_bytes()[..width.into()];
+    guard::lock_of(function)
+        .is_some_and(|lock| offset >= CONVENTIONAL_BYTES || !lock.admits(offset, bytes))
 }
 
 /// The register that a port stands for, if it is a data port.

@@ -11,6 +11,7 @@ use lostwax_x86::state::GuestState;
 use super::count::Reason;
 use super::pci::ConfigPorts;
 use super::{Context, Setback, memory};
+use crate::guard;
 use crate::machine::config::{ADDRESS_PORT, DATA_PORTS};
 use crate::machine::memory::Ram;
 use crate::machine::ports::{input, output};
@@ -37,7 +38,8 @@ pub fn always_trapped() -> impl Iterator<Item = u16> {
 
 /// Whether a BAR may lie there.
 pub fn are_free(ports: Range<u64>) -> bool {
-    FIRST_PCI_PORT <= ports.start && ports.end <= 1 << u16::BITS
+    let has_sleep = guard::sleep_port().is_some_and(|port| ports.contains(&port.into()));
+    FIRST_PCI_PORT <= ports.start && ports.end <= 1 << u16::BITS && !has_sleep
 }
 
 impl Context {
@@ -105,9 +107,10 @@ impl Device for Direct {
     }
 
     fn store(&mut self, port: u64, width: u8, value: u64) -> Result<(), Later> {
+        let value = guard::vet_output(port as u16, width, value as u32);
         if let Some(width) = width_of(width) {
             // SAFETY: as above.
-            unsafe { output(port as u16, width, value as u32) };
+            unsafe { output(port as u16, width, value) };
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use super::msr::{Msr, Refused};
 
 pub const TOPOLOGY_LEAF: u32 = 0xB;
 
-const IS_BOOT_CPU: u64 = 1 << 8;
+pub const IS_BOOT_CPU: u64 = 1 << 8;
 const X2APIC_MODE: u64 = 1 << 10;
 const DELIVERY_PENDING: u32 = 1 << 12;
 /// Lower vectors are exceptions.

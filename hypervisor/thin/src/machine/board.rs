@@ -9,6 +9,7 @@ use super::clock::InstanceClock;
 use super::config::PciAddress;
 use super::device::{Block, Region};
 use super::memory::{AddressSpace, Ram};
+use crate::nic::{self, View};
 use crate::platform::Platform;
 
 #[derive(Clone, Copy)]
@@ -30,12 +31,18 @@ impl Board for GuestBoard {
     }
 
     fn mapped(&self, addresses: Range<u64>) -> Block {
+        if let Some(card) = nic::placed_at(addresses.start).filter(|it| it.place() == addresses) {
+            return Block::Mediated(View::Registers(card));
+        }
         let is_guests = AddressSpace::is_free(addresses.clone());
         region(Space::Memory, is_guests.then_some(addresses))
     }
 
     fn config(&self, function: u16) -> Block {
         let address = PciAddress(function);
+        if let Some(card) = nic::of_function(address) {
+            return Block::Mediated(View::Config(card));
+        }
         let hidden = Platform::try_get().map_or(&[][..], |it| &it.hidden);
         match hidden.iter().any(|it| it.address == address) {
             true => region(Space::Memory, None),

@@ -98,6 +98,11 @@ pub fn with_guests_address<T>(access: impl FnOnce(Option<(PciAddress, usize)>) -
     let _lock = PORTS.lock();
     // SAFETY: reading this port changes nothing.
     let address = unsafe { input(ADDRESS_PORT, Width::Dword) };
+    // They are to be zeros, but some chipsets add them to the register's offset.
+    if address & 0b11 != 0 {
+        // SAFETY: the port only names a register.
+        unsafe { output(ADDRESS_PORT, Width::Dword, address & !0b11) };
+    }
     // AMD's chipsets take the upper bits of an extended register from bits 24 to 27.
     let offset = (address & 0xFC | address >> 16 & 0xF00) as usize;
     access((address & ADDRESS_ENABLE != 0).then_some((PciAddress((address >> 8) as u16), offset)))

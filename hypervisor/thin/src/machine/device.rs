@@ -10,6 +10,7 @@ use lostwax_x86::pci::Space;
 use super::config::PciAddress;
 use super::memory::Mmio;
 use super::ports::{input, output};
+use crate::nic::View;
 
 /// A block of registers, in memory or at ports. Its clones follow it when it moves.
 #[derive(Clone)]
@@ -85,6 +86,7 @@ impl Registers for Region {
 pub enum Block {
     Region(Region),
     Config(PciAddress),
+    Mediated(View),
 }
 
 impl Registers for Block {
@@ -92,6 +94,7 @@ impl Registers for Block {
         match self {
             Self::Region(region) => region.load(offset, width),
             Self::Config(function) => function.load(offset, width),
+            Self::Mediated(view) => view.load(offset, width),
         }
     }
 
@@ -99,6 +102,7 @@ impl Registers for Block {
         match self {
             Self::Region(region) => region.store(offset, width, value),
             Self::Config(function) => function.store(offset, width, value),
+            Self::Mediated(view) => view.store(offset, width, value),
         }
     }
 }

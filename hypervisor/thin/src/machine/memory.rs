@@ -23,8 +23,14 @@ pub enum Trap {
     Hidden,
     /// The disk controller's PCI configuration. Only writes are trapped.
     DiskConfig,
+    /// A mediated NIC's configuration, and wherever it really answers.
+    Nic,
     /// The local APIC. Only writes are trapped.
     Apic,
+    /// The firmware's code. Writes are dropped.
+    Flash,
+    /// The PCI configuration of a function that has a lock. Only writes are trapped.
+    LockedConfig,
 }
 
 pub struct AddressSpace {

@@ -31,6 +31,7 @@ use crate::exit::count;
 use crate::hypercall::News;
 use crate::machine::clock::Tsc;
 use crate::machine::console;
+use crate::nic;
 use crate::platform::Platform;
 use crate::smp::Cpu;
 use crate::transfer::{Means, Transfer};
@@ -190,6 +191,7 @@ impl Resident {
         }
         console::drain(|line| self.service.log(line));
         let now = Tsc.now();
+        nic::keep_fence(&mut self.service);
         self.vigil.poll(&mut self.service, now);
         let is_free = self.vigil.status().stage == Stage::Resident && !self.vigil.is_released();
         if is_free

@@ -4,7 +4,7 @@
 //!
 //! Those also catch the start-ups of CPUs, so they must be there whenever the guest may send one:
 //! while the OS boots, and after it has announced one. The MultiProcessor Specification (B.4) has it
-//! do that, by setting the shutdown code in the CMOS.
+//! do that, by setting the shutdown code in the CMOS. A fenced guest is not trusted to.
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use core::time::Duration;
@@ -16,6 +16,7 @@ use super::legacy;
 use crate::departure::Order;
 use crate::exit::msr;
 use crate::exit::ports::TICK_PORTS;
+use crate::guard;
 use crate::machine::apic;
 use crate::machine::clock::Tsc;
 use crate::machine::msr::Msr;
@@ -86,7 +87,8 @@ pub fn want(ticks: bool) {
     IS_AWAKE.store(ticks, Relaxed);
     let mut state = STATE.lock();
     let may_start = state.may_start_cpus();
-    state.set(ticks || may_start);
+    let must_watch = guard::is_fenced() && Platform::get().cpus.are_several();
+    state.set(ticks || may_start || must_watch);
 }
 
 /// For a hypervisor that stays with nothing to do. A CPU that outlives its INIT must still be waited for.

@@ -364,6 +364,20 @@ impl Cpus {
         }
     }
 
+    /// Takes the other CPUs from the firmware, where they would run whatever the guest wrote over its
+    /// code. Each gets a guest that halts until its next INIT.
+    pub fn park_others(&self) {
+        for cpu in self.all.iter().filter(|cpu| cpu.id != apic::id()) {
+            cpu.summon();
+            self.restart(cpu, &Apic::current(), self.trampoline_vector, false);
+        }
+    }
+
+    /// Whether an IPI is for the first CPU, and from another.
+    pub fn reaches_first(&self, sender: &Cpu, ipi: Ipi) -> bool {
+        !self.is_first(sender) && ipi.reaches(self.first) == Some(true)
+    }
+
     fn restart(&self, cpu: &Cpu, apic: &Apic, vector: u8, has_guest: bool) {
         cpu.vector.store(vector, SeqCst);
         cpu.owes_answer.store(Vendor::outlives_init(), SeqCst);

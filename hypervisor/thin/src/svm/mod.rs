@@ -25,6 +25,7 @@ use x86_64::registers::rflags::RFlags;
 use x86_64::structures::idt::ExceptionVector;
 use x86_64::structures::paging::PageTableFlags;
 
+use crate::guard;
 use crate::machine::apic::{self, Apic};
 use crate::machine::held::Held;
 use crate::machine::msr::Msr;
@@ -63,6 +64,7 @@ pub struct Svm {
     state: GuestState,
     held: &'static Held,
     has_next_rip: bool,
+    intercepts: Intercepts,
 }
 
 impl Vcpu for Svm {
@@ -150,6 +152,13 @@ impl Vcpu for Svm {
             &mut *vmcb.as_mut_ptr().cast::<Vmcb>()
         };
         msrs::obey_init();
+        let mut intercepts = ALWAYS;
+        if guard::is_fenced() {
+            // The chipset may answer either by resetting the boot CPU alone, out of the hypervisor.
+            intercepts |= Intercepts::SHUTDOWN;
+            intercepts.set(Intercepts::INIT, apic::is_boot_cpu());
+            msrs::ignore_pins(apic::is_boot_cpu());
+        }
         vmcb.port_map = traps.port_map.0;
         vmcb.msr_map = traps.msr_map.0;
         vmcb.nested_cr3 = traps.nested_root.0;
@@ -161,6 +170,7 @@ impl Vcpu for Svm {
             state,
             held: Held::current(),
             has_next_rip: __cpuid(SVM_LEAF).edx & HAS_NEXT_RIP != 0,
+            intercepts,
         }
     }
 
@@ -273,7 +283,7 @@ impl Vcpu for Svm {
 impl Svm {
     fn store(&mut self, watch: Watch) {
         let (vmcb, state) = (&mut *self.vmcb, &self.state);
-        let mut intercepts = ALWAYS;
+        let mut intercepts = self.intercepts;
         intercepts.set(Intercepts::HLT | Intercepts::MWAIT, watch.sleep);
         intercepts.set(Intercepts::RDTSC | Intercepts::RDTSCP, watch.timestamp);
         intercepts.set(Intercepts::NMI, watch.nmi == NmiWatch::Arrival);
@@ -335,6 +345,7 @@ impl Svm {
                 length: self.length(2),
             },
             exit::NMI => Exit::Nmi,
+            exit::INIT | exit::SHUTDOWN => Exit::Shutdown,
             exit::IRET => Exit::Return,
             exit::MSR => self.msr_exit(info != 0),
             exit::PORT => self.port_exit(info, second),

@@ -12,10 +12,11 @@ pub const HOST_SAVE_AREA: Msr = Msr(0xC001_0117);
 
 // In `VM_CR`.
 const INIT_IS_EXCEPTION: u64 = 1 << 1;
+const IGNORES_A20_MASK: u64 = 1 << 2;
 pub const SVM_DISABLED: u64 = 1 << 4;
 
 /// The bits of the system configuration that turn the routing on, and memory encryption.
-const ROUTING_SWITCHES: u64 = 0xF << 20;
+const ROUTING_SWITCHES: u64 = 1 << 18 | 0xF << 20;
 
 /// The last seven say which addresses are memory: the two IORR pairs, the two tops of memory, and
 /// where PCI configuration space is (APM 7.9). With them a guest could route ours to a device.
@@ -56,6 +57,14 @@ pub fn obey_init() {
         // SAFETY: `smp` expects an INIT to reset a CPU.
         let _ = unsafe { VM_CR.write(control & !INIT_IS_EXCEPTION) };
     }
+}
+
+/// For a fenced guest, which must not bend the host's addresses by masking A20. Nor may an INIT
+/// reset the boot CPU in the moment when the host lets an NMI in: it is a fault of the host's then.
+pub fn ignore_pins(is_boot_cpu: bool) {
+    let bits = IGNORES_A20_MASK | (INIT_IS_EXCEPTION * u64::from(is_boot_cpu));
+    // SAFETY: the host never masks A20, and sends that CPU no INIT.
+    let _ = unsafe { VM_CR.write(VM_CR.get() | bits) };
 }
 
 pub fn read(state: &GuestState, msr: Msr) -> Result<u64, Refused> {

@@ -11,6 +11,7 @@ bitflags! {
     #[derive(Clone, Copy)]
     pub struct Intercepts: u64 {
         const NMI = 1 << 1;
+        const INIT = 1 << 3;
         const RDTSC = 1 << 14;
         const CPUID = 1 << 18;
         const IRET = 1 << 20;
@@ -19,6 +20,7 @@ bitflags! {
         const INVLPGA = 1 << 26;
         const PORTS = 1 << 27;
         const MSRS = 1 << 28;
+        const SHUTDOWN = 1 << 31;
         /// VMRUN, VMMCALL, VMLOAD, VMSAVE, STGI, CLGI and SKINIT.
         const SVM_INSTRUCTIONS = 0x7F << 32;
         const RDTSCP = 1 << 39;
@@ -40,6 +42,7 @@ bitflags! {
 
 pub mod exit {
     pub const NMI: u64 = 0x61;
+    pub const INIT: u64 = 0x63;
     pub const RDTSC: u64 = 0x6E;
     pub const CPUID: u64 = 0x72;
     pub const IRET: u64 = 0x74;
@@ -48,6 +51,7 @@ pub mod exit {
     pub const INVLPGA: u64 = 0x7A;
     pub const PORT: u64 = 0x7B;
     pub const MSR: u64 = 0x7C;
+    pub const SHUTDOWN: u64 = 0x7F;
     pub const VMRUN: u64 = 0x80;
     pub const SKINIT: u64 = 0x86;
     pub const RDTSCP: u64 = 0x87;

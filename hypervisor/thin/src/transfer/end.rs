@@ -12,6 +12,7 @@ use lostwax_wire::{Nonce, Request, Role, Verdict};
 
 use crate::machine::clock::Tsc;
 use crate::machine::random;
+use crate::nic;
 
 /// Where a destination listens.
 const PORT: u16 = 7470;
@@ -47,6 +48,7 @@ impl<R> Node for End<'_, R> {
 
     fn serve(&mut self) {
         self.service.serve(Tsc.now());
+        nic::keep_fence(self.service);
     }
 
     fn pipe(&mut self) -> &mut dyn Pipe {

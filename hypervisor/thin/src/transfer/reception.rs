@@ -21,7 +21,7 @@ use crate::machine::msr::Msr;
 use crate::platform::Platform;
 use crate::residence::{self, Belongings, ticks};
 use crate::smp::{ANY_GUEST, Cpu, halt};
-use crate::{exit, firmware};
+use crate::{exit, firmware, nic};
 
 pub struct Reception {
     pub transfer: TransferId,
@@ -80,6 +80,7 @@ impl Reception {
             }
         };
         let since = Tsc.now();
+        nic::keep_fence(end.service);
         let is_live = self.role == Role::Arrive;
         cpus::restore_clock(&landed.parts, landed.elapsed).expect("it was checked");
         if let Err(error) = Fence::of(end.disk.info()).set(end.disk, false) {

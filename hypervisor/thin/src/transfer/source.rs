@@ -8,12 +8,12 @@ use lostwax_mediators::state::Devices;
 use lostwax_migrate::Source;
 
 use super::{End, Home, cpus, tracking};
-use crate::firmware;
 use crate::machine::board::GuestBoard;
 use crate::machine::memory::Ram;
 use crate::residence::watch::{self, Watcher};
 use crate::residence::{Arming, legacy, ticks};
 use crate::smp::halt::Halt;
+use crate::{firmware, nic};
 
 const STARTING_CPUS: &str = "it may be starting CPUs";
 
@@ -59,7 +59,10 @@ impl Source for End<'_, Running<'_, '_, '_>> {
         }
         if let Some(cargo) = &mut self.role.cargo {
             tracking::begin(self.role.home);
-            let pages = cargo.devices.begin_logging().into_iter();
+            // What a mediator stores in the guest's memory is tracked like any write of ours.
+            let mut pages = cargo.devices.begin_logging();
+            pages.retain(|page| nic::placed_at(page.0).is_none());
+            let pages = pages.into_iter();
             if !watch::replace(Watcher::is_nic, pages.map(|page| (page.0, Watcher::Nic))) {
                 return Err("a NIC's rings or registers lie where they cannot be watched".into());
             }
