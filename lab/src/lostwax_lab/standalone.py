@@ -56,6 +56,8 @@ def boot_config(lab: "Lab", deployment: str, **more: object) -> str:
     """The text of LOSTWAX.CFG."""
     key = lab.images.key(deployment)
     settings = {"version": 1, "deployment": deployment, "key": key, "service": WIRE_ADDRESS, **more}
+    if lab.images.deployment(deployment).get("fence"):
+        settings["fence"] = "yes"
     return "".join(f"{name} = {value}\n" for name, value in settings.items())
 
 

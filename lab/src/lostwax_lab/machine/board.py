@@ -40,6 +40,7 @@ def options(spec: NodeSpec) -> Options:
     hpet = ",hpet=off" if setup[bios.HPET.name] == bios.DISABLED else ""
     svm = ",-svm,-npt" if setup[bios.SVM.name] == bios.DISABLED else ""
     smm = ",smm=on" if hardware.secure_boot else ""
+    code = "snapshot=on" if hardware.writable_flash else "readonly=on"
     version = _text(firmware.version(spec))
     return [
         ("-machine", hardware.chipset + hpet + smm),
@@ -47,7 +48,7 @@ def options(spec: NodeSpec) -> Options:
         ("-smp", str(hardware.cpus)),
         *_memory(spec),
         *(_WITH_SMM if hardware.secure_boot else []),
-        ("-drive", f"if=pflash,format=raw,readonly=on,file={_text(firmware.code(spec))}"),
+        ("-drive", f"if=pflash,format=raw,{code},file={_text(firmware.code(spec))}"),
         ("-drive", f"if=pflash,format=raw,file={spec.firmware_vars.name}"),
         ("-smbios", f"type=0,vendor=EDK II,version={version},date={_FIRMWARE_DATE},uefi=on"),
         ("-smbios", f"type=1,serial={spec.serial}"),

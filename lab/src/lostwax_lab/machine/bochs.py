@@ -29,6 +29,8 @@ _FIXED = {
     "sector_bytes": "only 512-byte sectors",
     "iommu": "no IOMMU",
     "display": "no frame buffer",
+    "writable_flash": "no writable flash",
+    "dma_engine": "no DMA engine",
     "extra_memory_kib": "memory in whole MiB",
     "disks_before": "one disk",
     "disks_after": "one disk",

@@ -41,6 +41,10 @@ class Hardware:
     iommu: str | None = None
     display: bool = False
     """A frame buffer that nobody looks at, for guests that need one."""
+    writable_flash: bool = False
+    """The firmware's code can be written, as if nothing locked it. A power-off undoes that."""
+    dma_engine: bool = False
+    """QEMU's `edu` device, which copies memory as a few register writes tell it to."""
     extra_memory_kib: int = 0
     """On top of `memory_mib`, in multiples of 8."""
 

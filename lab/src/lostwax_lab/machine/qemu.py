@@ -15,8 +15,10 @@ from lostwax_lab.machine.spec import Hardware, NodeSpec
 CONSOLE = "console"
 COMMANDS = "commands"
 EVENTS = "events"
+DMA_ENGINE_SLOT = 0x11
 
 _PROGRAM = "qemu-system-x86_64"
+_DMA_ENGINE = f"edu,addr={DMA_ENGINE_SLOT:#x},dma_mask=0xffffffff"
 _NIC_MODELS = {
     "virtio-net": "virtio-net-pci,rx_queue_size=1024",
     # One that the firmware can drive, and Lostwax cannot.
@@ -82,6 +84,7 @@ def arguments(spec: NodeSpec, listeners: dict[str, int], disk_server: int | None
         *storage.options(spec, disk_server),
         *_nics(spec),
         *([("-device", "bochs-display,addr=0x10,romfile=")] if hardware.display else []),
+        *([("-device", _DMA_ENGINE)] if hardware.dma_engine else []),
         ("-chardev", f"{chardev(CONSOLE)},logfile={spec.console_log.name},logappend=on"),
         ("-serial", f"chardev:{CONSOLE}"),
         ("-chardev", chardev(COMMANDS)),
