@@ -5,6 +5,7 @@ from ironic.objects.node import Node
 from oslo_log import log
 
 from lostwax_ironic import boot, client, devices, guard, orphans, policy, record
+from lostwax_ironic.fence import admission
 
 LOG = log.getLogger(__name__)
 
@@ -25,6 +26,10 @@ def prepare(task: TaskManager) -> None:
     if obstacle := boot.obstacle(task):
         raise obstacle
     task.driver.boot.validate_hypervisor(task)
+    if deployment.fence:
+        if obstacle := admission.obstacle(node):
+            raise obstacle
+        record.set_fence(node, admission.place(task, deployment.id))
     take_on(node, deployment)
 
 

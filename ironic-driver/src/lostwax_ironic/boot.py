@@ -28,12 +28,13 @@ from lostwax_ironic import (
     record,
     revocation,
     secure_boot,
+    sharing,
     sweep,
     virtual_cd,
 )
 from lostwax_ironic.client import Credentials
 from lostwax_ironic.conf import CONF
-from lostwax_ironic.errors import CopyInProgress, MediaFailed, Unsupported
+from lostwax_ironic.errors import CopyInProgress, Fenced, MediaFailed, Unsupported
 
 
 class HypervisorBoot(base.BootInterface):
@@ -49,7 +50,7 @@ class HypervisorBoot(base.BootInterface):
 
     def get_properties(self) -> dict[str, Any]:
         """Describe the ``driver_info`` fields."""
-        return {**super().get_properties(), **management_nic.PROPERTIES}
+        return {**super().get_properties(), **management_nic.PROPERTIES, **sharing.PROPERTIES}
 
     def validate(self, task: TaskManager) -> None:
         """Check what the agent needs, unless neither deployment nor cleaning will boot it."""
@@ -57,14 +58,14 @@ class HypervisorBoot(base.BootInterface):
             super().validate(task)
 
     def validate_rescue(self, task: TaskManager) -> None:
-        """Refuse a rescue until the disk is whole."""
-        refuse_while_copying(task, "rescue the node")
+        """Refuse a rescue until the disk is whole, and that of a fenced instance."""
+        refuse_while_needed(task, "rescue the node")
         super().validate_rescue(task)
 
     def prepare_ramdisk(self, task: TaskManager, ramdisk_params: dict[str, Any]) -> None:
         """Set the node to boot the agent."""
         revocation.make_way(task.node, streams=streams(task.node))
-        refuse_while_copying(task, "boot the agent")
+        refuse_while_needed(task, "boot the agent")
         super().prepare_ramdisk(task, ramdisk_params)
 
     def clean_up_ramdisk(self, task: TaskManager) -> None:
@@ -86,7 +87,7 @@ class HypervisorBoot(base.BootInterface):
     def clean_up_instance(self, task: TaskManager) -> None:
         """Take away what the instance boots from."""
         revocation.make_way(task.node, streams=streams(task.node))
-        refuse_while_copying(task, "eject the boot media")
+        refuse_while_needed(task, "eject the boot media")
         super().clean_up_instance(task)
 
     def obstacle(self, task: TaskManager) -> Unsupported | None:
@@ -170,6 +171,11 @@ class HypervisorBoot(base.BootInterface):
         settings = iso.config(credentials, conf.wire_address(), management_nic.of(task))
         if hidden := record.hidden(task.node):
             settings += f"hide = {', '.join(hidden)}\n"
+        # A check's media and a cold transfer's have a deployment of their own, and run no guest.
+        if (fence := record.fence(task.node)) and fence.deployment == credentials.deployment:
+            settings += "fence = yes\n"
+        elif sharing.is_on(task.node) and record.has_deployment(task.node, credentials.deployment):
+            settings += "share = yes\n"
         return self._publish(task, credentials.deployment + credentials.key, settings + more)
 
     def _hand_over(self, task: TaskManager, credentials: Credentials) -> None:
@@ -267,8 +273,10 @@ def streams(node: Node) -> bool:
     return bool(node.get_interface("deploy") == "lostwax")
 
 
-def refuse_while_copying(task: TaskManager, action: str) -> None:
-    """Raise if the node cannot boot without its media."""
+def refuse_while_needed(task: TaskManager, action: str) -> None:
+    """Raise if the node cannot boot without its media, or must not."""
+    if record.is_fenced(task.node):
+        raise Fenced(action=action, cure="it boots through its hypervisor until it is undeployed")
     if record.is_copying(task.node):
         raise CopyInProgress(action=action)
 

@@ -118,6 +118,7 @@ class Client:
         policy: Mapping[str, int | str | None],
         owner: str | None = None,
         creator: str | None = None,
+        fence: Mapping[str, object] | None = None,
     ) -> Credentials:
         """Create a deployment with a fresh key. A private image needs its own ``owner``."""
         # Left unsaid, the default suits a service that knows of no other policy too.
@@ -129,6 +130,8 @@ class Client:
             "root_device": root_device,
             **_policy_body(policy),
             **({"owner": owner} if owner else {}),
+            # A service from before fences refuses it.
+            **({"fence": fence} if fence is not None else {}),
         }
 
         def create(**more: str) -> Credentials:
@@ -183,6 +186,11 @@ class Client:
         """Change some settings of a running deployment."""
         body = _policy_body(policy)
         self._send("change the deployment", "PATCH", f"deployments/{deployment}", json=body)
+
+    def set_fence(self, deployment: str, rules: Mapping[str, object]) -> Deployment:
+        """Replace a fence's rules. The same ones keep their epoch."""
+        path, body = f"deployments/{deployment}", {"fence": rules}
+        return self._call("change the fence", "PATCH", path, Deployment.from_json, json=body)
 
     def claim(self, deployment: str, creator: str | None) -> None:
         """Make an adopted deployment this Ironic's own."""

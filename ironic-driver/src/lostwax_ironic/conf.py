@@ -15,6 +15,7 @@ GROUP = cfg.OptGroup("lostwax", title="Lostwax streaming deployment")
 DEFAULT_WIRE_PORT = 7470
 MAX_WIRE_ADDRESSES = 4
 MAX_DOWNTIME_MS = 60_000
+LAST_VLAN = 4094
 
 MODERATION_LIMITS = {
     "guest_io_threshold": 10_000_000,
@@ -126,6 +127,38 @@ OPTIONS: list[cfg.Opt] = [
         mutable=True,
         help="PCI devices, in the same form, whose state a migration or a checkpoint may leave "
         "behind. A node's driver_info/lostwax_ignore_devices overrides this.",
+    ),
+    cfg.BoolOpt(
+        "require_fence",
+        default=False,
+        mutable=True,
+        help="Whether every new instance on a node of the hardware type lostwax is fenced, asked "
+        "for or not. A node's driver_info/lostwax_require_fence overrides this.",
+    ),
+    cfg.ListOpt(
+        "fence_networks",
+        default=[],
+        mutable=True,
+        help="IPv4 and IPv6 networks that a fenced instance may reach besides its cluster, such "
+        "as its gateway's address and its storage. It counts for running instances too. A node's "
+        "driver_info/lostwax_fence_networks overrides this.",
+    ),
+    cfg.ListOpt(
+        "fence_vlans",
+        item_type=types.Integer(min=0, max=LAST_VLAN),
+        default=[0],
+        mutable=True,
+        help="802.1Q tags that a fenced instance may use, with 0 for untagged frames. It counts "
+        "for running instances too. A node's driver_info/lostwax_fence_vlans overrides this.",
+    ),
+    cfg.IntOpt(
+        "fence_silence_timeout",
+        default=600,
+        min=0,
+        mutable=True,
+        help="Seconds that a fenced instance's node may be on while its hypervisor is silent, "
+        "before it is powered off and its ports are unbound. It must cover a reboot with the "
+        "firmware's self-test. With 0 that never happens.",
     ),
     cfg.IntOpt(
         "downtime_ms",

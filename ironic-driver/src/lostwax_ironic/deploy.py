@@ -38,6 +38,7 @@ from lostwax_ironic import (
     waiting,
 )
 from lostwax_ironic.errors import Refused, Unbootable, Unsupported
+from lostwax_ironic.fence import admission, delivery, rules, silence, wish
 from lostwax_ironic.transfer import journal, service_steps, watch
 
 LOG = log.getLogger(__name__)
@@ -57,10 +58,11 @@ class LostwaxDeploy(
     def __init__(self) -> None:
         super().__init__()
         other_types.mend()
+        admission.mend()
 
     def get_properties(self) -> dict[str, Any]:
         """Describe the ``driver_info`` fields that are not the boot interface's."""
-        return {**policy.PROPERTIES, **devices.PROPERTIES}
+        return {**policy.PROPERTIES, **devices.PROPERTIES, **wish.PROPERTIES}
 
     def supports_deploy(self, task: TaskManager) -> bool:
         """Tell ``autodetect`` whether the node streams."""
@@ -112,11 +114,16 @@ class LostwaxDeploy(
         drive = config_drive.render(task.node)
         if drive and image and image.sector_size == large_sectors.SECTOR_BYTES:
             drive = large_sectors.convert(drive)
-        return streaming.Order(drive, root_device.hints(task.node), policy.of(task.node))
+        node = task.node
+        fence = rules.of(node, admission.place(task)) if wish.is_wanted(node) else None
+        return streaming.Order(drive, root_device.hints(node), policy.of(node), fence)
 
     def _connect(self, task: TaskManager) -> None:
-        if policy.is_resident(task.node):
-            record.set_hidden(task.node, devices.hidden(task.node))
+        node = task.node
+        if wish.is_wanted(node):
+            record.set_fence(node, admission.place(task, record.deployment(node)))
+        if policy.is_resident(node):
+            record.set_hidden(node, devices.hidden(node))
         network.before_hypervisor(task)
 
     def clean_up(self, task: TaskManager) -> None:
@@ -145,8 +152,8 @@ class LostwaxDeploy(
         return super().execute_service_step(task, step)
 
     def prepare_service(self, task: TaskManager) -> Any:
-        """Boot the agent for service steps, once the disk is whole."""
-        boot.refuse_while_copying(task, "run service steps in the agent")
+        """Boot the agent for service steps, once the disk is whole and unless it is fenced."""
+        boot.refuse_while_needed(task, "run service steps in the agent")
         if journal.is_requested(task.node):
             raise Refused(
                 problem="A transfer boots no agent",
@@ -161,7 +168,8 @@ class LostwaxDeploy(
         is_unbegun = node.provision_state == states.ACTIVE and not (
             node.service_step or node.driver_internal_info.get("service_steps")
         )
-        if not (is_unbegun or record.is_copying(node) or journal.is_requested(node)):
+        is_refused = record.is_copying(node) or record.is_fenced(node)
+        if not (is_unbegun or is_refused or journal.is_requested(node)):
             super().tear_down_service(task)
 
     def heartbeat(self, task: TaskManager, *args: Any, **kwargs: Any) -> None:
@@ -184,5 +192,6 @@ class LostwaxDeploy(
     _watch = upkeep.Watch()
     _poll_revoking, _poll_ended, _poll_abandoned = _watch.revoke, _watch.tidy, _watch.fail_abandoned
     _poll_orphans = orphans.Sweep().poll
+    _poll_fences, _poll_silence = delivery.Watch().poll, silence.Watch().poll
     _transfers = watch.Watch()
     _poll_transfers, _poll_unbegun = _transfers.poll, _transfers.revive

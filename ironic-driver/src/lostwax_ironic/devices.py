@@ -4,6 +4,7 @@ import re
 
 from ironic.objects.node import Node
 
+from lostwax_ironic import fields
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import BadField, BadOption
 
@@ -29,8 +30,7 @@ def ignored(node: Node) -> list[str]:
 def _listed(node: Node, option: str) -> list[str]:
     own = node.driver_info.get(f"lostwax_{option}")
     given = CONF.lostwax[option] if own is None else own
-    text = " ".join(map(str, given)) if isinstance(given, list) else str(given)
-    words = list(dict.fromkeys(text.lower().replace(",", " ").split()))
+    words = list(dict.fromkeys(word.lower() for word in fields.listed(given)))
     if words == ["none"]:
         return []
     if wrong := [word for word in words if not _DEVICE.fullmatch(word)]:

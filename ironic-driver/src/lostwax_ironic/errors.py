@@ -45,6 +45,12 @@ class CopyInProgress(exception.InvalidParameterValue):
     )
 
 
+class Fenced(exception.InvalidParameterValue):
+    """The operation could start a fenced instance without its fence."""
+
+    _msg_fmt = "Cannot %(action)s, because the instance is fenced: %(cure)s"
+
+
 class ServiceError(exception.IronicException):
     """A call to the image service failed."""
 

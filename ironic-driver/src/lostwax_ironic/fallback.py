@@ -28,6 +28,7 @@ from lostwax_ironic import (
 )
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import BadField, CannotFallBack, Unsupported
+from lostwax_ironic.fence import wish
 
 LOG = log.getLogger(__name__)
 
@@ -48,10 +49,14 @@ def choose(task: TaskManager) -> bool:
         return adoption.find(node) is not None
     if node.provision_state in _AGENTS_WORK:
         return False
-    reason = None if stored.is_wanted(node) else why_not(task)
+    reason = None if _is_ours_alone(node) else why_not(task)
     if not task.shared:
         explain(node, reason)
     return reason is None
+
+
+def _is_ours_alone(node: Node) -> bool:
+    return stored.is_wanted(node) or wish.is_wanted(node)
 
 
 def why_not(task: TaskManager) -> str | None:
@@ -89,7 +94,7 @@ def is_possible(node: Node) -> bool:
     return (
         node.driver_internal_info.get("original_deploy_interface") == "autodetect"
         and "deploy_interface" not in node.instance_info
-        and not stored.is_wanted(node)
+        and not _is_ours_alone(node)
         and bool(_successors())
     )
 

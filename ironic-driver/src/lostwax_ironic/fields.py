@@ -35,8 +35,13 @@ def choice(field: str, value: object, allowed: Sequence[str]) -> str:
 
 def words(field: str, value: object, allowed: Sequence[str]) -> list[str]:
     """Return some of ``allowed``, given as a list or with commas between."""
-    given = value if isinstance(value, list) else str(value).replace(",", " ").split()
-    return [choice(field, word, allowed) for word in given]
+    return [choice(field, word, allowed) for word in listed(value)]
+
+
+def listed(value: object) -> list[str]:
+    """Return the words of a list, or of a text with commas between."""
+    text = " ".join(map(str, value)) if isinstance(value, list) else str(value)
+    return text.replace(",", " ").split()
 
 
 def _bad(field: str, value: object, expected: str) -> BadField:

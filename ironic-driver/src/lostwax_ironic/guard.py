@@ -33,23 +33,25 @@ def sweep(manager: Any, context: RequestContext) -> None:
         if record.interfaces(info) is None:
             continue
         with suppress(exception.NodeLocked, exception.NodeNotFound):
-            if _is_changed(Node.get(context, uuid)):
+            if is_changed(Node.get(context, uuid)):
                 with task_manager.acquire(
                     context, uuid, purpose="restoring interfaces", retry=False, load_driver=False
                 ) as task:
-                    _restore(task.node)
+                    restore(task.node)
 
 
 def _chosen(node: Node) -> dict[str, str]:
     return {name: node.instance_info[name] for name in _FIELDS if name in node.instance_info}
 
 
-def _is_changed(node: Node) -> bool:
+def is_changed(node: Node) -> bool:
+    """Tell whether the instance has other interfaces than it began with."""
     return record.interfaces(node.driver_internal_info) not in (None, _chosen(node))
 
 
-def _restore(node: Node) -> None:
-    if _is_changed(node):
+def restore(node: Node) -> None:
+    """Undo that, on a node that is locked."""
+    if is_changed(node):
         LOG.warning("Undoing a change of interfaces in the instance_info of node %s", node.uuid)
         rest = {name: value for name, value in node.instance_info.items() if name not in _FIELDS}
         node.instance_info = rest | (record.interfaces(node.driver_internal_info) or {})

@@ -14,6 +14,7 @@ from lostwax_ironic import (
     network_ports,
     policy,
     record,
+    sharing,
 )
 from lostwax_ironic.errors import BadField, Unsupported
 from lostwax_ironic.record import Phase
@@ -27,12 +28,15 @@ RETRY_SECONDS = 30
 def obstacle(task: TaskManager) -> Unsupported | None:
     """Return why the node's network rules out a hypervisor, if it does."""
     name = task.node.get_interface("network")
-    if isinstance(task.driver.network, noop.NoopNetwork):
-        return None
-    if not network_ports.uses_neutron(task):
+    is_noop = isinstance(task.driver.network, noop.NoopNetwork)
+    if not (is_noop or network_ports.uses_neutron(task)):
         return Unsupported(
             what=f"the network interface {name}", cure="use noop, lostwax-flat or lostwax-neutron"
         )
+    if sharing.is_on(task.node):
+        return _unshareable(task)
+    if is_noop:
+        return None
     try:
         mac = management_nic.mac(task)
         is_resident = policy.is_resident(task.node)
@@ -57,6 +61,21 @@ def obstacle(task: TaskManager) -> Unsupported | None:
     return _unswitchable(task, mac) if network_ports.is_switched(task) else None
 
 
+def _unshareable(task: TaskManager) -> Unsupported | None:
+    if network_ports.is_switched(task):
+        return Unsupported(
+            what=f"a shared NIC on the network interface {task.node.get_interface('network')}, "
+            "which takes its switch port off the provisioning network",
+            cure="use noop, flat or lostwax-flat",
+        )
+    if policy.is_resident(task.node):
+        return Unsupported(
+            what="a shared NIC under a resident or fenced instance",
+            cure="use the policy vanish, or a node with a management NIC of its own",
+        )
+    return None
+
+
 def _unswitchable(task: TaskManager, mac: str) -> Unsupported | None:
     port = network_ports.management(task)
     if port is None or not port.local_link_connection:
@@ -74,7 +93,8 @@ def _unswitchable(task: TaskManager, mac: str) -> Unsupported | None:
 
 def connect(task: TaskManager) -> None:
     """Put the management NIC where a hypervisor reaches the image service."""
-    if network_ports.uses_neutron(task):
+    # A network takes each MAC address once, and a shared NIC's is the VIF's.
+    if network_ports.uses_neutron(task) and not sharing.is_on(task.node):
         network_link.plug(task)
 
 

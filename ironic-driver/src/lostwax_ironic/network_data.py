@@ -11,7 +11,7 @@ from ironic.conf import CONF
 from ironic.objects.port import Port
 from ironic.objects.portgroup import Portgroup
 
-from lostwax_ironic import management_nic, network_ports
+from lostwax_ironic import management_nic, network_ports, sharing
 from lostwax_ironic.errors import BadField
 
 _SECTIONS = ("links", "networks", "services")
@@ -25,7 +25,7 @@ def complete(task: TaskManager, *, has_management_nic: bool = True) -> None:
         return
     given = drive.get("network_data")
     if isinstance(given, dict) and any(given.get(section) for section in _SECTIONS):
-        if has_management_nic:
+        if has_management_nic and not sharing.is_on(node):
             _check(task, given.get("links"))
     elif not CONF.conductor.disable_configdrive_check:
         node.set_instance_info("configdrive", {**drive, "network_data": _describe(task)})

@@ -9,7 +9,7 @@ from ironic.drivers.modules.network.common import NetType
 from ironic.objects.port import Port
 from ironic.objects.portgroup import Portgroup
 
-from lostwax_ironic import management_nic
+from lostwax_ironic import management_nic, sharing
 
 TENANT_VIF: str = NetType.TENANT.vif_key
 PROVISIONING_VIF: str = NetType.PROVISIONING.vif_key
@@ -32,9 +32,9 @@ def management(task: TaskManager) -> Port | None:
 
 
 def reserved(task: TaskManager) -> list[Port | Portgroup]:
-    """Return the management port, and the port group that holds it."""
+    """Return the management port, and the port group that holds it, unless they are shared."""
     port = management(task)
-    if port is None:
+    if port is None or sharing.is_on(task.node):
         return []
     return [port, *(group for group in task.portgroups if group.id == port.portgroup_id)]
 

@@ -16,6 +16,7 @@ from ironic.objects.node import Node
 from lostwax_ironic import fields, flavor, record
 from lostwax_ironic.conf import CONF, MODERATION_LIMITS, POLICIES, SETTINGS
 from lostwax_ironic.errors import BadField
+from lostwax_ironic.fence import wish as fence_wish
 
 Value = bool | int | str | None
 """``None`` stands for the image service's default."""
@@ -42,6 +43,7 @@ class Source(StrEnum):
     INSTANCE = "instance"
     DEPLOYMENT = "deployment"
     """The value is an earlier one, kept because the present wish cannot be met."""
+    FENCE = "fence"
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,21 @@ def _resolve(node: Node, *, kept: Policy, overdue: bool) -> Outcome:
                 if name in kept and not closed:
                     setting = Setting(kept[name], Source.DEPLOYMENT, fixed)
         outcome.settings[name] = setting
+    if record.fence(node) if kept else fence_wish.is_wanted(node):
+        _keep_resident(outcome)
     return outcome
+
+
+def _keep_resident(outcome: Outcome) -> None:
+    """A fence needs its hypervisor. It overrides the operator's default, but no explicit wish."""
+    setting = outcome.settings["policy"]
+    if setting.value == RESIDENT:
+        return
+    if setting.fixed or setting.source in (Source.FLAVOR, Source.INSTANCE):
+        why = "the operator has fixed" if setting.fixed else f"the {setting.source} asks for"
+        problem = f"needs the policy resident, but {why} vanish"
+        outcome.problems.append(BadField(field="A fenced instance", problem=problem))
+    outcome.settings["policy"] = Setting(RESIDENT, Source.FENCE, fixed=True)
 
 
 def _wishes(

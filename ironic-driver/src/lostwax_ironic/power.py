@@ -13,9 +13,9 @@ from ironic.drivers.modules.redfish import management as redfish_management
 from ironic.drivers.modules.redfish import power as redfish_power
 from ironic.objects.node import Node
 
-from lostwax_ironic import bmc
+from lostwax_ironic import bmc, record
 from lostwax_ironic.conf import CONF
-from lostwax_ironic.errors import PowerTimeout, TransferInProgress
+from lostwax_ironic.errors import Fenced, PowerTimeout, TransferInProgress
 from lostwax_ironic.transfer import journal
 
 _ON = (sushy.PowerState.ON, sushy.PowerState.POWERING_ON)
@@ -37,6 +37,8 @@ class LostwaxPower(redfish_power.RedfishPower):
         node = task.node
         if power_state == states.POWER_OFF and _is_failing_transfer(node):
             raise TransferInProgress(action="power the node off for a failed service step")
+        if power_state not in (states.POWER_OFF, states.SOFT_POWER_OFF):
+            _keep_fence(node)
         if power_state == states.POWER_ON:
             system = _wait_while(node, sushy.PowerState.POWERING_OFF)
             if isinstance(task.driver.management, redfish_management.RedfishManagement):
@@ -91,6 +93,16 @@ def is_seen_off(node: Node) -> bool:
         return bmc.system(node).power_state is sushy.PowerState.OFF
     except (exception.RedfishError, sushy.exceptions.SushyError):
         return False
+
+
+def _keep_fence(node: Node) -> None:
+    """Refuse to start a fenced instance's disk that its hypervisor would not be under."""
+    fence, action = record.fence(node), "power the node on"
+    if fence and fence.is_closed:
+        cure = "its hypervisor fell silent, so wait until the operator has ended the maintenance"
+        raise Fenced(action=action, cure=cure)
+    if fence and not (record.needs_media(node) or journal.is_open(node)):
+        raise Fenced(action=action, cure="its deployment has ended, so rebuild or undeploy it")
 
 
 def _is_failing_transfer(node: Node) -> bool:

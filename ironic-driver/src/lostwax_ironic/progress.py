@@ -14,6 +14,7 @@ from lostwax_ironic import notifications, policy, record, status
 from lostwax_ironic.client import Deployment, Image
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.status import State, Status
+from lostwax_ironic.transfer import journal
 
 LOG = log.getLogger(__name__)
 
@@ -62,6 +63,18 @@ def current(node: Node) -> Status | None:
     return Status.from_json(node.properties.get(PROPERTY))
 
 
+def lags_behind_fence(node: Node, deployment: Deployment) -> bool:
+    """Tell whether the node shows other epochs than its deployment's fence has."""
+    shown, fence = current(node), deployment.fence
+    is_its_own = record.has_deployment(node, deployment.id) and not journal.is_open(node)
+    return bool(fence and is_its_own and _epochs(shown) != (fence.epoch, fence.epoch_in_force))
+
+
+def _epochs(shown: Status | None) -> tuple[object, object]:
+    fence = shown.fence if shown and isinstance(shown.fence, dict) else {}
+    return fence.get("epoch"), fence.get("epoch_in_force")
+
+
 def _publish(task: TaskManager, describe: Callable[[Node], Status]) -> None:
     node = task.node
     try:
@@ -98,8 +111,11 @@ def _complete(node: Node, look: Status, earlier: Status | None) -> Status:
     """Add what the image service does not know: the settings' sources, the time and the rate."""
     now = time.time()
     is_final = look.state in (State.DONE, State.FAILED)
+    fence = record.fence(node)
+    place = {"cluster": fence and fence.cluster, "closed": bool(fence and fence.is_closed)}
     return replace(
         look,
+        fence=look.fence and look.fence | place,
         policy=policy.RESIDENT if policy.is_resident(node) else policy.VANISH,
         settings={
             name: {"value": setting.value, "source": setting.source.value, "fixed": setting.fixed}
@@ -111,7 +127,7 @@ def _complete(node: Node, look: Status, earlier: Status | None) -> Status:
 
 
 def _is_due(earlier: Status | None, latest: Status) -> bool:
-    if earlier is None or earlier.state is not latest.state:
+    if earlier is None or earlier.state is not latest.state or _epochs(earlier) != _epochs(latest):
         return True
     # Conductors' clocks may differ.
     age = abs(latest.updated_at - earlier.updated_at)

@@ -28,6 +28,10 @@ _LEAVING_UNTIL = "lostwax_leaving_until"
 _CHECK = "lostwax_check"
 _HIDDEN = "lostwax_hidden"
 _ERASING = "lostwax_erasing"
+_FENCE = "lostwax_fence"
+
+Hosts = dict[str, list[str]]
+"""IP addresses, each with the MAC addresses that may have it."""
 
 
 class Phase(StrEnum):
@@ -76,6 +80,23 @@ class Check:
     since: float
     is_due: bool = False
     """Whether the inspection that now runs is the one that started it."""
+
+
+@dataclass(frozen=True)
+class Fence:
+    """What a fenced instance has had since its start, whatever its tenant writes later.
+
+    It outlives its deployment for as long as the instance's disk may boot.
+    """
+
+    deployment: str
+    cluster: str | None
+    tenant: list[str]
+    """Members of a cluster agree in all of these."""
+    hosts: Hosts
+    is_closed: bool = False
+    """Whether the node was found without its hypervisor, and waits for the operator."""
+    is_unbound: bool = False
 
 
 def phase(info: Mapping[str, Any]) -> Phase | None:
@@ -141,6 +162,23 @@ def check(node: Node) -> Check | None:
     """Return the check that runs on the node, or has yet to be cleaned up."""
     fields = node.driver_internal_info.get(_CHECK)
     return Check(**fields) if fields else None
+
+
+def fence(node: Node) -> Fence | None:
+    """Return the fence that the node's instance has, or had until its deployment ended."""
+    fields = node.driver_internal_info.get(_FENCE)
+    return Fence(**fields) if fields else None
+
+
+def kept_fence(info: Mapping[str, Any]) -> Fence | None:
+    """Return the fence in a ``driver_internal_info``, if the node has boot media that keep it."""
+    is_kept = info.get(_FENCE) and phase(info) in (Phase.COPYING, Phase.RESIDENT)
+    return Fence(**info[_FENCE]) if is_kept else None
+
+
+def is_fenced(node: Node) -> bool:
+    """Tell whether the node has such a fence."""
+    return kept_fence(node.driver_internal_info) is not None
 
 
 def policy(node: Node) -> dict[str, bool | int | str | None]:
@@ -263,6 +301,11 @@ def set_check(node: Node, value: Check | None) -> None:
     _save(node, {_CHECK: value and asdict(value)})
 
 
+def set_fence(node: Node, value: Fence | None) -> None:
+    """Replace the instance's fence."""
+    _save(node, {_FENCE: value and asdict(value)})
+
+
 def set_policy(node: Node, value: Mapping[str, int | str | None]) -> None:
     """Remember the settings that the image service has taken."""
     _save(node, {_POLICY: dict(value)})
@@ -303,11 +346,13 @@ def start_wait(node: Node, unfit: str | None = None) -> None:
     set_wait(node, Wait(since=time.time(), unfit=unfit))
 
 
-def forget(node: Node) -> None:
+def forget(node: Node, *, keeps_fence: bool = False) -> None:
     """Drop everything but a revocation that is still owed."""
     changes = dict.fromkeys((_DEPLOYMENT, _IMAGE, _WAIT, _POLICY, _PROBLEM, _LEAVING_UNTIL))
     changes[_DEPLOYED_AT] = changes[_INTERFACES] = changes[_KEY_DEAD] = None
     changes[_FAILURE] = changes[_RETRY_AT] = changes[_HIDDEN] = None
+    if not keeps_fence:
+        changes[_FENCE] = None
     if phase(node.driver_internal_info) is not Phase.REVOKING:
         changes[_PHASE] = None
     _save(node, changes)

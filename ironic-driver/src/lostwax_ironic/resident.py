@@ -45,6 +45,10 @@ def _poll(task: TaskManager) -> None:
     if task.node.provision_state != states.ACTIVE or task.node.maintenance:
         return
 
+    if record.is_fenced(task.node) and deployment.state == "revoked":
+        # Its disk must not become the boot device.
+        finishing.show(task, deployment_id, "The fenced deployment has ended. Rebuild the node.")
+        return
     # Someone may have sent it away in the image service itself.
     if deployment.state != "revoked" and deployment.policy == policy.RESIDENT:
         problem = finishing.adjust(task, service, deployment_id)

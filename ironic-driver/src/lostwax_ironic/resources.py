@@ -101,6 +101,30 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Fence:
+    """A deployment's fence, and its hypervisor's last word on it."""
+
+    epoch: int
+    addresses: list[str] = field(default_factory=list)
+    peer_count: int = 0
+    networks: list[str] = field(default_factory=list)
+    vlans: list[int] = field(default_factory=list)
+    epoch_in_force: int | None = None
+    seconds_since_heard: float | None = None
+    drops: Mapping[str, int] | None = None
+    guards: Mapping[str, bool] | None = None
+
+    def was_heard_within(self, seconds: float) -> bool:
+        """Tell whether a hypervisor that keeps the fence has spoken so lately."""
+        return self.seconds_since_heard is not None and self.seconds_since_heard <= seconds
+
+    @classmethod
+    def from_json(cls, body: Any) -> Self:
+        """Read the API's form."""
+        return cls(**{each.name: body[each.name] for each in fields(cls)})
+
+
+@dataclass(frozen=True)
 class Deployment:
     """A deployment in the service. ``state`` is new, streaming, complete or revoked."""
 
@@ -118,11 +142,12 @@ class Deployment:
     policy: str = "vanish"
     check: Check | None = None
     transfer: str | None = None
+    fence: Fence | None = None
 
     @classmethod
     def from_json(cls, body: Any) -> Self:
         """Read the API's form."""
-        report, check = body["hypervisor"], body.get("check")
+        report, check, fence = body["hypervisor"], body.get("check"), body.get("fence")
         return cls(
             id=body["id"],
             state=body["state"],
@@ -138,6 +163,7 @@ class Deployment:
             policy=body.get("policy", "vanish"),
             check=check and Check.from_json(check),
             transfer=body.get("transfer"),
+            fence=fence and Fence.from_json(fence),
         )
 
 
@@ -194,6 +220,7 @@ class Checkpoint:
     created: str | int | None = None
     memory_bytes: int | None = None
     disk_bytes: int | None = None
+    fenced: bool = False
 
     @classmethod
     def from_json(cls, body: Any) -> Self:

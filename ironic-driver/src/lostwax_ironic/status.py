@@ -44,6 +44,7 @@ class Status:
     hypervisor: str | None = None
     policy: str = "vanish"
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    fence: dict[str, Any] | None = None
     updated_at: float = field(default=0, compare=False)
     stale_at: float | None = field(default=None, compare=False)
 
@@ -101,6 +102,7 @@ class Status:
                 state=State(body["state"]),
                 **counts,
                 **{name: body[name] for name in ("stall", "hypervisor", "policy", "settings")},
+                fence=body.get("fence"),
                 updated_at=datetime.fromisoformat(body["updated_at"]).timestamp(),
             )
         except (LookupError, TypeError, ValueError):
@@ -119,7 +121,7 @@ def of_deployment(deployment: Deployment, *, resident: bool) -> Status:
     """Describe a deployment. ``resident`` says whether its hypervisor is to stay."""
     state, report = _state(deployment, resident), deployment.hypervisor
     if report is None:
-        return Status(state)
+        return Status(state, fence=_of_fence(deployment))
     total = report.total_bytes or None
     stall = report.stall if state in (State.COPYING, State.PAUSED) else None
     if state is State.RESIDENT and not report.alive:
@@ -130,7 +132,24 @@ def of_deployment(deployment: Deployment, *, resident: bool) -> Status:
         total_bytes=total,
         stall=stall,
         hypervisor=report.stage,
+        fence=_of_fence(deployment),
     )
+
+
+def _of_fence(deployment: Deployment) -> dict[str, Any] | None:
+    fence = deployment.fence
+    if fence is None:
+        return None
+    return {
+        "epoch": fence.epoch,
+        "epoch_in_force": fence.epoch_in_force,
+        "addresses": [each.partition("/")[0] for each in fence.addresses],
+        "peers": fence.peer_count,
+        "networks": fence.networks,
+        "vlans": fence.vlans,
+        "drops": fence.drops,
+        "guards": fence.guards,
+    }
 
 
 def _state(deployment: Deployment, resident: bool) -> State:

@@ -31,6 +31,7 @@ from lostwax_ironic import (
     verdict,
     waiting,
 )
+from lostwax_ironic.fence import wish
 from lostwax_ironic.polling import contained, every_poll, through_outages
 
 LOG = log.getLogger(__name__)
@@ -43,6 +44,7 @@ class Order:
     config_drive: bytes | None
     root_device: Mapping[str, str | bool]
     policy: policy.Policy
+    fence: Mapping[str, object] | None = None
 
 
 class StreamingDeploy(base.DeployInterface):
@@ -92,7 +94,8 @@ class StreamingDeploy(base.DeployInterface):
         # A rebuild comes here without a tear-down.
         revocation.end_deployment(node)
         network.after_hypervisor(task)
-        record.forget(node)
+        # Until the new deployment has its media, a start would boot the old disk with no fence.
+        record.forget(node, keeps_fence=wish.is_wanted(node))
         progress.clear(node)
 
     def get_deploy_steps(self, task: TaskManager) -> list[dict[str, Any]]:
@@ -139,6 +142,7 @@ class StreamingDeploy(base.DeployInterface):
                 policy=order.policy,
                 owner=owner,
                 creator=orphans.creator(),
+                fence=order.fence,
             )
 
         # An earlier step, or someone at the BMC during a long import, may have powered it on.

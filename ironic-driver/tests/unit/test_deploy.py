@@ -37,6 +37,7 @@ def test_the_deployment_gets_what_the_node_asks_for(conductor, node, service):
         image=service.api.import_image.call_args.args[0],
         owner="ironic",
         creator=mock.ANY,
+        fence=None,
         node=node.uuid,
         config_drive=drive,
         root_device={"serial": "s== s1"},

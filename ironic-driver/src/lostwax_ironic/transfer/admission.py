@@ -47,6 +47,7 @@ def with_options(task: TaskManager, entry: Entry, args: Mapping[str, Any]) -> En
     """Check what every request must meet, and read the arguments that all kinds share."""
     _check_caller(task.context)
     _check_safety(task)
+    _check_fence(task.node, entry)
     downtime = args.get("downtime_ms", CONF.lostwax.downtime_ms)
     return replace(
         entry,
@@ -93,6 +94,15 @@ def _check_safety(task: TaskManager) -> None:
         raise Refused(
             problem="[conductor]poweroff_in_servicefail could power the instance off",
             cure="give the node the power interface lostwax, which prevents that",
+        )
+
+
+def _check_fence(node: Node, entry: Entry) -> None:
+    fence = record.fence(node)
+    if fence and (fence.is_closed or not (record.needs_media(node) or entry.kind is Kind.RESTORE)):
+        raise Refused(
+            problem="The fenced instance has been stopped, for want of its hypervisor",
+            cure="end the node's maintenance" if fence.is_closed else "restore or rebuild it",
         )
 
 
@@ -169,6 +179,12 @@ def _check_checkpoint(node: Node, name: str) -> None:
             problem=f"There is no checkpoint {name}", cure="see `openstack lostwax checkpoint list`"
         )
     checkpoint = checkpoints[name]
+    if checkpoint.fenced != bool(record.fence(node)):
+        has, lacks = ("", " not") if checkpoint.fenced else (" not", "")
+        raise Refused(
+            problem=f"The checkpoint {name} is{has} fenced, but this node's instance is{lacks}",
+            cure="restore it over an instance that is as it was",
+        )
     relatives = kin.of([checkpoint.deployment], service.transfers(), checkpoints.values())
     # An instance of the node owner's private image is deployed, and so saved, in the owner's name.
     is_its_own = any(record.has_deployment(node, each) for each in relatives)

@@ -1,6 +1,7 @@
 """The part of the node that a migration gives the instance to."""
 
 import time
+from dataclasses import replace
 
 from ironic.objects.node import Node
 from oslo_log import log
@@ -22,6 +23,7 @@ from lostwax_ironic import (
     verdict,
 )
 from lostwax_ironic.errors import DownloadFailed
+from lostwax_ironic.fence import rules
 from lostwax_ironic.transfer import (
     display,
     errand,
@@ -127,6 +129,8 @@ def _prepare(turn: Turn) -> None:
         record.set_hidden(node, record.hidden(origin))
     record.set_deployment(node, credentials.deployment)
     record.set_policy(node, settings)
+    if fence := record.fence(origin):
+        record.set_fence(node, replace(fence, deployment=credentials.deployment))
 
     network.connect(task)
     tenant_network.prepare(task, entry)
@@ -150,6 +154,7 @@ def _deploy_disk(turn: Turn, origin: Node, settings: policy.Policy) -> client.Cr
         drive = large_sectors.convert(drive)
     revocation.revoke_all(service, node)
     record.set_image(node, name)
+    fence = record.fence(origin)
     return service.create_deployment(
         image=name,
         node=node.uuid,
@@ -158,6 +163,7 @@ def _deploy_disk(turn: Turn, origin: Node, settings: policy.Policy) -> client.Cr
         policy=settings,
         owner=handover.owner_of(origin),
         creator=orphans.creator(),
+        fence=rules.of(node, fence) if fence else None,
     )
 
 

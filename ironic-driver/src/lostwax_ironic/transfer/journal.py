@@ -63,6 +63,8 @@ class Nic:
     address: str
     interface: str | None = None
     vif: str | None = None
+    addresses: str | None = None
+    """Those that the operator has given its port."""
 
 
 @dataclass(frozen=True)

@@ -13,17 +13,22 @@ from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 from ironic.objects.port import Port
 
-from lostwax_ironic import bmc, management_nic, network_ports
+from lostwax_ironic import bmc, management_nic, network_ports, sharing
 from lostwax_ironic.errors import MacNotSet, Refused
+from lostwax_ironic.fence import addresses
 from lostwax_ironic.transfer.journal import Entry, Nic, Role
 
 
 def tenant_ports(task: TaskManager) -> list[Port]:
     """Return the node's ports but the hypervisor's."""
+    label = task.node.name or task.node.uuid
+    if sharing.is_on(task.node):
+        problem = f"Node {label} shares its management NIC, whose address cannot move"
+        raise Refused(problem=problem, cure="deploy the instance anew on the other node")
     management = management_nic.mac(task)
     ports = [port for port in task.ports if port.address != management]
     if any(port.portgroup_id for port in ports):
-        problem = f"Node {task.node.name or task.node.uuid} has a port group, which cannot move"
+        problem = f"Node {label} has a port group, which cannot move"
         raise Refused(problem=problem, cure="deploy the instance anew on the other node")
     return ports
 
@@ -49,7 +54,8 @@ def survey(task: TaskManager, *, must_swap: bool) -> tuple[Nic, ...]:
             if must_swap:
                 raise Refused(problem=error, cure="use --cold, which can do without") from error
             path = None
-        found.append(Nic(port.uuid, port.address, path, network_ports.vif(port)))
+        given = ",".join(addresses.assigned(port)) or None
+        found.append(Nic(port.uuid, port.address, path, network_ports.vif(port), given))
     return tuple(sorted(found, key=_place))
 
 
@@ -63,7 +69,8 @@ def pairs(entry: Entry) -> list[tuple[Nic, Nic]]:
     """Return each NIC of the source that moves, with the one that takes its place."""
     is_source = entry.role is Role.SOURCE
     old, new = (entry.nics, entry.peer_nics) if is_source else (entry.peer_nics, entry.nics)
-    return list(zip(old if swaps(entry) else [nic for nic in old if nic.vif], new, strict=False))
+    in_use = [nic for nic in old if nic.vif or nic.addresses]
+    return list(zip(old if swaps(entry) else in_use, new, strict=False))
 
 
 def take_peers_addresses(node: Node, entry: Entry) -> None:

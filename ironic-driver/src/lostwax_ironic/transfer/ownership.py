@@ -15,6 +15,7 @@ from ironic.objects.node import Node
 from ironic.objects.port import Port
 
 from lostwax_ironic import guard, network_ports, policy, progress, record
+from lostwax_ironic.fence import addresses
 from lostwax_ironic.transfer import holding, journal, nics, tenant_network
 from lostwax_ironic.transfer.journal import Nic, Stage
 from lostwax_ironic.transfer.turn import Turn
@@ -103,6 +104,10 @@ def _move_port(turn: Turn, old: Nic, new: Nic) -> None:
         _readdress(ours, old.address)
         if theirs:
             _readdress(theirs, new.address)
+    if old.addresses or new.addresses:
+        if theirs:
+            addresses.assign(theirs, new.addresses)
+        addresses.assign(ours, old.addresses)
     if old.vif:
         if theirs:
             network_ports.note(theirs, network_ports.TENANT_VIF, None)

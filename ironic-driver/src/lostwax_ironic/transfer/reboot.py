@@ -1,5 +1,7 @@
 """A source that boots a hypervisor of the transfer's own: to send its disk cold, or to restore."""
 
+from dataclasses import replace
+
 from ironic.common import exception, states
 from ironic.conductor import utils as manager_utils
 from oslo_log import log
@@ -16,6 +18,7 @@ from lostwax_ironic import (
     revocation,
 )
 from lostwax_ironic.conf import CONF
+from lostwax_ironic.fence import rules
 from lostwax_ironic.resources import Transfer
 from lostwax_ironic.transfer import errand
 from lostwax_ironic.transfer.journal import Kind, Stage
@@ -24,6 +27,7 @@ from lostwax_ironic.transfer.turn import Action, Turn
 LOG = log.getLogger(__name__)
 
 _HALF_RESTORED = "The disk may be half overwritten, so the node stays off: restore or rebuild it"
+_UNFENCED = "The disk would boot with no fence, so the node stays off: restore or rebuild it"
 _UNHEARD = (
     "Lostwax: the node has the instance, but was not heard to resume it. Check the management "
     "network, and reboot the node if the instance does not answer then."
@@ -62,6 +66,10 @@ def prepare(turn: Turn) -> None:
     if not record.needs_media(node):
         network.connect(task)
     credentials = client.connect().credentials(str(turn.entry.deployment))
+    if turn.entry.kind is Kind.RESTORE and (fence := record.fence(node)):
+        # The addresses in the checkpoint's rules may be another tenant's by now.
+        client.connect().set_fence(credentials.deployment, rules.of(node, fence))
+        record.set_fence(node, replace(fence, deployment=credentials.deployment))
     task.driver.boot.prepare_hypervisor(task, credentials)
     turn.note(stage=Stage.STARTING, is_written=turn.entry.kind is Kind.RESTORE)
 
@@ -122,8 +130,9 @@ def resume_instance(turn: Turn) -> None:
             task.driver.boot.take_over_hypervisor(task)
         else:
             task.driver.boot.switch_to_disk(task)
-    if entry.is_written:
-        turn.note(is_touched=False, error=f"{str(entry.error).rstrip('.')}. {_HALF_RESTORED}")
+    if entry.is_written or (record.fence(node) and not record.needs_media(node)):
+        why = _HALF_RESTORED if entry.is_written else _UNFENCED
+        turn.note(is_touched=False, error=f"{str(entry.error).rstrip('.')}. {why}")
         return
     # Apart from the power-on, so that no repetition switches off an instance that runs.
     turn.note(is_touched=False, needs_power=entry.was_on)

@@ -16,6 +16,7 @@ from ironic.objects.port import Port
 
 from lostwax_ironic import boot, network, network_ports, record, request
 from lostwax_ironic.errors import Refused
+from lostwax_ironic.fence import admission, wish
 from lostwax_ironic.transfer import journal, nics
 
 Check = Callable[[TaskManager, TaskManager], None]
@@ -102,8 +103,18 @@ def _check_server(source: TaskManager, destination: TaskManager, *, cold: bool) 
     )
     if obstacle:
         raise Refused(problem=f"{label} cannot run the hypervisor", cure=obstacle)
+    _check_fence(source.node, node, label)
     check_network(source, destination)
     check_ports(nics.tenant_ports(source), nics.tenant_ports(destination), label, cold=cold)
+
+
+def _check_fence(source: Node, node: Node, label: str) -> None:
+    if record.fence(source):
+        if obstacle := admission.obstacle(node):
+            raise Refused(problem=f"{label} cannot keep the instance's fence", cure=obstacle)
+    elif wish.is_required(node):
+        problem = f"{label} takes only fenced instances"
+        raise Refused(problem=problem, cure="choose another node")
 
 
 def _why_taken(source: Node, node: Node) -> str | None:

@@ -18,7 +18,7 @@ from oslo_utils import timeutils
 
 from lostwax_ironic import client, iso
 from lostwax_ironic.errors import Conflict, NotFound, ServiceUnreachable
-from lostwax_ironic.resources import Checkpoint, Transfer
+from lostwax_ironic.resources import Checkpoint, Fence, Transfer
 from lostwax_ironic.transfer import errand
 
 ADMIN = context.get_admin_context()
@@ -156,7 +156,7 @@ class Images:
 
     def __init__(self):
         self.deployments, self.all, self.saved, self.images = {}, {}, {}, set()
-        self.requests, self.is_down = [], False
+        self.requests, self.is_down, self.rules = [], False, {}
 
     def __getattribute__(self, name):
         if hasattr(client.Client, name) and not name.startswith("_") and self.is_down:
@@ -190,7 +190,8 @@ class Images:
             if transfer.source:
                 self.revoke(transfer.source)
         elif request["kind"] == "checkpoint":
-            self.saved[transfer.name] = Checkpoint(transfer.name, transfer.source, owner="tenant")
+            more = {"owner": "tenant", "fenced": transfer.source in self.rules}
+            self.saved[transfer.name] = Checkpoint(transfer.name, transfer.source, **more)
         else:
             self.images.add(transfer.name)
 
@@ -220,6 +221,8 @@ class Images:
             source, destination = (made, None) if is_carrier else (source, made)
         if source:
             self.change(source, transfer=id_)
+        if destination and source in self.rules:
+            self.set_fence(destination, self.rules[source])
         name = request.get("name") or request.get("checkpoint")
         self.requests.append(request)
         self.all[id_] = Transfer(id_, "waiting", source, destination, name, request["creator"])
@@ -259,7 +262,17 @@ class Images:
     def create_deployment(self, **request):
         self.requests.append(request)
         id_ = self._add(request["node"], policy=request["policy"]["policy"])
+        if request["fence"]:
+            self.set_fence(id_, request["fence"])
         return self.credentials(id_)
+
+    def set_fence(self, id_, rules):
+        old = self.deployment(id_).fence or Fence(0)
+        shown = {name: rules[name] for name in ("addresses", "networks", "vlans")}
+        epoch = old.epoch + (rules != self.rules.get(id_))
+        self.change(id_, fence=replace(old, epoch=epoch, peer_count=len(rules["peers"]), **shown))
+        self.rules[id_] = rules
+        return self.deployment(id_)
 
     def credentials(self, id_):
         return client.Credentials(id_, "5e" * 32)
@@ -308,13 +321,14 @@ class Rack:
         after_rpc = context.RequestContext.from_dict(caller.to_dict(), overwrite=False)
         getattr(self.manager, method)(after_rpc, machine.uuid, *args, **kwargs)
 
-    def deploy(self, machine=None, policy="resident", is_whole=True):
+    def deploy(self, machine=None, policy="resident", is_whole=True, **more):
         machine = machine or self.a
         image = {"image_source": "http://images.test/disk", "image_checksum": "ab" * 32}
-        info = {**image, "image_type": "whole-disk", "project_id": "tenant"}
+        info = {**image, "image_type": "whole-disk", "project_id": "tenant", **more}
         instance = self.instance if machine is self.a else str(uuid.uuid4())
-        machine.set(instance_info={**info, "lostwax_policy": policy}, instance_uuid=instance)
-        machine.set(lessee="tenant")
+        info |= {"lostwax_policy": policy} if policy else {}
+        machine.set(instance_info=info, instance_uuid=instance)
+        machine.set(lessee=machine.node.lessee or "tenant")
         self.call("do_node_deploy", machine)
         id_ = self.images.live()[-1].id
         self.images.change(id_, state="streaming", hypervisor=client.Hypervisor("os"))

@@ -1,0 +1,49 @@
+"""Derive each fence's rules from the records of all nodes, whichever conductor has them."""
+
+from collections import defaultdict
+from typing import Any
+
+from ironic.db import api as db_api
+from ironic.objects.node import Node
+
+from lostwax_ironic import record
+from lostwax_ironic.fence import wish
+
+Rules = dict[str, list[Any]]
+"""As the image service takes them."""
+
+
+class Clusters:
+    """The addresses of every cluster's members, at one moment."""
+
+    def __init__(self) -> None:
+        self._hosts: dict[tuple[str, ...], set[tuple[str, str]]] = defaultdict(set)
+        for (info,) in db_api.get_instance().get_nodeinfo_list(columns=["driver_internal_info"]):
+            fence = record.kept_fence(info)
+            if fence and fence.cluster:
+                pairs = ((address, mac) for address, macs in fence.hosts.items() for mac in macs)
+                self._hosts[fence.cluster, *fence.tenant].update(pairs)
+
+    def rules(self, fence: record.Fence, operators: Rules) -> Rules:
+        """Return a fence's rules. A migration's other end has its addresses, and is no peer."""
+        members = self._hosts[fence.cluster, *fence.tenant] if fence.cluster else set()
+        return {
+            "addresses": sorted(fence.hosts),
+            "macs": sorted({mac for macs in fence.hosts.values() for mac in macs}),
+            "peers": [
+                {"address": address, "mac": mac}
+                for address, mac in sorted(members)
+                if address not in fence.hosts
+            ],
+            **operators,
+        }
+
+
+def of_operator(node: Node) -> Rules:
+    """Return the part that the operator sets."""
+    return {"networks": wish.networks(node), "vlans": wish.vlans(node)}
+
+
+def of(node: Node, fence: record.Fence) -> Rules:
+    """Return the rules that one fence has now."""
+    return Clusters().rules(fence, of_operator(node))
