@@ -12,8 +12,10 @@ from lostwax_lab.image import Image
 from lostwax_lab.instance import BOOT_TIMEOUT
 from lostwax_lab.machine.console import LOGIN_PROMPT
 from lostwax_lab.machine.hardware import IOMMUS, MIB
+from lostwax_lab.migration.resident import Resident
 from lostwax_lab.migration.transfer import Move
 from lostwax_lab.rack.network import TENANT
+from lostwax_lab.standalone import import_image
 
 from . import disks, guest, intruder
 from .intruder import BY_CPU, BY_DMA, SCRATCH, successes
@@ -89,6 +91,15 @@ def test_what_the_cpus_are_refused_succeeds_once_the_hypervisor_has_left(machine
     release(instance)
     assert successes(instance, BY_CPU) == BY_CPU
     assert intruder.suspends(instance)
+
+
+def test_variables_that_smm_writes_still_work(machines, relaxed):
+    node = machines.destination(replace(EXPOSED, secure_boot=True))
+    node.bmc.set_secure_boot(False)
+    instance = Resident.create(node, import_image(node.lab, relaxed))
+    instance.settle()
+    write_variable(instance, "guarded")
+    assert b"guarded" in node.spec.firmware_vars.read_bytes()
 
 
 @pytest.mark.parametrize("iommu", IOMMUS)
