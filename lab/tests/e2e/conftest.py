@@ -118,6 +118,11 @@ def probe(built_guests):
 
 
 @pytest.fixture(scope="session")
+def mpi(built_guests):
+    return built_guests["mpi"]
+
+
+@pytest.fixture(scope="session")
 def traced(small, tmp_path_factory):
     """The small guest, with a kernel that records each disk request from its first."""
     path = tmp_path_factory.mktemp("images") / "traced.raw"

@@ -61,6 +61,20 @@ def test_the_migrate_benchmark_ends_with_one_json_object():
     assert [len(result[side]["downtime_ms"]["runs"]) for side in ("ours", "qemu")] == [2, 2]
 
 
+@pytest.fixture(scope="session")
+def mpi_bulk(built_guests):
+    return built_guests["mpi-bulk"]
+
+
+@pytest.mark.usefixtures("mpi_bulk")
+def test_the_cluster_benchmark_ends_with_one_json_object():
+    shown = lostwax_lab("bench", "cluster", "--rounds=2", "--json").stdout
+    result = json.loads(shown.splitlines()[-1])
+    for key in ("mpi_latency_resident", "mpi_latency_fenced", "fenced_throughput"):
+        assert result[key] > 0
+    assert 0.9 < result["bytes_vs_image"] < 4
+
+
 @pytest.mark.usefixtures("small")
 def test_the_vmx_benchmark_ends_with_one_json_object():
     shown = lostwax_lab("bench", "vmx", "--guest", "small", "--json").stdout

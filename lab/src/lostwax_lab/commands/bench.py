@@ -7,6 +7,7 @@ import click
 from lostwax_lab import guests, lab
 from lostwax_lab.bench import board as board_benchmark
 from lostwax_lab.bench import boot as boot_benchmark
+from lostwax_lab.bench import cluster as cluster_benchmark
 from lostwax_lab.bench import deploy as deploy_benchmark
 from lostwax_lab.bench import images as images_benchmark
 from lostwax_lab.bench import interference_report
@@ -15,6 +16,7 @@ from lostwax_lab.bench import pipeline as pipeline_benchmark
 from lostwax_lab.bench import terraform as terraform_benchmark
 from lostwax_lab.bench import vmx as vmx_benchmark
 from lostwax_lab.bench.board import programs as board_programs
+from lostwax_lab.bench.cluster import report as cluster_report
 from lostwax_lab.bench.deploy import report as deploy_report
 from lostwax_lab.bench.interference import CONTROLLERS, MODERATION, Plan
 from lostwax_lab.bench.interference import run as measure_interference
@@ -232,3 +234,20 @@ def board(quick: bool, as_json: bool) -> None:
     plan = board_benchmark.QUICK if quick else board_programs.Plan()
     result = board_benchmark.run(plan, output(stderr=True).print)
     click.echo(json.dumps(result) if as_json else board_benchmark.describe(result))
+
+
+@bench.command(epilog="Example: lostwax-lab bench cluster --json")
+@click.option(
+    "--rounds",
+    type=click.IntRange(2, 1000),
+    default=cluster_benchmark.ROUNDS,
+    show_default=True,
+    help="Each side's turns at the allreduce.",
+)
+@json_option
+def cluster(rounds: int, as_json: bool) -> None:
+    """MPI's latency and a fence's throughput against no hypervisor, and a cluster's one copy."""
+    image = Image.guest("mpi-bulk")
+    with lab.private("bench") as rack:
+        result = cluster_benchmark.run(rack, image, rounds, output(stderr=True).print)
+    click.echo(json.dumps(result) if as_json else cluster_report.describe(result))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lostwax_lab import paths
-from lostwax_lab.guests import bonding, debian, disk, signed, small, variants
+from lostwax_lab.guests import bonding, debian, disk, mpi, signed, small, variants
 from lostwax_lab.guests.commands import GuestBuildError, run
 
 _HERE = Path(__file__).parent
@@ -39,6 +39,7 @@ class Recipe:
 SHARED = (_HERE / "bootstrap.py", _HERE / "disk.py")
 _DEBIAN = (*SHARED, _HERE / "debian.py", disk.FILES / "debian")
 _SMALL = (*SHARED, *(_HERE / name for name in ("modules.py", "programs.py", "small.py")))
+_MPI = (*_SMALL, _HERE / "mpi.py", disk.FILES / "small", mpi.FILES)
 
 
 def _variant(build: Callable[[Path, Path], None]) -> Recipe:
@@ -54,6 +55,10 @@ def _debian_bonding(image: Path, work: Path) -> None:
     bonding.build(ensure("debian").with_suffix(".raw"), image, work)
 
 
+def _mpi_bulk(image: Path, work: Path) -> None:
+    mpi.build(image, work, variants.BULK_PAYLOAD_BYTES)
+
+
 RECIPES = {
     "small": Recipe(small.build, (*_SMALL, disk.FILES / "small"), ("raw",)),
     "debian": Recipe(debian.build, _DEBIAN, ("qcow2", "raw")),
@@ -65,6 +70,8 @@ RECIPES = {
     "xen": _variant(variants.xen),
     "memtest": _variant(variants.memtest),
     "probe": _variant(variants.probe),
+    "mpi": Recipe(mpi.build, _MPI, ("raw",)),
+    "mpi-bulk": Recipe(_mpi_bulk, (*_MPI, _HERE / "variants.py"), ("raw",)),
 }
 NAMES = tuple(RECIPES)
 

@@ -1,5 +1,6 @@
 """The rack's two switches, and every address on them."""
 
+import json
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
@@ -34,6 +35,12 @@ def shape(interface: str, rate: str = LINK_RATE) -> None:
     """Limit what leaves by an interface. At a switch's port, that is what reaches the node."""
     bucket = ("tbf", "rate", rate, "burst", "128kb", "latency", "20ms")
     host.run("tc", "qdisc", "replace", "dev", interface, "root", *bucket)
+
+
+def sent_bytes(interface: str) -> int:
+    """All that has left by an interface, with its Ethernet headers."""
+    (link,) = json.loads(host.run("ip", "-json", "-statistics", "link", "show", interface))
+    return int(link["stats64"]["tx"]["bytes"])
 
 
 @dataclass(frozen=True)

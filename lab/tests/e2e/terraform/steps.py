@@ -67,6 +67,12 @@ def need(installed):
     return installed
 
 
+def examples_of_one_server(pattern):
+    """The cluster's needs more, and test_clusters.py has them."""
+    found = terraform.examples().glob(pattern)
+    return sorted(each for each in found if each.parent.name != "lostwax_cluster")
+
+
 def copy_examples(space, kind):
-    for example in sorted((terraform.examples() / kind).glob("*/*.tf")):
+    for example in examples_of_one_server(f"{kind}/*/*.tf"):
         space.write(example.read_text(), f"{kind}-{example.parent.name}.tf")

@@ -9,7 +9,7 @@ from lostwax_lab.instance import Instance
 from lostwax_lab.machine.hardware import MIB, Hardware
 from lostwax_lab.rack import network
 
-from .steps import allocations, copy_examples, need, node_names
+from .steps import allocations, copy_examples, examples_of_one_server, need, node_names
 
 WEB = "lostwax_instance.web"
 
@@ -65,7 +65,7 @@ def test_apply_gives_an_instance_on_bare_metal(lab, new_space, machine, small, p
     (space.folder / "terraform.tfstate").unlink()
     for file in space.folder.glob("data-sources-*.tf"):
         file.unlink()
-    for script in sorted(terraform.examples().glob("resources/*/import.sh")):
+    for script in examples_of_one_server("resources/*/import.sh"):
         space.run(*shlex.split(script.read_text(), comments=True)[1:])
     assert space.plan() == {}
 

@@ -1,6 +1,5 @@
 """What the service sends to a rack that copies one image over lossy links, over one copy."""
 
-import json
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from lostwax_lab.bench.figures import noise, spread
 from lostwax_lab.bench.images import load
 from lostwax_lab.bench.images.ground import Ground
 from lostwax_lab.clients.http import Json
+from lostwax_lab.rack.network import sent_bytes
 
 NODES = 16
 LOSS_PERCENT = 1
@@ -51,10 +51,11 @@ def measure(ground: Ground) -> Json:
                 roster = load.enrol(server, raw, f"{side}-{seed}", nodes)
                 # The peer is that much slower, and has no start-up to spread over the image.
                 size = mib // 8 if side == "unicast" else mib
-                before = _sent_bytes()
+                before = sent_bytes(load.SERVERS_END)
                 found = cable.load("share", *roster, *load.span(size), f"--seed={seed}", *options)
                 shared = found["shared_bytes"] / found["bytes"]
-                runs[side].append(Run(size, _sent_bytes() - before, found["seconds"], shared))
+                sent = sent_bytes(load.SERVERS_END) - before
+                runs[side].append(Run(size, sent, found["seconds"], shared))
     setting = {"nodes": NODES, "loss_percent": LOSS_PERCENT, "stagger_ms": STAGGER_MS}
     return report(runs) | setting
 
@@ -78,8 +79,3 @@ def report(runs: dict[str, list[Run]]) -> Json:
         "one_copy_noise": noise(copies),
         **sides,
     }
-
-
-def _sent_bytes() -> int:
-    (link,) = json.loads(host.run("ip", "-json", "-statistics", "link", "show", load.SERVERS_END))
-    return int(link["stats64"]["tx"]["bytes"])
