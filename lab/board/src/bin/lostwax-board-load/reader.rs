@@ -59,9 +59,8 @@ impl Reader {
                 let Completion { user_data, ret, .. } = *unsafe { completion.assume_init_ref() };
                 let (offset, since) = self.flights[user_data];
                 // SAFETY: the buffer is mapped and aligned, and the device has given it back.
-                if ret != 0
-                    || unsafe { self.buffer(user_data).cast::<u64>().read_volatile() } != offset
-                {
+                let mark = unsafe { self.buffer(user_data).cast::<u64>().read_volatile() };
+                if ret != 0 || mark != offset {
                     return Err(format!(
                         "the read at {offset} has failed, or has brought another block"
                     )
