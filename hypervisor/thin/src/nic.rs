@@ -73,12 +73,16 @@ pub fn are_quiet() -> bool {
 
 /// Puts the service's new rules in force, and gives it the counts to report.
 pub fn keep_fence(service: &mut Service<Udp>) {
+    // A destination talks to the service before it has taken its NICs. The rules wait till then.
+    let Some(cards) = CARDS.get() else {
+        return;
+    };
     let edition = service.take_rules();
     let Some(status) = service.fence_status() else {
         return;
     };
     let each_fence = |visit: &mut dyn FnMut(&mut Fence)| {
-        for card in cards() {
+        for card in cards {
             card.with(|mediator| mediator.fence().map(&mut *visit));
         }
     };
