@@ -10,23 +10,25 @@ from lostwax_lab.node import Node
 from lostwax_lab.rack.network import MANAGEMENT
 
 
-def _media(node: Node, deployment: str) -> bytes:
+def _media(node: Node, deployment: str, settings: dict[str, object]) -> bytes:
     # It imports Ironic, which would add seconds to the start of every command of the lab.
     from lostwax_ironic import iso
 
     slot = node.spec.slot
-    address = f"{MANAGEMENT.address(slot)}/{MANAGEMENT.subnet.prefixlen}"
-    text = standalone.boot_config(
-        node.lab, deployment, mac=MANAGEMENT.mac(slot), address=address, hide=node.hidden_devices
-    )
+    usual: dict[str, object] = {
+        "mac": MANAGEMENT.mac(slot),
+        "address": f"{MANAGEMENT.address(slot)}/{MANAGEMENT.subnet.prefixlen}",
+        "hide": node.hidden_devices,
+    }
+    text = standalone.boot_config(node.lab, deployment, **usual | settings)
     return iso.build(paths.hypervisor(), text)
 
 
-def boot(node: Node, deployment: str) -> Console:
+def boot(node: Node, deployment: str, **settings: object) -> Console:
     """Power a node on anew, from fresh media for a deployment. Returns that boot's console."""
     node.bmc.reset("ForceOff")
     disc = node.lab.state.run / f"{node.name}.iso"
-    disc.write_bytes(_media(node, deployment))
+    disc.write_bytes(_media(node, deployment, settings))
     if node.bmc.media()["Inserted"]:
         node.bmc.eject()
     node.bmc.insert(node.lab.publish(disc, disc.name))
