@@ -16,8 +16,8 @@ pub const VLAN_ID: u16 = 0xFFF;
 pub const IPV4: u16 = 0x0800;
 pub const ARP: u16 = 0x0806;
 pub const IPV6: u16 = 0x86DD;
-/// A customer's tag and a provider's (IEEE 802.1Q, 9.5).
-const TAGS: [u16; 2] = [0x8100, 0x88A8];
+/// IEEE 802.1Q, 9.5. A provider's tag is not one: a switch would take that frame for untagged.
+const TAG: u16 = 0x8100;
 
 pub const ICMP: u8 = 1;
 pub const UDP: u8 = 17;
@@ -50,7 +50,7 @@ impl<'a> Ethernet<'a> {
         let (&(mut kind), mut payload) = split::<U16>(rest)?;
         let mut vlans = [0; 2];
         for vlan in &mut vlans {
-            if TAGS.contains(&kind.get()) {
+            if kind.get() == TAG {
                 let (&[control, inner], rest) = split::<[U16; 2]>(payload)?;
                 (*vlan, kind, payload) = (control.get() & VLAN_ID, inner, rest);
             }

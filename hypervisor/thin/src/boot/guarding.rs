@@ -22,6 +22,8 @@ pub const SPLIT_PAGES: usize = 40;
 
 const SEGMENTS: &str =
     "this machine has several PCI segments, and a fence would hold in only the first";
+const UNSEEN_SLEEP: &str = "this machine's ACPI tables name no port for its sleep control, so a \
+                            fenced instance could sleep, and wake with no hypervisor";
 const ALIASED: &str = "a NIC or the disk controller is a conventional PCI device behind a bridge, \
                        and cannot be told from its neighbours";
 
@@ -39,6 +41,9 @@ pub fn check(machine: &Description, site: Site, disk: &Function) -> Result<(), B
     }
     if machine.ecam.iter().any(|it| it.segment != 0) {
         return Err(BootError::Unsupported(SEGMENTS));
+    }
+    if !matches!(machine.acpi.sleep(), Ok(Some(_))) {
+        return Err(BootError::Unsupported(UNSEEN_SLEEP));
     }
     let levels = levels(machine, site, disk);
     levels.map(drop).map_err(BootError::Iommu)

@@ -38,9 +38,12 @@ const LINK_ADDRESS_OPTIONS: [u8; 2] = [1, 2];
 /// Of a message's fixed start, and the unit of an option's length.
 const UNIT: usize = 8;
 
+/// How the address of a group starts that no router forwards to.
+const LINK_GROUPS: u16 = 0xFF02;
+
 const DHCP_CLIENT: u16 = 546;
 const DHCP_SERVER: u16 = 547;
-const DHCP_SERVERS: Ipv6Addr = Ipv6Addr::new(0xFF02, 0, 0, 0, 0, 0, 1, 2);
+const DHCP_SERVERS: Ipv6Addr = Ipv6Addr::new(LINK_GROUPS, 0, 0, 0, 0, 0, 1, 2);
 
 /// The card whose link-local address this is, if it was made from a MAC (RFC 4291, appendix A).
 pub fn mac_in(address: IpAddr) -> Option<Mac> {
@@ -70,7 +73,8 @@ impl Fence {
             },
             _ => false,
         };
-        if may_go_to_a_group && ip.destination.is_multicast() && is_group(frame.destination) {
+        let stays_on_link = ip.destination.segments()[0] == LINK_GROUPS;
+        if may_go_to_a_group && stays_on_link && is_group(frame.destination) {
             // Until its address has proved to be unique, it has none.
             let may_claim = ip.source.is_unspecified() || self.is_own(ip.source);
             return require(may_claim, Offence::SourceAddress);
@@ -117,7 +121,7 @@ impl Fence {
         let ip = Ipv6::parse(frame.payload)?;
         let is_from_anyone = match ip.upper {
             // A switch that gets no answer stops sending it the solicitations for its addresses.
-            Some((ICMP, [LISTENER_QUERY, ..])) => true,
+            Some((ICMP, [LISTENER_QUERY, ..])) => ip.source.is_unicast_link_local(),
             Some((UDP, datagram)) => {
                 Udp::parse(datagram)?.ports == (DHCP_SERVER, DHCP_CLIENT)
                     && self.is_own(ip.destination)

@@ -6,7 +6,7 @@ mod ipv4;
 mod ipv6;
 
 use alloc::sync::Arc;
-use core::net::IpAddr;
+use core::net::{IpAddr, Ipv4Addr};
 
 use lostwax_wire::{Drops, MacAddress, Prefix, Rules, UNTAGGED};
 
@@ -150,7 +150,10 @@ impl Fence {
     fn judge_addresses(&self, frame: &Ethernet, source: IpAddr, destination: IpAddr) -> Verdict {
         require(self.is_own(source), Offence::SourceAddress)?;
         let may_reach = self.may_reach(destination, Some(frame.destination));
-        require(may_reach, Offence::Destination)
+        // A packet for one host must not be flooded to all.
+        let is_for_many = destination.is_multicast() || destination == Ipv4Addr::BROADCAST;
+        let is_flooded = is_group(frame.destination) && !is_for_many;
+        require(may_reach && !is_flooded, Offence::Destination)
     }
 
     fn welcomes_addresses(&self, frame: &Ethernet, source: IpAddr, destination: IpAddr) -> bool {

@@ -60,6 +60,7 @@ fn ipv4_goes_from_its_own_addresses_to_its_peers_and_networks() {
         (GUEST.tell(STRANGER.at(PEER), b""), "destination"),
         (GUEST.tell(PEER.at(STRANGER), b""), "destination"),
         (GUEST.tell(PEER.at(EVERYONE), b""), "destination"),
+        (GUEST.tell(GATEWAY.at(EVERYONE), b""), "destination"),
         (GUEST.tell(EVERYONE, b""), "destination"),
         (STRANGER.at(GUEST).tell(PEER, b""), "source_address"),
         (GUEST.at(STRANGER).tell(PEER, b""), "source_mac"),
@@ -133,6 +134,10 @@ fn ipv6_has_what_a_host_needs_and_hides_nothing_behind_its_headers() {
         (to_all(local, &icmp(134)), "protocol"),
         (GUEST.ipv6(PEER, ICMP_6, &icmp(137)), "protocol"),
         (nobody.ipv6(EVERYONE, 0, &report), PASSES),
+        (
+            changed(local.ipv6(EVERYONE, 0, &report), 39, &[0x0E]),
+            "destination",
+        ),
         (to_all(local, &icmp(130)), "protocol"),
         (to_all(nobody, &discovery(135, local)), PASSES),
         (to_all(GUEST, &discovery(135, PEER.at(GUEST))), PASSES),
@@ -182,7 +187,8 @@ fn every_tag_must_be_allowed() {
     guest.bench.enforce(Rules { vlans, ..rules() });
     let cases = [
         (on(&[7]), PASSES),
-        (tagged(&on(&[7]), 0x88A8, 7), PASSES),
+        (on(&[7, 7]), PASSES),
+        (tagged(&plain, 0x88A8, 7), "vlan"),
         (on(&[]), "vlan"),
         (on(&[7, 8]), "vlan"),
         (on(&[7, 7, 8]), "protocol"),
@@ -211,7 +217,11 @@ fn even_a_promiscuous_guest_hears_only_its_own_side() {
         (PEER.link_local().ipv6(GUEST, TCP, b""), true),
         (GATEWAY.ipv6(EVERYONE, ICMP_6, &icmp(134)), true),
         (STRANGER.ipv6(EVERYONE, ICMP_6, &icmp(134)), false),
-        (STRANGER.ipv6(EVERYONE, ICMP_6, &icmp(130)), true),
+        (
+            STRANGER.link_local().ipv6(EVERYONE, ICMP_6, &icmp(130)),
+            true,
+        ),
+        (STRANGER.ipv6(EVERYONE, ICMP_6, &icmp(130)), false),
         (PEER.ethernet(GUEST, 0x88CC, b""), false),
     ];
     for (n, (frame, arrives)) in cases.iter().enumerate() {

@@ -96,7 +96,7 @@ fn damaged(script: &mut Script, from: Host, to: Host) -> Vec<u8> {
 fn judge(frame: &[u8]) {
     assert_eq!(frame[6..12], MAC);
     let mut packet = &frame[12..];
-    while let [0x81, 0x00, high, low, rest @ ..] | [0x88, 0xA8, high, low, rest @ ..] = packet {
+    while let [0x81, 0x00, high, low, rest @ ..] = packet {
         assert_eq!((high & 0xF, *low), (0, 0), "a VLAN");
         packet = rest;
     }
@@ -116,7 +116,7 @@ fn judge(frame: &[u8]) {
         }
         [0x86, 0xDD] => {
             let is_unicast = packet[24..39] == GUEST.v6.octets()[..15] && is_allowed(packet[39]);
-            (is_unicast && packet[8..24] == GUEST.v6.octets()) || packet[24] == 0xFF
+            (is_unicast && packet[8..24] == GUEST.v6.octets()) || packet[24..26] == [0xFF, 2]
         }
         _ => false,
     };
