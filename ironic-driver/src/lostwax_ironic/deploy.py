@@ -28,6 +28,7 @@ from lostwax_ironic import (
     orphans,
     other_types,
     policy,
+    power,
     record,
     request,
     resident,
@@ -59,6 +60,7 @@ class LostwaxDeploy(
         super().__init__()
         other_types.mend()
         admission.mend()
+        power.mend()
 
     def get_properties(self) -> dict[str, Any]:
         """Describe the ``driver_info`` fields that are not the boot interface's."""

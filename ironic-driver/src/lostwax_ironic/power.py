@@ -19,6 +19,7 @@ from lostwax_ironic.errors import Fenced, PowerTimeout, TransferInProgress
 from lostwax_ironic.transfer import journal
 
 _ON = (sushy.PowerState.ON, sushy.PowerState.POWERING_ON)
+_stock_action = manager_utils.node_power_action
 
 
 class LostwaxPower(redfish_power.RedfishPower):
@@ -37,8 +38,7 @@ class LostwaxPower(redfish_power.RedfishPower):
         node = task.node
         if power_state == states.POWER_OFF and _is_failing_transfer(node):
             raise TransferInProgress(action="power the node off for a failed service step")
-        if power_state not in (states.POWER_OFF, states.SOFT_POWER_OFF):
-            _keep_fence(node)
+        _keep_fence(node, power_state)
         if power_state == states.POWER_ON:
             system = _wait_while(node, sushy.PowerState.POWERING_OFF)
             if isinstance(task.driver.management, redfish_management.RedfishManagement):
@@ -74,6 +74,31 @@ class LostwaxPower(redfish_power.RedfishPower):
             super().set_power_state(task, power_state, timeout=timeout)
 
 
+def mend() -> None:
+    """Have Ironic ask before it powers any node on, whichever interface its tenant has named."""
+    manager_utils.node_power_action = _node_power_action
+
+
+def _node_power_action(task: TaskManager, new_state: str, timeout: int | None = None) -> None:
+    node = task.node
+    try:
+        _keep_fence(node, new_state)
+    except Fenced as error:
+        # As Ironic does when an interface refuses.
+        node.target_power_state = states.NOSTATE
+        manager_utils.node_history_record(node, event=str(error), error=True)
+        node.save()
+        raise
+    _stock_action(task, new_state, timeout=timeout)
+
+
+def force_off(node: Node) -> None:
+    """Ask the BMC itself, which takes neither the node's lock nor its power interface."""
+    system = bmc.system(node)
+    if system.power_state is not sushy.PowerState.OFF:
+        system.reset_system(sushy.ResetType.FORCE_OFF)
+
+
 def switch_off(task: TaskManager) -> None:
     """Power the node off if it is not, and return when it really is."""
     node = task.node
@@ -95,8 +120,10 @@ def is_seen_off(node: Node) -> bool:
         return False
 
 
-def _keep_fence(node: Node) -> None:
+def _keep_fence(node: Node, power_state: str) -> None:
     """Refuse to start a fenced instance's disk that its hypervisor would not be under."""
+    if power_state in (states.POWER_OFF, states.SOFT_POWER_OFF):
+        return
     fence, action = record.fence(node), "power the node on"
     if fence and fence.is_closed:
         cure = "its hypervisor fell silent, so wait until the operator has ended the maintenance"

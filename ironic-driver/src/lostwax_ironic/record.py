@@ -176,6 +176,11 @@ def kept_fence(info: Mapping[str, Any]) -> Fence | None:
     return Fence(**info[_FENCE]) if is_kept else None
 
 
+def lapsed_fence(info: Mapping[str, Any]) -> Fence | None:
+    """Return the fence in a ``driver_internal_info``, if the disk would now boot without it."""
+    return Fence(**info[_FENCE]) if info.get(_FENCE) and not kept_fence(info) else None
+
+
 def is_fenced(node: Node) -> bool:
     """Tell whether the node has such a fence."""
     return kept_fence(node.driver_internal_info) is not None

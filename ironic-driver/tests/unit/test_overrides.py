@@ -73,6 +73,7 @@ CALLS = {
         OPERATORS,
     ),
     "maintenance": (("PUT", "nodes/{node}/maintenance", {}), DEPLOYERS, OPERATORS),
+    "end maintenance": (("DELETE", "nodes/{node}/maintenance", None), DEPLOYERS, OPERATORS),
     "patch maintenance": (patch("/maintenance", True), MEMBERS, OPERATORS),
     "extra": (patch("/extra/note", "mine"), MEMBERS, MEMBERS),
     "service steps": (
@@ -97,6 +98,9 @@ CALLS = {
         PORT_MAKERS,
         SYSTEM_MAKERS,
     ),
+    "edit group": (patch("/extra/note", "x", "portgroups/{group}"), OWNER_MANAGERS, OPERATORS),
+    "delete group": (("DELETE", "portgroups/{group}", None), PORT_MAKERS, SYSTEM_MAKERS),
+    "add group": (("POST", "portgroups", {"node_uuid": "{node}"}), PORT_MAKERS, SYSTEM_MAKERS),
     "passthru": (
         ("POST", "nodes/{node}/vendor_passthru?method=eject_vmedia", {}),
         {"system-admin"},
@@ -117,10 +121,12 @@ def call(api_app, node):
     node.save()
     admin = context.get_admin_context()
     (port,) = objects.Port.list_by_node_id(admin, node.id)
+    group = objects.Portgroup(admin, node_id=node.id)
+    group.create()
 
     def call(who, method, path, body=None):
         request = webob.Request.blank(
-            "/v1/" + path.format(node=node.uuid, port=port.uuid),
+            "/v1/" + path.format(node=node.uuid, port=port.uuid, group=group.uuid),
             method=method,
             headers={"X-OpenStack-Ironic-API-Version": "latest", "X-User-Id": who, **PEOPLE[who]},
         )
@@ -135,6 +141,7 @@ def call(api_app, node):
     conductor = mock.Mock(spec=rpcapi.ConductorAPI)
     conductor.update_node.return_value = node
     conductor.update_port.return_value = conductor.create_port.return_value = port
+    conductor.update_portgroup.return_value = group
     conductor.get_conductor_for.return_value = "conductor"
     conductor.get_virtual_media.return_value = []
     conductor.vendor_passthru.return_value = {"return": None, "async": True, "attach": False}

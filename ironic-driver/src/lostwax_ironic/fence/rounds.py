@@ -3,7 +3,7 @@
 Ironic's own loop passes over nodes that are locked, and fails at an interface that does not load.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -13,15 +13,20 @@ from ironic.conductor.task_manager import TaskManager
 
 from lostwax_ironic import polling, record
 
+Finder = Callable[[Mapping[str, Any]], record.Fence | None]
 
-def fenced_nodes(manager: Any) -> list[str]:
-    """Return the UUIDs of this conductor's nodes that have a fenced instance."""
+
+def fenced_nodes(manager: Any, find: Finder = record.kept_fence) -> list[str]:
+    """Return the UUIDs of this conductor's nodes in whose record ``find`` finds a fence."""
     rows = manager.iter_nodes(fields=["driver_internal_info"])
-    return [uuid for uuid, *_, info in rows if record.kept_fence(info)]
+    return [uuid for uuid, *_, info in rows if find(info)]
 
 
 def visit(
-    context: Any, nodes: Iterable[str], look: Callable[[TaskManager, record.Fence], None]
+    context: Any,
+    nodes: Iterable[str],
+    look: Callable[[TaskManager, record.Fence], None],
+    find: Finder = record.kept_fence,
 ) -> None:
     """Give ``look`` each node that is still fenced, with a shared lock and no driver."""
     for uuid in nodes:
@@ -32,5 +37,5 @@ def visit(
             ) as task,
             polling.contained(task),
         ):
-            if fence := record.kept_fence(task.node.driver_internal_info):
+            if fence := find(task.node.driver_internal_info):
                 look(task, fence)

@@ -5,9 +5,14 @@ from typing import Any
 
 from ironic.db import api as db_api
 from ironic.objects.node import Node
+from oslo_log import log
 
 from lostwax_ironic import record
 from lostwax_ironic.fence import wish
+
+LOG = log.getLogger(__name__)
+
+_LIMITS = {"addresses": 64, "macs": 16, "peers": 2048, "networks": 256, "vlans": 64}
 
 Rules = dict[str, list[Any]]
 """As the image service takes them."""
@@ -27,7 +32,7 @@ class Clusters:
     def rules(self, fence: record.Fence, operators: Rules) -> Rules:
         """Return a fence's rules. A migration's other end has its addresses, and is no peer."""
         members = self._hosts[fence.cluster, *fence.tenant] if fence.cluster else set()
-        return {
+        whole: Rules = {
             "addresses": sorted(fence.hosts),
             "macs": sorted({mac for macs in fence.hosts.values() for mac in macs}),
             "peers": [
@@ -37,6 +42,16 @@ class Clusters:
             ],
             **operators,
         }
+        return {name: _cut(fence, name, entries) for name, entries in whole.items()}
+
+
+def _cut(fence: record.Fence, name: str, entries: list[Any]) -> list[Any]:
+    """The image service refuses all the rules for one long list, and the old ones would stay."""
+    limit = _LIMITS[name]
+    if len(entries) > limit:
+        text = "The fence of deployment %s has %d %s, of which only the first %d are allowed"
+        LOG.warning(text, fence.deployment, len(entries), name, limit)
+    return entries[:limit]
 
 
 def of_operator(node: Node) -> Rules:

@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ironic.common import exception, states
 from ironic.conductor import periodics
 from ironic.conductor.task_manager import TaskManager
 from oslo_log import log
@@ -21,6 +22,8 @@ LOG = log.getLogger(__name__)
 
 # The image service wakes a hypervisor about every 5 s, and gives one that fails over 15.
 HEARD_SECONDS = 20
+# An adoption records the fence of a node that runs, before its deployment, and may fail between.
+_ADOPTION = (states.ADOPTING, states.ADOPTFAIL, states.MANAGEABLE)
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,10 @@ class _Count:
     """Only a word from the hypervisor resets it, or each power cycle would buy a new window."""
     looked_at: float | None = None
     """Set if the service answered at the last look, and the node was on."""
+
+    @property
+    def is_overdue(self) -> bool:
+        return 0 < int(CONF.lostwax.fence_silence_timeout) <= self.seconds
 
 
 class Watch:
@@ -54,15 +61,17 @@ class Watch:
                 running[task.node.uuid] = fence
 
         def close(task: TaskManager, fence: record.Fence) -> None:
-            if fence == running[task.node.uuid] and _lock(task, fence):
+            if fence == running[task.node.uuid] and _lock_or_force_off(task, fence):
                 closing.close(task, fence, self._counts[fence.deployment].seconds)
 
         rounds.visit(context, nodes, look)
         rounds.visit(context, self._overdue(running, before), close)
         rounds.visit(context, nodes, _follow_addresses)
+        lapsed = rounds.fenced_nodes(manager, record.lapsed_fence)
+        rounds.visit(context, lapsed, _keep_off, record.lapsed_fence)
 
     def _listen(self, task: TaskManager, fence: record.Fence, last: _Count) -> bool:
-        """Bring the count up to date, and tell whether the node is on."""
+        """Bring the count up to date, and tell whether the node is on, or has yet to be closed."""
         self._counts[fence.deployment] = replace(last, looked_at=None)
         # A service that has lost the record raises too: it could hear no hypervisor.
         said = client.connect().deployment(fence.deployment).fence
@@ -70,7 +79,7 @@ class Watch:
         watched = now - (last.looked_at or now)
         if said and said.was_heard_within(max(HEARD_SECONDS, watched)):
             self._counts[fence.deployment] = _Count(0, now)
-        elif power.is_seen_off(task.node):
+        elif not last.is_overdue and power.is_seen_off(task.node):
             return False
         else:
             self._counts[fence.deployment] = _Count(last.seconds + watched, now)
@@ -78,7 +87,8 @@ class Watch:
 
     def _overdue(self, running: dict[str, record.Fence], before: dict[str, _Count]) -> list[str]:
         counts = {uuid: self._counts[fence.deployment] for uuid, fence in running.items()}
-        tenants = {tuple(fence.tenant) for fence in running.values()}
+        # The owner and the lessee. The rest is the tenant's own word.
+        tenants = {tuple(fence.tenant[:2]) for fence in running.values()}
         if len(tenants) > 1 and all(count.seconds for count in counts.values()):
             # No tenant can silence another's, so the fault is the management network's, and
             # this look does not count.
@@ -87,8 +97,7 @@ class Watch:
                 seconds = before[fence.deployment].seconds
                 self._counts[fence.deployment] = replace(counts[uuid], seconds=seconds)
             return []
-        limit = CONF.lostwax.fence_silence_timeout
-        return [uuid for uuid, count in counts.items() if 0 < limit <= count.seconds]
+        return [uuid for uuid, count in counts.items() if count.is_overdue]
 
 
 def _lock(task: TaskManager, seen: record.Fence) -> bool:
@@ -101,10 +110,32 @@ def _lock(task: TaskManager, seen: record.Fence) -> bool:
     return not journal.is_open(task.node)
 
 
+def _lock_or_force_off(task: TaskManager, seen: record.Fence) -> bool:
+    """A tenant can hold the lock for ever, as by a soft power-off that its OS ignores."""
+    try:
+        return _lock(task, seen)
+    except exception.NodeLocked:
+        LOG.warning("Node %s must be off but is locked, so its BMC is asked", task.node.uuid)
+        power.force_off(task.node)
+        return False
+
+
+def _keep_off(task: TaskManager, _: record.Fence) -> None:
+    """See to a node whose deployment has ended, and which a timer could switch on."""
+    node = task.node
+    if node.provision_state in _ADOPTION or journal.is_open(node) or power.is_seen_off(node):
+        return
+    # A rebuild may have started it meanwhile.
+    node.refresh()
+    if record.lapsed_fence(node.driver_internal_info) and not journal.is_open(node):
+        LOG.warning("Switching node %s off, since its disk would run unfenced", node.uuid)
+        power.force_off(node)
+
+
 def _tend(task: TaskManager, fence: record.Fence) -> None:
     """See to a closed node. Ironic does not watch its power, and a timer could switch it on."""
     is_at_rest = task.node.maintenance and fence.is_unbound and power.is_seen_off(task.node)
-    if is_at_rest or not _lock(task, fence):
+    if is_at_rest or not _lock_or_force_off(task, fence):
         return
     if task.node.maintenance:
         closing.enforce(task)

@@ -17,6 +17,8 @@
 # No hypervisor is sent away while its node is in maintenance or held in a service step. Service
 # steps also attach media and replace firmware, and a tenant's own runbook could list any of them.
 "baremetal:node:set_maintenance": "rule:lostwax:operator"
+# Its end also lets a node back that was found without its fence.
+"baremetal:node:clear_maintenance": "rule:lostwax:operator"
 # A PATCH of `maintenance` asks only this rule, as do the other fields that have none of their own.
 "baremetal:node:update": "rule:lostwax:operator"
 "baremetal:node:set_provision_state:service_steps": "rule:lostwax:operator"
@@ -37,3 +39,7 @@
 "baremetal:port:update": "rule:lostwax:operator"
 "baremetal:port:create": "(role:admin or role:service) and system_scope:all"
 "baremetal:port:delete": "(role:admin or role:service) and system_scope:all"
+# Like ports, they give a fenced instance its addresses.
+"baremetal:portgroup:update": "rule:lostwax:operator"
+"baremetal:portgroup:create": "(role:admin or role:service) and system_scope:all"
+"baremetal:portgroup:delete": "(role:admin or role:service) and system_scope:all"

@@ -9,6 +9,8 @@ from typing import Any
 from ironic.objects.node import Node
 
 _KEY = "lostwax_journal"
+_OPTIONAL = ("volume", "pool", "base", "addresses")
+"""Left out while unset: an older conductor, which may have the other node, refuses these keys."""
 STEPS = ("lostwax_migrate", "lostwax_checkpoint", "lostwax_snapshot", "lostwax_restore")
 
 
@@ -154,7 +156,11 @@ def put(node: Node, entry: Entry | None) -> None:
     if entry is None:
         node.del_driver_internal_info(_KEY)
     else:
-        node.set_driver_internal_info(_KEY, asdict(entry))
+        node.set_driver_internal_info(_KEY, asdict(entry, dict_factory=_stored))
+
+
+def _stored(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: value for name, value in fields if value is not None or name not in _OPTIONAL}
 
 
 def amended(entry: Entry, **changes: Any) -> Entry:

@@ -16,7 +16,7 @@ from ironic.objects.port import Port
 
 from lostwax_ironic import boot, network, network_ports, record, request
 from lostwax_ironic.errors import Refused
-from lostwax_ironic.fence import admission, wish
+from lostwax_ironic.fence import addresses, admission, wish
 from lostwax_ironic.transfer import journal, nics
 
 Check = Callable[[TaskManager, TaskManager], None]
@@ -136,7 +136,8 @@ def check_ports(ours: Sequence[Port], theirs: Sequence[Port], label: str, *, col
     """Refuse a destination whose tenant ports cannot take the place of the source's."""
     if any(network_ports.vif(port) for port in theirs):
         raise Refused(problem=f"{label} has a VIF attached", cure="detach it")
-    needed = sum(bool(network_ports.vif(port)) for port in ours) if cold else len(ours)
+    in_use = [port for port in ours if network_ports.vif(port) or addresses.assigned(port)]
+    needed = len(in_use if cold else ours)
     if len(theirs) < needed or (len(theirs) > needed and not cold):
         raise Refused(
             problem=f"{label} has {len(theirs)} tenant port(s), but the instance has {needed}",

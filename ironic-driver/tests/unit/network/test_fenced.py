@@ -113,15 +113,32 @@ def test_nothing_else_boots_on_its_node(fenced):
                 act(task, *arguments)
 
 
-def test_the_disk_that_a_failed_rebuild_leaves_does_not_boot(fenced, service, bmc):
+@pytest.mark.parametrize("power", ["lostwax", "redfish"])
+def test_the_disk_that_a_failed_rebuild_leaves_does_not_boot(fenced, service, bmc, power):
     service.fail(exception.IronicException("no image"))
     fenced.deploy(rebuild=True)
     assert fenced.node.provision_state == states.DEPLOYFAIL
+    ask(fenced.node, power_interface=power)
     fenced.call("change_node_power_state", states.POWER_ON)
-    assert not bmc.is_on
+    assert (bmc.is_on, fenced.node.target_power_state) == (False, None)
+    assert "rebuild or undeploy" in fenced.node.last_error
     service.recover()
     fenced.undeploy()
     fenced.call("change_node_power_state", states.POWER_ON)
+    assert bmc.is_on
+
+
+def test_that_disk_is_switched_off_if_it_comes_on_by_itself(fenced, service, bmc):
+    service.fail(exception.IronicException("no image"))
+    fenced.deploy(rebuild=True)
+    service.recover()
+    fenced.poll()
+    bmc.system.reset_system("a timer of its own")
+    fenced.poll()
+    assert not bmc.is_on
+    fenced.undeploy()
+    bmc.system.reset_system("the operator")
+    fenced.poll()
     assert bmc.is_on
 
 

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 import pytest
-from ironic.common import states
+from ironic import objects
+from ironic.common import context, states
 
 from lostwax_ironic import client, record
 from lostwax_ironic.fence import addresses
@@ -126,6 +127,34 @@ def test_a_member_that_moves_keeps_its_address_and_its_place(rack, cold):
     assert (addresses.assigned(a.port), record.fence(a.node)) == (["10.0.0.2"], None)
 
 
+def test_a_list_that_is_too_long_is_cut(rack, caplog):
+    a = join(rack, rack.a)
+    many = [f"10.1.{number // 256}.{number % 256}" for number in range(2049)]
+    b = join(rack, rack.b)
+    hosts = {each: [f"52:54:00:00:09:{number % 17:02x}"] for number, each in enumerate(many)}
+    record.set_fence(b.node, replace(record.fence(b.node), hosts=hosts))
+    own = rules(rack, b)
+    assert (len(own["addresses"]), len(own["macs"]), len(peers(rack, a))) == (64, 16, 2048)
+    assert "has 2049 addresses" in caplog.text
+
+
+def test_a_cold_migration_leaves_no_address_behind(rack):
+    a = join(rack, rack.a)
+    a.add_port("52:54:00:00:01:03")
+    extra = objects.Port.get_by_address(context.get_admin_context(), "52:54:00:00:01:03")
+    addresses.assign(extra, "10.0.1.1")
+    rack.ask(destination=rack.b.uuid, cold=True)
+    assert "has 1 tenant port(s), but the instance has 2" in a.shown["error"]
+
+
+def test_an_older_conductor_can_read_the_journal_of_an_unfenced_migration(moving):
+    for machine in (moving.a, moving.b):
+        body = machine.node.driver_internal_info["lostwax_journal"]
+        assert not body.keys() & {"volume", "pool", "base"}
+        (nic,) = body["nics"]
+        assert nic.keys() == {"port", "address", "interface", "vif"}
+
+
 def test_no_unfenced_instance_moves_to_where_fences_are_required(resident):
     b = resident.b
     b.set(driver_info={**b.node.driver_info, "lostwax_require_fence": True})
@@ -187,6 +216,31 @@ def test_neither_a_power_cycle_nor_maintenance_nor_another_interface_buys_time(r
     a.set(maintenance=True, instance_info={**a.node.instance_info, "power_interface": "none"})
     watch(1)
     assert not a.bmc.is_on
+
+
+def test_holding_the_lock_buys_no_time(rack, watch, configure):
+    configure("conductor", node_locked_retry_attempts=1)
+    a = join(rack, rack.a)
+    a.set(reservation="a soft power-off")
+    watch(1)
+    assert a.bmc.is_on
+    watch(1)
+    assert (a.bmc.is_on, a.node.maintenance) == (False, False)
+    a.set(reservation=None)
+    watch(0)
+    assert a.node.maintenance
+
+    a.bmc.system.reset_system("a timer of its own")
+    a.set(reservation="a soft power-off")
+    watch(0)
+    assert not a.bmc.is_on
+    a.set(reservation=None)
+
+
+def test_one_tenant_does_not_pass_as_several(rack, watch):
+    a, b = join(rack, rack.a), join(rack, rack.b, project_id="made up")
+    watch(2)
+    assert (a.bmc.is_on, b.bmc.is_on) == (False, False)
 
 
 @pytest.mark.parametrize("excuse", ["heard", "outage", "lost", "disabled"])
