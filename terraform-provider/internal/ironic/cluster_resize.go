@@ -95,11 +95,15 @@ func (c *Client) reshape(ctx context.Context, spec ClusterSpec, cl Cluster) erro
 		isNew[rank] = rank >= cl.Size || !m.isUp()
 	}
 	err := c.muster(ctx, spec, cl.Size, members)
-	if err == nil {
-		return nil
-	}
 	ctx, cancel := Afterwards(ctx)
 	defer cancel()
+	if err == nil {
+		// A write that fails may have landed all the same, so the members that it counts must stay.
+		if err := c.commitSize(ctx, members[0], spec.Size); err != nil {
+			return fmt.Errorf("the new size may be on record, so %w. The next apply or destroy settles it. The cause: %w", ErrLeftOver, err)
+		}
+		return nil
+	}
 	added := slices.DeleteFunc(members, func(m Member) bool { return m.ID == "" || !isNew[m.Rank] })
 	if left := c.releaseMembers(ctx, added); left != nil {
 		return fmt.Errorf("%w\n\nAlso, %w. The next apply or destroy does it. The cause: %v", err, ErrLeftOver, left)
@@ -107,7 +111,7 @@ func (c *Client) reshape(ctx context.Context, spec ClusterSpec, cl Cluster) erro
 	return err
 }
 
-// muster fills the gaps among the members, and commits their number once all run inside their fence.
+// muster fills the gaps among the members, and waits until all run inside their fence.
 func (c *Client) muster(ctx context.Context, spec ClusterSpec, committed int, members []Member) (err error) {
 	for rank := range members {
 		if members[rank].ID == "" {
@@ -132,13 +136,7 @@ func (c *Client) muster(ctx context.Context, spec ClusterSpec, committed int, me
 	if err == nil {
 		err = c.awaitFence(ctx, spec.Name)
 	}
-	if err != nil {
-		return err
-	}
-	// Cut off, this write might land all the same, and members that it counts would be undone.
-	ctx, cancel := Afterwards(ctx)
-	defer cancel()
-	return c.commitSize(ctx, members[0], spec.Size)
+	return err
 }
 
 // commitSize does nothing without a rank 0, whose replacement brings the size with it.

@@ -2,6 +2,7 @@ package ironic
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -24,6 +25,8 @@ type pool struct {
 	faulty, deaf string
 	fixesCopy    bool
 	deployed     []string
+	// losesCommit makes the write of a size land, and end in an error.
+	losesCommit bool
 }
 
 func newPool(t *testing.T, size int) (*pool, *Client) {
@@ -146,6 +149,10 @@ func (r *pool) serveAllocation(w http.ResponseWriter, method, id string, body ob
 		w.WriteHeader(http.StatusNoContent)
 	default:
 		patched(r.allocations[id], text)
+		if r.losesCommit && strings.Contains(string(text), sizeKey) {
+			answer(w, http.StatusInternalServerError, "the answer was lost")
+			return
+		}
 		answer(w, http.StatusOK, r.allocations[id])
 	}
 }
@@ -234,6 +241,17 @@ func TestResizingLeavesTheOtherMembersAlone(t *testing.T) {
 	if slices.Contains(r.deployed[2:], "0") || slices.Contains(r.deployed[2:], "1") {
 		t.Error(r.deployed)
 	}
+}
+
+func TestACommitThatLandsWithAnErrorIsNotUndone(t *testing.T) {
+	r, client := newPool(t, 3)
+	r.losesCommit = true
+	if err := client.CreateCluster(t.Context(), mpi(2)); !errors.Is(err, ErrLeftOver) {
+		t.Error(err)
+	}
+	wantCluster(t, client, "ready 2 0@0 1@1")
+	wantError(t, client.ResizeCluster(t.Context(), mpi(3)), "the answer was lost")
+	wantCluster(t, client, "ready 3 0@0 1@1 2@2")
 }
 
 func TestAResizeEndsOnlyWithTheFenceInForce(t *testing.T) {
