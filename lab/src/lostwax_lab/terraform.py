@@ -98,7 +98,8 @@ class Workspace:
         return self.run("apply", "-auto-approve", *options)
 
     def destroy(self, *options: str) -> str:
-        return self.run("destroy", "-auto-approve", *options)
+        """One at a time: on SQLite, of two undeploys at once Ironic can leave one `deleting`."""
+        return self.run("destroy", "-auto-approve", "-parallelism=1", *options)
 
     def plan(self, *options: str) -> dict[str, str]:
         """What would be done to each resource that is not left alone, such as `replace`."""
