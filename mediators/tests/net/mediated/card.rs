@@ -44,6 +44,17 @@ fn the_guests_own_filters_hold() {
 }
 
 #[test]
+fn interrupts_are_throttled_further_only_for_a_driver_that_wants_throughput() {
+    const ITR: usize = 0xC4;
+    let mut guest = guest();
+    for (asked, real) in [(195, 195), (976, 3906), (9000, 9000), (0, 0)] {
+        guest.bench.write(ITR, asked);
+        assert_eq!(guest.bench.card.state().get(ITR), real);
+        assert_eq!(guest.bench.read(ITR), asked);
+    }
+}
+
+#[test]
 fn what_came_before_a_reset_is_not_delivered_after_it() {
     let (mut guest, frame) = (guest(), PEER.tell(GUEST, b""));
     guest.bench.card.arrive(&frame, false);

@@ -25,6 +25,13 @@ const TRANSMIT_CONTROL: usize = regs::TRANSMIT_CONTROL.offset;
 const RECEIVE_TAIL: usize = regs::RECEIVE_RING + regs::RING_TAIL.offset;
 const TRANSMIT_TAIL: usize = regs::TRANSMIT_RING + regs::RING_TAIL.offset;
 
+/// ITR: the least time between two interrupts, in units of 256 ns.
+const THROTTLE: usize = 0x00C4;
+
+/// A driver that asks for a quarter of a millisecond or more wants throughput, and not latency.
+/// Each interrupt costs it several exits, so it gets at most one a millisecond.
+const BULK_THROTTLE: Range<u32> = 976..3906;
+
 /// The guest's to read and write.
 const DIRECT: [usize; 5] = [
     regs::EEPROM_READ.offset,
@@ -45,7 +52,7 @@ const READABLE: [Range<usize>; 4] = [
 /// The bits of the guest's settings that the card must have too: IAME, ITR, IAM and LEDCTL.
 const MIRRORED: [(usize, u32); 4] = [
     (EXTENDED_CONTROL, ExtendedControl::AUTO_MASK.bits()),
-    (0x00C4, u32::MAX),
+    (THROTTLE, u32::MAX),
     (0x00E0, u32::MAX),
     (0x0E00, u32::MAX),
 ];
@@ -134,7 +141,9 @@ impl<R: Registers + Clone, M: GuestMemory, C: Clock> Mediator<R, M, C> {
     fn mirror(&self, (offset, bits): (usize, u32)) {
         if self.file.registers.has(offset) {
             let (kept, card) = (self.file.registers.read(offset), &self.card.registers);
-            card.write(offset, blend(bits, kept, card.read(offset)));
+            let is_bulk = offset == THROTTLE && BULK_THROTTLE.contains(&kept);
+            let wanted = if is_bulk { BULK_THROTTLE.end } else { kept };
+            card.write(offset, blend(bits, wanted, card.read(offset)));
         }
     }
 
