@@ -23,6 +23,7 @@ from lostwax_ironic import (
     guard,
     images,
     large_sectors,
+    lifetime,
     network,
     network_data,
     orphans,
@@ -35,6 +36,7 @@ from lostwax_ironic import (
     root_device,
     steps,
     streaming,
+    tables,
     upkeep,
     waiting,
 )
@@ -59,7 +61,7 @@ class LostwaxDeploy(
     def __init__(self) -> None:
         super().__init__()
         other_types.mend()
-        admission.mend()
+        lifetime.mend()
         power.mend()
 
     def get_properties(self) -> dict[str, Any]:
@@ -73,6 +75,7 @@ class LostwaxDeploy(
     def validate(self, task: TaskManager) -> None:
         """Check all that needs neither the BMC nor a download."""
         conf.endpoint()
+        tables.check(task.node)
         if reason := fallback.pending(task):
             fallback.validate(task, reason)
         else:

@@ -1,6 +1,7 @@
 """Read the settings in a flavor's extra specs. Nova passes on only traits and capabilities."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ironic.common import utils
@@ -23,10 +24,11 @@ class Wish:
 
 def wishes(node: Node) -> list[Wish]:
     """Return what the instance's traits and capabilities ask for."""
-    return [*_of_traits(node), *_of_capabilities(node)]
+    return [*of_traits(node, SETTINGS), *of_capabilities(node, SETTINGS)]
 
 
-def _of_traits(node: Node) -> list[Wish]:
+def of_traits(node: Node, names: Sequence[str]) -> list[Wish]:
+    """Return the traits' wishes for these settings. An image's traits are among them."""
     asked = node.instance_info.get("traits")
     if not isinstance(asked, list):
         return []
@@ -34,16 +36,17 @@ def _of_traits(node: Node) -> list[Wish]:
     granted = sorted(trait for trait in node.traits.get_trait_names() if trait in asked)
     return [
         Wish(name, f"the trait {trait}", trait.removeprefix(prefix))
-        for name in SETTINGS
+        for name in names
         for trait in granted
         if trait.startswith(prefix := f"CUSTOM_LOSTWAX_{name.upper()}_")
     ]
 
 
-def _of_capabilities(node: Node) -> list[Wish]:
+def of_capabilities(node: Node, names: Sequence[str]) -> list[Wish]:
+    """Return the capabilities' wishes for these settings."""
     capabilities = utils.parse_instance_info_capabilities(node)
     return [
         Wish(name, f"instance_info/capabilities/lostwax_{name}", _OPERATOR.sub("", str(value)))
-        for name in SETTINGS
+        for name in names
         if (value := capabilities.get(f"lostwax_{name}")) is not None
     ]

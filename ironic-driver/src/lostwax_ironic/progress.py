@@ -10,7 +10,7 @@ from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 from oslo_log import log
 
-from lostwax_ironic import notifications, policy, record, status
+from lostwax_ironic import notifications, policy, record, status, tables
 from lostwax_ironic.client import Deployment, Image
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.status import State, Status
@@ -51,6 +51,12 @@ def fail(task: TaskManager) -> None:
         )
 
 
+def restate(task: TaskManager) -> None:
+    """Show a locked node's settings anew, also once its deployment is over."""
+    if last := current(task.node):
+        _publish(task, lambda _: last, is_urgent=True)
+
+
 def clear(node: Node) -> None:
     """Take the status off a node that is locked."""
     if PROPERTY in node.properties:
@@ -75,11 +81,13 @@ def _epochs(shown: Status | None) -> tuple[object, object]:
     return fence.get("epoch"), fence.get("epoch_in_force")
 
 
-def _publish(task: TaskManager, describe: Callable[[Node], Status]) -> None:
+def _publish(
+    task: TaskManager, describe: Callable[[Node], Status], *, is_urgent: bool = False
+) -> None:
     node = task.node
     try:
         earlier = current(node)
-        if not _is_due(earlier, _complete(node, describe(node), earlier)):
+        if not (is_urgent or _is_due(earlier, _complete(node, describe(node), earlier))):
             return
         if task.shared:
             with task_manager.acquire(
@@ -119,7 +127,7 @@ def _complete(node: Node, look: Status, earlier: Status | None) -> Status:
         policy=policy.RESIDENT if policy.is_resident(node) else policy.VANISH,
         settings={
             name: {"value": setting.value, "source": setting.source.value, "fixed": setting.fixed}
-            for name, setting in policy.running(node).settings.items()
+            for name, setting in (policy.running(node).settings | tables.settings(node)).items()
         },
         updated_at=now,
         stale_at=None if is_final else now + _MISSED_RENEWALS * _renewal(look),

@@ -29,6 +29,7 @@ _CHECK = "lostwax_check"
 _HIDDEN = "lostwax_hidden"
 _ERASING = "lostwax_erasing"
 _FENCE = "lostwax_fence"
+_TABLES = "lostwax_tables"
 
 Hosts = dict[str, list[str]]
 """IP addresses, each with the MAC addresses that may have it."""
@@ -97,6 +98,22 @@ class Fence:
     is_closed: bool = False
     """Whether the node was found without its hypervisor, and waits for the operator."""
     is_unbound: bool = False
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The quota of a board's instance, in MiB. It outlives a deployment, and ends at cleaning."""
+
+    asked_mb: int = 0
+    asked_by: str = ""
+    node_mb: int = 0
+    seen: str | None = None
+    """The node's field when it was last read. ``node_mb`` may be an earlier node's."""
+
+    @property
+    def quota_mb(self) -> int:
+        """Return the quota that holds. 0 is off."""
+        return max(self.asked_mb, self.node_mb)
 
 
 def phase(info: Mapping[str, Any]) -> Phase | None:
@@ -184,6 +201,11 @@ def lapsed_fence(info: Mapping[str, Any]) -> Fence | None:
 def is_fenced(node: Node) -> bool:
     """Tell whether the node has such a fence."""
     return kept_fence(node.driver_internal_info) is not None
+
+
+def tables(node: Node) -> Tables:
+    """Return what the instance has of offloaded tables."""
+    return Tables(**node.driver_internal_info.get(_TABLES, {}))
 
 
 def policy(node: Node) -> dict[str, bool | int | str | None]:
@@ -309,6 +331,12 @@ def set_check(node: Node, value: Check | None) -> None:
 def set_fence(node: Node, value: Fence | None) -> None:
     """Replace the instance's fence."""
     _save(node, {_FENCE: value and asdict(value)})
+
+
+def set_tables(node: Node, value: Tables) -> None:
+    """Replace what the instance has of offloaded tables."""
+    if value != tables(node):
+        _save(node, {_TABLES: None if value == Tables() else asdict(value)})
 
 
 def set_policy(node: Node, value: Mapping[str, int | str | None]) -> None:

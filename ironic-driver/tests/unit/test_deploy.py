@@ -255,3 +255,13 @@ def test_an_unexpected_error_does_not_escape_a_periodic_task(booting, service, c
 
     assert "ZeroDivisionError" in caplog.text
     assert booting.node.provision_state == states.DEPLOYWAIT
+
+
+@pytest.mark.parametrize("interface", ["lostwax", "autodetect", "direct"])
+@pytest.mark.parametrize("field", ["driver_info", "instance_info"])
+def test_a_server_refuses_offloaded_tables(conductor, interface, field):
+    conductor.node.deploy_interface = interface
+    conductor.node[field] = conductor.node[field] | {"lostwax_tables_quota_mb": 1024}
+    with pytest.raises(oslo_messaging.ExpectedException) as refusal:
+        conductor.deploy()
+    assert "use a board or a VM slot" in str(refusal.value.exc_info[1])

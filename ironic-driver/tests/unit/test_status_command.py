@@ -114,6 +114,16 @@ def test_a_fence_shows_its_state_and_its_drops(status, copying):
     assert (row["Drops"], row["Drops by Cause"]) == (42, drops)
 
 
+def test_a_quota_of_tables_shows(status, copying):
+    assert json.loads(status("--json").out)[0]["Tables Quota"] is None
+    settings = {"tables_quota_mb": {"value": 1536, "source": "flavor", "fixed": True}}
+    published = copying.node.properties["lostwax_status"] | {"settings": settings}
+    copying.node.properties = {"lostwax_status": published}
+    copying.node.save()
+    assert "1.5 GiB" in status().out
+    assert json.loads(status("--json").out)[0]["Tables Quota"] == 1536 * MIB
+
+
 def test_every_page_is_read_and_other_drivers_are_left_out(status, configure):
     configure("api", max_limit=1)
     others = [

@@ -69,6 +69,12 @@ def _policy_source(report: Report) -> _Cell:
     return _Cell(setting and setting.source, lambda source: f"{source}{mark}")
 
 
+def _tables(report: Report) -> _Cell:
+    setting = report.settings.get("tables_quota_mb")
+    megabytes = setting and setting.value
+    return _Cell(megabytes * 2**20 if isinstance(megabytes, int) else None, size)
+
+
 def _transfer(report: Report) -> _Cell:
     transfer = report.transfer
     return _Cell(transfer and asdict(transfer), lambda _: transfer.summary if transfer else "")
@@ -94,6 +100,7 @@ SHORT: _Columns = {
     "Transfer": _transfer,
     "Fence": lambda report: _fence(report.fence),
     "Drops": lambda report: _Cell(report.fence and sum(report.fence.drops.values())),
+    "Tables Quota": _tables,
 }
 LONG: _Columns = {
     **SHORT,

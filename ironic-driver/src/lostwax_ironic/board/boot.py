@@ -5,8 +5,9 @@ from typing import Any
 from ironic.common import exception, states
 from ironic.conductor.task_manager import TaskManager
 from ironic.drivers import base
+from oslo_utils import units
 
-from lostwax_ironic import conf, iso, management_nic
+from lostwax_ironic import conf, iso, management_nic, record, tables
 from lostwax_ironic.board import server, volume
 from lostwax_ironic.client import Credentials
 from lostwax_ironic.errors import Unsupported
@@ -46,7 +47,9 @@ class BoardBoot(base.BootInterface):
         slot.set_mac(mac)
         nic = management_nic.ManagementNic(mac, mtu=management_nic.mtu(task))
         settings = iso.config(credentials, conf.wire_address(), nic)
-        slot.create_volume(credentials.deployment, volume.size(node, slot.facts), settings)
+        size, held = volume.size(node, slot.facts), tables.due(node)
+        slot.create_volume(credentials.deployment, size, settings, held.quota_mb * units.Mi)
+        record.set_tables(node, held)
 
     def switch_to_disk(self, task: TaskManager) -> None:
         """Do nothing: the base forgets the key by itself once the volume is whole."""

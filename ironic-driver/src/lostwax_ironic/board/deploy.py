@@ -18,11 +18,13 @@ from lostwax_ironic import (
     network_data,
     network_ports,
     policy,
+    polling,
     record,
     streaming,
+    tables,
     verdict,
 )
-from lostwax_ironic.board import request, server, volume
+from lostwax_ironic.board import quota, request, server, volume
 from lostwax_ironic.board.errors import BaseError
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import BadOption, Refused
@@ -43,7 +45,7 @@ class VolumeDeploy(streaming.StreamingDeploy):
 
     def get_properties(self) -> dict[str, Any]:
         """Describe the ``driver_info`` fields that are not the boot interface's."""
-        return dict(policy.PROPERTIES)
+        return {**policy.PROPERTIES, **tables.PROPERTIES}
 
     def validate(self, task: TaskManager) -> None:
         """Check all that needs neither the base nor a download."""
@@ -66,6 +68,7 @@ class VolumeDeploy(streaming.StreamingDeploy):
                 problem="The volume is being filled by a deployment that is not this node's",
                 cure="give the node the UUID that it had, or wait until the volume is whole",
             )
+        quota.adopt(node, attached)
 
     def take_over(self, task: TaskManager) -> None:
         """Do nothing: a board needs no conductor to boot."""
@@ -120,3 +123,14 @@ class VolumeDeploy(streaming.StreamingDeploy):
     def erase_devices(self, task: TaskManager) -> None:
         """Erase a volume that no undeploy has, such as one that the slot was enrolled with."""
         volume.erase(task)
+
+    @polling.over_nodes(
+        "changing the tables' quota",
+        ["driver_info", "driver_internal_info"],
+        quota.is_due,
+        provision_state=states.ACTIVE,
+        maintenance=False,
+    )
+    def _poll_quota(self, task: TaskManager, manager: Any, context: Any) -> None:
+        with polling.contained(task):
+            quota.adjust(task)

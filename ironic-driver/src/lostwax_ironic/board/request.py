@@ -5,7 +5,7 @@ from ironic.drivers.modules import boot_mode_utils, deploy_utils
 from ironic.objects.node import Node
 from oslo_utils import units
 
-from lostwax_ironic import client, images, policy, request, steps
+from lostwax_ironic import client, images, policy, request, steps, tables
 from lostwax_ironic.board import boot, server, volume
 from lostwax_ironic.board.errors import VolumeTooSmall
 from lostwax_ironic.errors import Unsupported
@@ -28,6 +28,7 @@ def validate(task: TaskManager) -> None:
         raise found
     images.source_of(node)
     settings(node)
+    tables.check(node)
     volume.wanted_gib(node)
 
 

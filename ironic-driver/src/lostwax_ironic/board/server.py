@@ -80,12 +80,15 @@ class Volume:
     is_erasing: bool
     is_shared: bool
     """Whether the pool's other bases reach its storage."""
+    tables_bytes: int = 0
+    """The quota of the module ``tables``. 0 is off."""
 
     @classmethod
     def from_json(cls, body: Any) -> Self:
         """Read a Volume."""
         ours = body["Oem"]["Lostwax"]
         operations = {each["OperationName"] for each in body["Operations"]}
+        tables = ours.get("Modules", {}).get("tables")
         return cls(
             id=body["Id"],
             name=body["Name"],
@@ -95,6 +98,7 @@ class Volume:
             is_filling="Fill" in operations,
             is_erasing="Erase" in operations,
             is_shared=ours["IsShared"],
+            tables_bytes=tables["QuotaBytes"] if tables else 0,
         )
 
 
@@ -161,9 +165,16 @@ class Slot:
         except NoSuchResource:
             return None
 
-    def create_volume(self, name: str, size: int, boot_config: str) -> Volume:
+    def create_volume(
+        self, name: str, size: int, boot_config: str, tables_bytes: int = 0
+    ) -> Volume:
         """Make and attach a volume that fills itself as ``boot_config`` says, under a new name."""
-        ours = {"System": {"@odata.id": self._path}, "BootConfig": _Secret(boot_config)}
+        ours: dict[str, Any] = {
+            "System": {"@odata.id": self._path},
+            "BootConfig": _Secret(boot_config),
+        }
+        if tables_bytes:
+            ours["Modules"] = _modules(tables_bytes)
         body = {"Name": name, "CapacityBytes": size, "Oem": {"Lostwax": ours}}
         try:
             with _asking("create a volume"):
@@ -177,6 +188,15 @@ class Slot:
             return found
         self.refresh()
         return made
+
+    def set_tables_quota(self, tables_bytes: int) -> None:
+        """Change the quota of the slot's volume at once. On and off count from a power-on."""
+        action = "change the tables' quota"
+        if self.facts.volume is None:
+            raise NoSuchResource(action=action, reason="the slot has no volume")
+        body = {"Oem": {"Lostwax": {"Modules": _modules(tables_bytes)}}}
+        with _asking(action):
+            self._connection.patch(f"{_VOLUMES}/{self.facts.volume}", data=body)
 
     def attach(self, volume_id: str) -> None:
         """Take a volume that no other slot has."""
@@ -200,6 +220,10 @@ class Slot:
         with _asking(action):
             answer = self._connection.patch(self._path, data={"Oem": {"Lostwax": ours}})
         self.facts = Facts.from_json(answer.json())
+
+
+def _modules(tables_bytes: int) -> dict[str, Any]:
+    return {"tables": {"QuotaBytes": tables_bytes} if tables_bytes else None}
 
 
 def _id_in(link: Mapping[str, str] | None) -> str | None:

@@ -1,7 +1,5 @@
 """Refuse an instance whose fence could not be kept, and pin the place of one that can."""
 
-from ironic.common import exception
-from ironic.conductor import deployments
 from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 
@@ -11,22 +9,6 @@ from lostwax_ironic.errors import BadField, Unsupported
 from lostwax_ironic.fence import addresses, wish
 
 _OURS = "lostwax"
-_stock_validation = deployments.validate_node
-
-
-def mend() -> None:
-    """Have Ironic ask before any deployment.
-
-    A tenant may name other interfaces in ``instance_info``, and none of ours would then be asked.
-    """
-    deployments.validate_node = _validate_node
-
-
-def _validate_node(task: TaskManager, event: str = "deploy") -> None:
-    _stock_validation(task, event=event)
-    if wish.is_wanted(task.node) and (found := obstacle(task.node)):
-        # Only Ironic's own exceptions reach the API's caller with their text.
-        raise exception.InstanceDeployFailure(str(found), code=found.code)
 
 
 def obstacle(node: Node) -> Unsupported | None:

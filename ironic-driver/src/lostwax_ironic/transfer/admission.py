@@ -6,13 +6,23 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ironic.common import policy as ironic_policy
 from ironic.common import states
 from ironic.common.context import RequestContext
 from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 
-from lostwax_ironic import boot, client, devices, fields, handover, orphans, power, record, request
+from lostwax_ironic import (
+    boot,
+    caller,
+    client,
+    devices,
+    fields,
+    handover,
+    orphans,
+    power,
+    record,
+    request,
+)
 from lostwax_ironic.conf import CONF, MAX_DOWNTIME_MS
 from lostwax_ironic.errors import BadField, NotFound, Refused
 from lostwax_ironic.transfer import kin, nics, suitability
@@ -68,17 +78,7 @@ def checked_name(name: object) -> str:
 
 
 def _check_caller(context: RequestContext) -> None:
-    """Ask Ironic's rule as if the node were nobody's: by default it lets owners and lessees in."""
-    if CONF.auth_strategy != "keystone":
-        return
-    rule = "baremetal:node:set_provision_state:service_steps"
-    values = dict(context.to_policy_values())
-    # RPC drops the name that tells the services' project, but brings what Keystone said.
-    project = (context.auth_token_info or {}).get("token", {}).get("project", {})
-    values["project_name"] = context.project_name or project.get("name")
-    # As in the API, the target has config.service_project_name only if that project is elevated.
-    is_operator = ironic_policy.check(rule, values, values)
-    if not (is_operator and {"admin", "service"} & {role.lower() for role in context.roles}):
+    if not caller.is_operator(context):
         raise Refused(
             problem="Only the cloud's administrators may move, save or restore an instance",
             cure="use the admin role in the system scope",

@@ -14,7 +14,7 @@ from ironic.db import api as db_api
 from ironic.objects.node import Node
 from ironic.objects.port import Port
 
-from lostwax_ironic import guard, network_ports, policy, progress, record
+from lostwax_ironic import guard, network_ports, policy, progress, record, tables
 from lostwax_ironic.fence import addresses
 from lostwax_ironic.transfer import holding, journal, nics, tenant_network
 from lostwax_ironic.transfer.journal import Nic, Stage
@@ -78,6 +78,7 @@ def complete(turn: Turn) -> None:
 
 def _copy(source: Node, turn: Turn) -> None:
     node = turn.node
+    tables.carry(record.tables(source), node)
     node.instance_info, node.instance_name = dict(source.instance_info), source.instance_name
     node.lessee = source.lessee or node.lessee
     for name in _OF_THE_INSTANCE:

@@ -40,9 +40,10 @@ class Base(requests.adapters.BaseAdapter):
         self.volumes, self.pool, self.sharers = other.volumes, other.pool, other.sharers
         self.sharers.append(self)
 
-    def add_volume(self, name="left over", size=GIB, config=None):
+    def add_volume(self, name="left over", size=GIB, config=None, modules=None):
         self.attached = next(self._ids)
         self.volumes[self.attached] = {"name": name, "bytes": size, "config": config}
+        self.volume["modules"] = modules or {}
         return self.attached
 
     @property
@@ -92,6 +93,10 @@ class Base(requests.adapters.BaseAdapter):
                 return self._volume(self._create(body))
             case "GET", [*_, "Volumes", id_]:
                 return self._volume(id_)
+            case "PATCH", [*_, "Volumes", id_]:
+                self._require(not self.is_full, 507, "the pool has 0 B left")
+                self._set_modules(id_, body)
+                return self._volume(id_)
             case "DELETE", [*_, "Volumes", id_] if id_ in self.volumes:
                 self._require(not self.is_on, 409, "board-0 is on")
                 self._require(self._holder(id_) in (None, self), 409, "it is attached elsewhere")
@@ -119,7 +124,13 @@ class Base(requests.adapters.BaseAdapter):
         self._require(not (self.attached or self.is_on), 409, "board-0 is in use")
         self._require(not self.is_full, 507, "the pool has 0 B left")
         config = body["Oem"]["Lostwax"]["BootConfig"]
-        return self.add_volume(body["Name"], body["CapacityBytes"], config)
+        id_ = self.add_volume(body["Name"], body["CapacityBytes"], config)
+        self._set_modules(id_, body)
+        return id_
+
+    def _set_modules(self, id_, body):
+        modules = self.volumes[id_]["modules"] | body["Oem"]["Lostwax"].get("Modules", {})
+        self.volumes[id_]["modules"] = {name: each for name, each in modules.items() if each}
 
     def _volume(self, id_):
         if self.volumes.get(id_, {}).get("erasing") == 0:
@@ -130,14 +141,14 @@ class Base(requests.adapters.BaseAdapter):
         if "erasing" in volume:
             volume["erasing"] -= 1
             operations = ["Erase"]
-        shared = {"IsShared": volume.get("is_shared", True)}
+        more = {"IsShared": volume.get("is_shared", True), "Modules": volume["modules"]}
         holder = {"@odata.id": SYSTEM} if id_ == self.attached else None
         return {
             "Id": id_,
             "Name": volume["name"],
             "CapacityBytes": volume["bytes"],
             "Operations": [{"OperationName": name} for name in operations],
-            "Oem": {"Lostwax": {"IsAttached": bool(self._holder(id_)), "System": holder} | shared},
+            "Oem": {"Lostwax": {"IsAttached": bool(self._holder(id_)), "System": holder} | more},
         }
 
     def _system(self):

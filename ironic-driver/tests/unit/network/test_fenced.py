@@ -128,6 +128,19 @@ def test_the_disk_that_a_failed_rebuild_leaves_does_not_boot(fenced, service, bm
     assert bmc.is_on
 
 
+@pytest.mark.parametrize("boot", ["lostwax", "redfish-virtual-media"])
+def test_that_ends_at_an_undeploy_by_other_interfaces_too(fenced, service, bmc, boot):
+    service.api.import_image.side_effect = exception.IronicException("no image")
+    fenced.deploy(rebuild=True)
+    assert fenced.node.provision_state == states.DEPLOYFAIL
+    ask(fenced.node, deploy_interface="direct", boot_interface=boot)
+    fenced.undeploy()
+    assert fenced.node.provision_state == states.AVAILABLE
+    fenced.call("change_node_power_state", states.POWER_ON)
+    fenced.poll()
+    assert (bmc.is_on, fenced.node.last_error) == (True, None)
+
+
 def test_that_disk_is_switched_off_if_it_comes_on_by_itself(fenced, service, bmc):
     service.fail(exception.IronicException("no image"))
     fenced.deploy(rebuild=True)

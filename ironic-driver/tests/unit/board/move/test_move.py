@@ -173,3 +173,25 @@ def test_the_vif_moves_with_its_mac_and_its_address(vacant, service, configure, 
     assert port["fixed_ips"] == vif.fixed_ips
     assert rack.b.port.internal_info == {"tenant_vif_port_id": vif.id}
     assert rack.a.port.internal_info == {}
+
+
+@pytest.mark.parametrize("of_destination", [None, 64])
+def test_the_tables_quota_comes_along_until_the_new_nodes_changes(vacant, of_destination):
+    def give(slot, megabytes):
+        slot.set(driver_info=slot.node.driver_info | {"lostwax_tables_quota_mb": megabytes})
+
+    def quota():
+        vacant.poll(1, everything=True)
+        shown = b.node.properties["lostwax_status"]["settings"]["tables_quota_mb"]["value"]
+        return b.base.volume["modules"]["tables"]["QuotaBytes"] >> 20, shown
+
+    a, b = vacant.a, vacant.b
+    give(a, 512)
+    give(b, of_destination)
+    vacant.deploy()
+    vacant.request(destination=b.uuid)
+    vacant.settle()
+    vacant.assert_on(b, "done")
+    assert quota() == (512, 512)
+    give(b, 1024)
+    assert quota() == (1024, 1024)
