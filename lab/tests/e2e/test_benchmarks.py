@@ -38,6 +38,14 @@ def test_the_images_benchmark_ends_with_one_json_object():
     assert all(result[key] > 0 for key in {*images.AT_LEAST, *images.AT_MOST} - {"client_failures"})
 
 
+@pytest.mark.usefixtures("small")
+def test_the_scale_benchmark_ends_with_one_json_object():
+    result = json.loads(lostwax_lab("bench", "scale", "--quick", "--json").stdout.splitlines()[-1])
+    assert all(result[f"{part}_growth"] > 0 for part in ("disk", "image", "nodes"))
+    disk = result["parts"]["disk"]
+    assert disk["large"]["written_mib"] < disk["large"]["image_mib"]
+
+
 @pytest.mark.usefixtures("agent", "small")
 def test_the_deploy_benchmark_ends_with_one_json_object():
     result = json.loads(lostwax_lab("bench", "deploy", "--quick", "--json").stdout.splitlines()[-1])

@@ -2,10 +2,11 @@ import itertools
 import random
 import zlib
 from unittest import mock
+from xml.etree import ElementTree
 
 import pytest
 
-from lostwax_lab.bench.deploy import disks, report, sides
+from lostwax_lab.bench.deploy import disks, picture, report, sides
 from lostwax_lab.bench.deploy.stopwatch import AGENT, LOGIN, POWER_ON, WRITTEN, Run, Stopwatch
 from lostwax_lab.guests import disk
 from lostwax_lab.guests.commands import run
@@ -41,6 +42,15 @@ def test_the_peer_counts_with_its_faster_format():
     assert result["request_to_power_on_vs_stock"] == 0.25
     assert result["request_to_power_on_vs_ready_iso"] == 0.5
     assert result["images"]["small"]["ours_vs_ours"] == 1.083
+
+
+def test_the_picture_has_every_phase_to_one_scale():
+    drawn = picture.draw(report.summarize({"small": samples(qcow2=[peer(50)])}))
+    svg = ElementTree.fromstring(drawn)
+    bars = [float(it.get("width")) for it in svg.findall("{*}rect") if it.get("height") == "22.0"]
+    seconds = [2, 48, 8, 92, 50, 100]
+    assert bars == pytest.approx([each * bars[-1] / 100 for each in seconds], abs=0.1)
+    assert {"50 s", "250 s"} <= set(svg.itertext())
 
 
 def test_a_miss_is_named_and_what_did_not_run_has_no_figure():

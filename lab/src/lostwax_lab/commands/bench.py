@@ -1,6 +1,7 @@
 """`bench`: one benchmark, with its peer in the same run."""
 
 import json
+from pathlib import Path
 
 import click
 
@@ -13,10 +14,12 @@ from lostwax_lab.bench import images as images_benchmark
 from lostwax_lab.bench import interference_report
 from lostwax_lab.bench import migrate as migrate_benchmark
 from lostwax_lab.bench import pipeline as pipeline_benchmark
+from lostwax_lab.bench import scale as scale_benchmark
 from lostwax_lab.bench import terraform as terraform_benchmark
 from lostwax_lab.bench import vmx as vmx_benchmark
 from lostwax_lab.bench.board import programs as board_programs
 from lostwax_lab.bench.cluster import report as cluster_report
+from lostwax_lab.bench.deploy import picture as deploy_picture
 from lostwax_lab.bench.deploy import report as deploy_report
 from lostwax_lab.bench.interference import CONTROLLERS, MODERATION, Plan
 from lostwax_lab.bench.interference import run as measure_interference
@@ -142,6 +145,23 @@ def images(parts: tuple[str, ...], quick: bool, as_json: bool) -> None:
     click.echo(json.dumps(result) if as_json else images_benchmark.describe(result))
 
 
+@bench.command(epilog="Example: lostwax-lab bench scale --only nodes")
+@click.option(
+    "--only",
+    "parts",
+    type=click.Choice(scale_benchmark.PARTS),
+    multiple=True,
+    default=scale_benchmark.PARTS,
+    help="Run only this part.",
+)
+@click.option("--quick", is_flag=True, help="Use small sizes, whose figures mean little.")
+@json_option
+def scale(parts: tuple[str, ...], quick: bool, as_json: bool) -> None:
+    """The cost of a 2 TiB disk, of ten times the image and of ten times the nodes."""
+    result = scale_benchmark.run(parts, quick, output(stderr=True).print)
+    click.echo(json.dumps(result) if as_json else scale_benchmark.describe(result))
+
+
 @bench.command(epilog="Example: lostwax-lab bench deploy --only small --runs 3 --json")
 @click.option(
     "--only",
@@ -168,6 +188,11 @@ def images(parts: tuple[str, ...], quick: bool, as_json: bool) -> None:
 )
 @click.option("--prepare", is_flag=True, help="Only build and import the images, for later runs.")
 @click.option("--quick", is_flag=True, help="Use one tiny image, whose figures mean little.")
+@click.option(
+    "--picture",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Also draw both sides' timelines into this SVG file.",
+)
 @json_option
 def deploy(
     sizes: tuple[str, ...],
@@ -175,15 +200,20 @@ def deploy(
     fast_track: tuple[str, ...],
     prepare: bool,
     quick: bool,
+    picture: Path | None,
     as_json: bool,
 ) -> None:
     """Request to login, against stock Ironic's `direct` with the real agent."""
+    if picture and not picture.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {picture.parent}", param_hint="--picture")
     plan, say = deploy_benchmark.Plan(sizes, runs, fast_track, quick), output(stderr=True).print
     if prepare:
         deploy_benchmark.prepare(plan, say)
     else:
         result = deploy_benchmark.run(plan, say)
         click.echo(json.dumps(result) if as_json else deploy_report.describe(result))
+        if picture:
+            picture.write_text(deploy_picture.draw(result))
 
 
 @bench.command(epilog="Example: lostwax-lab bench migrate --runs 5 --json")

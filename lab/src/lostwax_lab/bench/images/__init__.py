@@ -24,7 +24,7 @@ AT_MOST = {
 
 def run(parts: Sequence[str], quick: bool) -> Json:
     """The figures that have targets, and then all else that each part found."""
-    details = {part: _run_part(part, quick) for part in dict.fromkeys(parts)}
+    details = {part: run_apart(f"{__name__}.{part}", quick) for part in dict.fromkeys(parts)}
     headlines = {
         key: found.pop(key)
         for found in details.values()
@@ -34,12 +34,14 @@ def run(parts: Sequence[str], quick: bool) -> Json:
     return headlines | {"parts": details, "quick": quick, "host_cpus": len(os.sched_getaffinity(0))}
 
 
-def _run_part(part: str, quick: bool) -> Json:
-    command = [sys.executable, "-m", __name__, part, *(["--quick"] if quick else [])]
+def run_apart(module: str, quick: bool) -> Json:
+    """Call that module's `measure` with a `Ground`, in a process and a network of its own."""
+    command = [sys.executable, "-m", __name__, module, *(["--quick"] if quick else [])]
     done = subprocess.run(
         [*namespace.unshare_command(), *command], stdout=subprocess.PIPE, text=True, check=False
     )
     if done.returncode:
+        part = module.rpartition(".")[2]
         raise LabError(f"The benchmark's part {part!r} failed; its own words are above.")
     found: Json = json.loads(done.stdout.splitlines()[-1])
     return found

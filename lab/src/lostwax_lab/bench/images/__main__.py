@@ -12,15 +12,15 @@ from lostwax_lab.bench.images.ground import Ground
 from lostwax_lab.errors import LabError
 
 
-def main(part: str, *flags: str) -> None:
+def main(module: str, *flags: str) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    measure = importlib.import_module(f"{__package__}.{part}").measure
+    measure = importlib.import_module(module).measure
     try:
         host.run("ip", "link", "set", "lo", "up")
         with tempfile.TemporaryDirectory(prefix="bench-", dir=paths.build_dir()) as folder:
             print(json.dumps(measure(Ground(Path(folder), quick="--quick" in flags))))
     except LabError as error:
-        sys.exit(f"{part}: {error}")
+        sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(1)
 

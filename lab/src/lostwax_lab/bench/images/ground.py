@@ -1,9 +1,12 @@
 """What the parts of the image service's benchmark stand on."""
 
+import ctypes
 import json
+import os
 import secrets
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -31,6 +34,13 @@ class Server:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return round(int(status.split("VmHWM:")[1].split()[0]) / 1024, 1)
 
+    def cpu_seconds(self) -> float:
+        """Of all its threads, in the kernel too."""
+        clock = ctypes.c_int()
+        if error := ctypes.CDLL(None).clock_getcpuclockid(self.pid, ctypes.byref(clock)):
+            raise OSError(error, os.strerror(error))
+        return time.clock_gettime(clock.value)
+
 
 @dataclass(frozen=True)
 class Ground:
@@ -57,7 +67,12 @@ class Ground:
         return answer
 
     def noise_image(self, name: str, mib: int) -> Path:
-        """Import a raw disk that can be deployed, and whose root is this much noise."""
+        raw = self.noise_disk(name, mib)
+        self.images("import", raw, "--name", name)
+        return raw
+
+    def noise_disk(self, name: str, mib: int) -> Path:
+        """A raw disk that can be deployed, and whose root is this much noise."""
         raw = self.folder / f"{name}.raw"
         raw.write_bytes(bytes(NOISE_START))
         random = Random(name)
@@ -71,7 +86,6 @@ class Ground:
         run("mformat", *esp, "-T", "2048", "::")
         run("mmd", *esp, "::EFI", "::EFI/BOOT")
         run("mcopy", *esp, "-", "::EFI/BOOT/BOOTX64.EFI", stdin=b"never started")
-        self.images("import", raw, "--name", name)
         return raw
 
     @contextmanager

@@ -3,6 +3,7 @@
 import json
 import subprocess
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,8 @@ CHUNKS_PER_MIB = MIB // CHUNK
 SERVERS_END = "servers"
 CLIENTS_END = "clients"
 SERVICE = "10.79.0.1:7470"
+
+_CONDUCTORS = 8
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,13 @@ def cable() -> Iterator[Cable]:
 
 def enrol(server: Server, raw: Path, name: str, nodes: int) -> tuple[str, ...]:
     """Deploy an image to so many nodes, and return the options that make `lostwax-load` them."""
-    requests = ({"image": raw.stem, "node": f"{name}-{node}"} for node in range(nodes))
-    created = [server.api.request("POST", "/v1/deployments", it).json() for it in requests]
+
+    def create(node: int) -> object:
+        request = {"image": raw.stem, "node": f"{name}-{node}"}
+        return server.api.request("POST", "/v1/deployments", request).json()
+
+    with ThreadPoolExecutor(_CONDUCTORS) as pool:
+        created = list(pool.map(create, range(nodes)))
     roster = raw.with_name(f"{name}.json")
     roster.write_text(json.dumps(created))
     return f"--service={SERVICE}", f"--roster={roster}", f"--image={raw}"
