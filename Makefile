@@ -7,12 +7,12 @@ PROGRAMS := images board backend load card board-load
 PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64 windows_amd64
 export CHECKPOINT_DISABLE := 1
 # Every file whose first line names a shell, the guests' boot scripts included.
-SHELL_SCRIPTS = $(shell find .ci scripts lab/src packer-templates -type f -exec \
+SHELL_SCRIPTS = $(shell find .ci scripts lab/src packaging packer-templates -type f -exec \
 	awk '/^\043(!.*[\/ ](ba)?sh$$| shellcheck shell=)/ { print FILENAME } { nextfile }' {} +)
 
 # Cargo locks its output folder, and the end-to-end tests want the machine to themselves.
 .NOTPARALLEL:
-.PHONY: help demo test test-full test-unit build provider bochs packer dist docs guests fuzz lint format setup lock clean
+.PHONY: help demo test test-full test-unit build provider bochs packer mirror dist fresh docs guests fuzz lint format setup lock clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -24,13 +24,14 @@ test: lint test-unit build provider bochs ## Lint, types, unit tests and the cor
 	$(VENV)/pytest lab/tests/api
 	$(VENV)/pytest lab/tests/e2e -m "not full"
 
-test-full: lint test-unit build provider bochs guests ## The same with the slow end-to-end tests, OpenStack's and Packer's
+test-full: lint test-unit build provider bochs guests dist ## The same with the slow end-to-end tests, OpenStack's, Packer's and the release's
 	@scripts/setup-tools --full
 	@scripts/apt-install dpdk-dev openvswitch-switch-dpdk
 	$(VENV)/pytest lab/tests/api
 	$(VENV)/pytest lab/tests/e2e
 	$(VENV)/pytest lab/tests/openstack
 	$(VENV)/pytest lab/tests/templates
+	$(VENV)/pytest lab/tests/release
 
 test-unit: setup ## Rust, Go and Python unit tests alone
 	$(CARGO) test $(HOST)
@@ -54,9 +55,17 @@ bochs: setup ## Compile the emulator of the lab's Intel nodes
 packer: ## Install Packer and its qemu plug-in
 	@scripts/packer version
 
-dist: ## Write the Terraform provider for every platform to dist/terraform-mirror
+mirror: ## Write the Terraform provider for every platform to dist/terraform-mirror
 	@rm -rf dist/terraform-mirror
 	@scripts/mirror dist/terraform-mirror $(PLATFORMS)
+
+dist: build mirror ## Write a whole release to dist/: packages, wheels, the provider, checksums
+	@scripts/mariadb-engine
+	@find dist -maxdepth 1 -type f -delete
+	@scripts/dist dist
+
+fresh: ## As root: run the demo and the tests in a new Debian system, or only STEPS
+	@scripts/fresh-root $(STEPS)
 
 docs: ## Generate the provider's reference from its schema and examples
 	@scripts/setup-tools

@@ -18,3 +18,8 @@ have() {
 at_least() {
     printf '%s\n' "$2" "$1" | sort --version-sort --check=quiet
 }
+
+# The one version number of a release.
+project_version() {
+    sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml
+}

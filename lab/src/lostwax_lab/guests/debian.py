@@ -4,6 +4,7 @@ All that is added to Debian's packages is configuration.
 """
 
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from lostwax_lab.guests import bootstrap, disk
@@ -38,10 +39,10 @@ _HOOKS = (
 )
 
 
-def build(image: Path, work: Path) -> None:
-    """Write the raw disk to `image`, using the empty folder `work`."""
+def build(image: Path, work: Path, more: Iterable[str] = ()) -> None:
+    """Write the raw disk to `image`, with `more` packages, using the empty folder `work`."""
     system = work / "system.tar"
-    bootstrap.install(_PACKAGES, system, _HOOKS)
+    bootstrap.install((*_PACKAGES, *more), system, _HOOKS)
     settings = disk.pack(_FILES / "root", work / "settings.tar")
 
     esp = shutil.copytree(_FILES / "esp", work / "esp")
