@@ -45,6 +45,7 @@ class Type:
     """Gives a literal."""
     is_exact_number: bool = False
     has_ranges: bool = True
+    has_like: bool = False
     longest_prefix: int = 0
     needs_prefix: bool = False
     collation: str | None = None
@@ -59,7 +60,7 @@ class Type:
         """An expression that is the same for values that compare as equal."""
         if self.collation:
             return f"MD5(WEIGHT_STRING({name} AS CHAR(40)))"
-        return f"{name} + 0" if self.sql in ("FLOAT", "DOUBLE") else name
+        return f"{name} + 0" if self.sql.startswith(("BIT", "DOUBLE", "FLOAT")) else name
 
 
 def _between(random, low, high):
@@ -139,16 +140,22 @@ def _text(random):
     if "nopad" not in collation:
         kinds.append((f"CHAR({short})", short))
     name, most = random.choice(kinds)
+    needs_prefix = most > 70 or "TEXT" in name
+    # Whatever the engine, the server's ranges for a prefix or a LIKE miss rows with letters that
+    # expand, contract or sort before a space. Those for a LIKE also miss astral ones.
+    is_plain = needs_prefix or random.random() < 0.4
+    letters = letters.replace("ß", "").replace("h", "") if is_plain else f"{letters}\t"
 
     def draw():
-        text = "".join(random.choices(f"{letters}\t", k=_length(random, most)))
+        text = "".join(random.choices(letters, k=_length(random, most)))
         return _sometimes_repeated(random, "'" + text.replace("\t", r"\t") + "'", len(text), most)
 
     return Type(
         f"{name} COLLATE {collation}",
         draw,
-        longest_prefix=min(most, 8),
-        needs_prefix=most > 70 or "TEXT" in name,
+        has_like=is_plain and "😀" not in letters,
+        longest_prefix=min(most, 8) * is_plain,
+        needs_prefix=needs_prefix,
         collation=collation,
     )
 

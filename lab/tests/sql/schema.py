@@ -110,6 +110,6 @@ class Table:
         if column.type.has_ranges:
             tests += [f"{operator} {one}" for operator in ("<", "<=", ">", ">=")]
             tests += [f"BETWEEN {one} AND {two}", f"NOT BETWEEN {one} AND {two}"]
-        if column.type.collation:
+        if column.type.has_like:
             tests.append(f"LIKE '{random.choice('aAbz0')}%'")
         return f"{alias}{column.name} {random.choice(tests)}"

@@ -26,7 +26,7 @@ class Answer:
         if self.error:
             return f"error {self.error}: {self.message}"
         alone = list((Counter(self.rows) - Counter(other.rows)).elements())
-        return f"{self.affected} rows, {len(alone)} of them only here: {str(alone[:5]):.1500}"
+        return f"{self.affected} rows, {len(alone)} of them only here: {alone[:5]!s:.1500}"
 
 
 class Twins:
