@@ -3,7 +3,7 @@ GO := scripts/go
 VENV := build/venv/bin
 HOST := --locked --workspace --exclude lostwax-thin
 UEFI := --locked --package lostwax-thin --target x86_64-unknown-uefi --profile hypervisor
-PROGRAMS := images board backend load card board-load
+PROGRAMS := images board backend channel tables middleware load card board-load
 PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64 windows_amd64
 export CHECKPOINT_DISABLE := 1
 # Every file whose first line names a shell, the guests' boot scripts included.
@@ -12,7 +12,7 @@ SHELL_SCRIPTS = $(shell find .ci scripts lab/src packaging packer-templates -typ
 
 # Cargo locks its output folder, and the end-to-end tests want the machine to themselves.
 .NOTPARALLEL:
-.PHONY: help demo test test-full test-unit build provider bochs packer mirror dist fresh docs guests fuzz lint format setup lock clean
+.PHONY: help demo test test-full test-unit build provider bochs engine packer mirror dist fresh docs guests fuzz lint format setup lock clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -20,14 +20,16 @@ help: ## List these targets
 demo: build ## Deploy Debian to an emulated node through Ironic, and watch the hypervisor leave
 	@build/bin/lostwax-lab demo
 
-test: lint test-unit build provider bochs ## Lint, types, unit tests and the core end-to-end tests
+test: lint test-unit build provider bochs engine ## Lint, types, unit tests and the core end-to-end tests
 	$(VENV)/pytest lab/tests/api
+	$(VENV)/pytest lab/tests/sql -m "not full"
 	$(VENV)/pytest lab/tests/e2e -m "not full"
 
 test-full: lint test-unit build provider bochs guests dist ## The same with the slow end-to-end tests, OpenStack's, Packer's and the release's
 	@scripts/setup-tools --full
 	@scripts/apt-install dpdk-dev openvswitch-switch-dpdk
 	$(VENV)/pytest lab/tests/api
+	$(VENV)/pytest lab/tests/sql
 	$(VENV)/pytest lab/tests/e2e
 	$(VENV)/pytest lab/tests/openstack
 	$(VENV)/pytest lab/tests/templates
@@ -52,6 +54,9 @@ provider: ## Make the Terraform provider for the lab, and install Terraform
 bochs: setup ## Compile the emulator of the lab's Intel nodes
 	@scripts/bochs
 
+engine: setup ## Make MariaDB's storage engine and its package in build/mariadb
+	@scripts/mariadb-engine
+
 packer: ## Install Packer and its qemu plug-in
 	@scripts/packer version
 
@@ -71,7 +76,7 @@ docs: ## Generate the provider's reference from its schema and examples
 	@scripts/setup-tools
 	PATH=$(CURDIR)/build/terraform/bin:$$PATH $(GO) generate
 
-guests: setup ## Make the lab's guest images now, not at their first use
+guests: engine ## Make the lab's guest images now, not at their first use
 	$(VENV)/python -m lostwax_lab.guests
 
 fuzz: setup ## Run each fuzz target for a while

@@ -27,6 +27,7 @@ class Ledger:
     def __init__(self, connect):
         self._connect = connect
         self._entries = itertools.count()
+        self._writers, self._sessions = [], []
         self.acknowledged, self.doubtful, self.errors = set(), set(), []
         session = connect()
         session.run("CREATE TABLE entries (entry INT, part INT, body MEDIUMBLOB, KEY (entry))")
@@ -38,9 +39,10 @@ class Ledger:
         """A writer ends at its first error."""
         stop = threading.Event()
         with ThreadPoolExecutor(_WRITERS) as pool:
+            self._sessions = [self._connect() for _ in range(_WRITERS)]
             self._writers = [
-                pool.submit(self._write, self._connect(), writer + 1, stop)
-                for writer in range(_WRITERS)
+                pool.submit(self._write, session, writer, stop)
+                for writer, session in enumerate(self._sessions, 1)
             ]
             try:
                 yield
@@ -64,6 +66,11 @@ class Ledger:
                 break
             self.acknowledged.add(entry)
         session.close()
+
+    def hang_up(self):
+        """For a server that has gone with no word."""
+        for session in self._sessions:
+            session.hang_up()
 
     def await_commits(self, count):
         goal = len(self.acknowledged) + count

@@ -67,9 +67,9 @@ class Module(Process):
 class Session:
     """A connection. Values come back as the server's text, or as bytes."""
 
-    def __init__(self, server, database=None, engine=None):
+    def __init__(self, database=None, engine=None, **address):
         self._connection = pymysql.connect(
-            unix_socket=str(server.socket),
+            **address,
             user="root",
             database=database,
             autocommit=True,
@@ -104,6 +104,11 @@ class Session:
             return error.args[0]
         return None
 
+    def hang_up(self):
+        """Fails the statement that another thread is waiting for."""
+        with suppress(AttributeError, OSError):
+            self._connection._sock.shutdown(socket.SHUT_RDWR)
+
     def close(self):
         with suppress(pymysql.Error):
             self._connection.close()
@@ -127,7 +132,7 @@ class Server(Process):
 
     def install(self):
         program = BASE / "bin/mariadb-install-db"
-        assert program.exists(), f"{program} is missing. Run: scripts/mariadb-engine"
+        assert program.exists(), f"{program} is missing. Run: make engine"
         host.run(str(program), *self.options(), "--skip-test-db", "--skip-name-resolve")
 
     def start(self, *options):
@@ -148,7 +153,7 @@ class Server(Process):
         self.start(*options)
 
     def session(self, database=None, engine=None):
-        self._sessions.append(Session(self, database, engine))
+        self._sessions.append(Session(database, engine, unix_socket=str(self.socket)))
         return self._sessions[-1]
 
     def close_sessions(self):
