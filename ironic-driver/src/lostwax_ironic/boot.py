@@ -22,6 +22,7 @@ from lostwax_ironic import (
     conf,
     iso,
     management_nic,
+    names,
     override,
     polling,
     publisher,
@@ -270,7 +271,7 @@ def obstacle(task: TaskManager) -> Unsupported | None:
 
 def streams(node: Node) -> bool:
     """Tell whether the node is deployed by the hypervisor, and not by an agent."""
-    return bool(node.get_interface("deploy") == "lostwax")
+    return bool(node.get_interface("deploy") == names.SERVER)
 
 
 def refuse_while_needed(task: TaskManager, action: str) -> None:

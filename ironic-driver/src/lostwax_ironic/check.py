@@ -33,11 +33,9 @@ from lostwax_ironic import (
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import BadField, NotFound, ServiceError
 from lostwax_ironic.inspection import Verdict
+from lostwax_ironic.polling import RETRY_SECONDS
 
 LOG = log.getLogger(__name__)
-
-# Each attempt locks the node, so a broken BMC must not be tried at every poll.
-RETRY_SECONDS = 30
 
 
 class Watch:

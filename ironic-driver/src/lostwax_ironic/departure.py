@@ -5,15 +5,12 @@ Both are owed in any provision state, and whichever deploy interface the node ha
 
 from typing import Any
 
-from ironic.common import exception, states
-from ironic.conductor import periodics
+from ironic.common import states
 from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 from oslo_log import log
 
-from lostwax_ironic import client, network, network_link, record
-from lostwax_ironic.conf import CONF
-from lostwax_ironic.errors import ServiceError
+from lostwax_ironic import client, network, network_link, polling, record
 from lostwax_ironic.transfer import journal
 
 LOG = log.getLogger(__name__)
@@ -31,27 +28,23 @@ def _may_unplug(node: Node) -> bool:
 class Watch:
     """Holds the periodic task: one of an interface would see only that interface's nodes."""
 
-    @periodics.node_periodic(
-        purpose="clearing up after a hypervisor",
-        spacing=lambda: CONF.lostwax.poll_interval,
-        filters={"reserved": False},
-        predicate_extra_fields=["driver_internal_info"],
-        predicate=lambda node: record.has_released_key(node) or _may_unplug(node),
+    @polling.over_nodes(
+        "clearing up after a hypervisor",
+        ["driver_internal_info"],
+        lambda node: record.has_released_key(node) or _may_unplug(node),
     )
     def poll(self, task: TaskManager, manager: Any, context: Any) -> None:
         """Look once at a node. Takes a task with a shared lock."""
         # A cold transfer has a key and a management port of its own.
         if journal.is_open(task.node):
             return
-        try:
+        with polling.contained(task):
             if record.has_released_key(task.node):
                 _end_key(task)
             elif network.keys_are_dead(task):
                 task.upgrade_lock(retry=False)
             if not task.shared and _may_unplug(task.node):
                 network.after_hypervisor(task)
-        except (ServiceError, exception.InvalidParameterValue) as error:
-            LOG.warning("Will look at node %s again. %s", task.node.uuid, error)
 
 
 def _end_key(task: TaskManager) -> None:

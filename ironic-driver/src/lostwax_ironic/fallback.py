@@ -20,6 +20,7 @@ from lostwax_ironic import (
     adoption,
     images,
     management_nic,
+    names,
     progress,
     record,
     refusal,
@@ -35,7 +36,6 @@ LOG = log.getLogger(__name__)
 PROPERTY = "lostwax_fallback"
 """Says why the node's instance is not streamed."""
 
-_OURS = "lostwax"
 _AGENTS_WORK = (states.CLEANING, states.DELETING, states.SERVICING)
 
 
@@ -161,7 +161,7 @@ def reset(task: TaskManager) -> None:
 
 
 def _successors() -> list[str]:
-    return list(dropwhile(_OURS.__ne__, CONF.autodetect_deploy_interfaces))[1:]
+    return list(dropwhile(names.SERVER.__ne__, CONF.autodetect_deploy_interfaces))[1:]
 
 
 def _switch(task: TaskManager) -> str:

@@ -11,12 +11,10 @@ from oslo_log import log
 
 from lostwax_ironic import client, policy, progress, publisher, record, verdict
 from lostwax_ironic.errors import NotFound, ServiceRefused
-from lostwax_ironic.polling import contained, every_poll, in_phase
+from lostwax_ironic.polling import RETRY_SECONDS, contained, every_poll, in_phase
 
 LOG = log.getLogger(__name__)
 
-# Each attempt locks the node, so a broken BMC must not be tried at every poll.
-RETRY_SECONDS = 30
 # Nothing says that a node was switched off before its hypervisor left, so the watch has an end.
 LEAVING_SECONDS = 300
 _PREFIX = "Lostwax: "

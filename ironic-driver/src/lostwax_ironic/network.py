@@ -17,12 +17,10 @@ from lostwax_ironic import (
     sharing,
 )
 from lostwax_ironic.errors import BadField, Unsupported
+from lostwax_ironic.polling import RETRY_SECONDS
 from lostwax_ironic.record import Phase
 
 LOG = log.getLogger(__name__)
-
-# Each attempt locks the node, so a Neutron that is down must not be tried at every poll.
-RETRY_SECONDS = 30
 
 
 def obstacle(task: TaskManager) -> Unsupported | None:

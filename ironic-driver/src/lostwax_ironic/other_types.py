@@ -12,7 +12,8 @@ from ironic.conductor.task_manager import TaskManager
 from ironic.conf import CONF
 from ironic.drivers.modules.autodetect import AutodetectDeploy
 
-_OURS = "lostwax"
+from lostwax_ironic import names
+
 _stock_choice = AutodetectDeploy._create_switchable_interface
 
 
@@ -23,7 +24,7 @@ def mend() -> None:
 
 def _choice(autodetect: AutodetectDeploy, task: TaskManager) -> Any:
     hardware = driver_factory.get_hardware_type(task.node.driver)
-    others = [name for name in CONF.autodetect_deploy_interfaces if name != _OURS]
+    others = [name for name in CONF.autodetect_deploy_interfaces if name != names.SERVER]
     if not others or _takes_ours(hardware):
         return _stock_choice(autodetect, task)
     for name in others:
@@ -35,7 +36,7 @@ def _choice(autodetect: AutodetectDeploy, task: TaskManager) -> Any:
 
 def _takes_ours(hardware: object) -> bool:
     try:
-        driver_factory.get_interface(hardware, "deploy", _OURS)
+        driver_factory.get_interface(hardware, "deploy", names.SERVER)
     except exception.IncompatibleInterface:
         return False
     return True

@@ -17,6 +17,9 @@ from lostwax_ironic.errors import ServiceUnreachable
 
 LOG = log.getLogger(__name__)
 
+RETRY_SECONDS = 30
+"""The pause after a failure. Each attempt locks the node, so none is made at every poll."""
+
 _T = TypeVar("_T")
 _Key = TypeVar("_Key", bound=Hashable)
 _Condition = Callable[[Mapping[str, Any]], bool]

@@ -109,6 +109,8 @@ class Tables:
     node_mb: int = 0
     seen: str | None = None
     """The node's field when it was last read. ``node_mb`` may be an earlier node's."""
+    retry_at: float = 0
+    """Apart from the deployment's own pause, which a lasting slip here would never let end."""
 
     @property
     def quota_mb(self) -> int:

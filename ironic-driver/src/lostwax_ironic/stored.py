@@ -1,6 +1,5 @@
 """Deploy an image that the image service already has: ``lostwax://NAME``."""
 
-import re
 from dataclasses import dataclass
 from typing import NoReturn, Self
 
@@ -8,13 +7,13 @@ from ironic.common import exception, image_service, lessee_sources
 from ironic.conf import CONF
 from ironic.objects.node import Node
 
+from lostwax_ironic import names
 from lostwax_ironic.client import Client, Image
 from lostwax_ironic.errors import BadField
 
 _SCHEME = "lostwax"
 _PREFIX = f"{_SCHEME}://"
 _FIELD = "instance_info/image_source"
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
 
 def is_wanted(node: Node) -> bool:
@@ -33,7 +32,7 @@ class StoredImage:
     def of(cls, node: Node) -> Self:
         """Read the source of a node for which ``is_wanted`` holds."""
         name = node.instance_info["image_source"][len(_PREFIX) :]
-        if not _NAME.fullmatch(name):
+        if not names.PATTERN.fullmatch(name):
             problem = f"must be {_PREFIX} and a name that `lostwax-images list` shows"
             raise BadField(field=_FIELD, problem=problem)
         return cls(name, frozenset(filter(None, (node.owner, _appointed_lessee(node)))))

@@ -12,7 +12,7 @@ from ironic.conductor.task_manager import TaskManager
 from ironic.drivers import utils as driver_utils
 from ironic.objects.node import Node
 
-from lostwax_ironic import caller, fields, flavor, record
+from lostwax_ironic import caller, fields, flavor, names, record
 from lostwax_ironic.errors import BadField, Unsupported
 from lostwax_ironic.policy import Setting, Source
 
@@ -29,39 +29,37 @@ PROPERTIES = {
 
 @dataclass(frozen=True)
 class _Request:
-    value: int
+    megabytes: int
     source: Source
     field: str
 
 
 def check(node: Node) -> None:
-    """Raise ``InvalidParameterValue`` unless the node can give what its fields name."""
+    """Raise ``InvalidParameterValue`` for a bad value, or a node that has no base server."""
     own, asked = _of_node(node), _asked(node)
-    if (own or asked) and node.driver != "lostwax-board":
+    if (own or asked) and node.driver != names.BOARD:
         raise Unsupported(
             what=f"offloaded tables on the hardware type {node.driver}, which has no base server",
             cure=f"leave {_KEY} out, or use a board or a VM slot",
         )
-    if asked and asked.value > _offer(node):
-        raise BadField(
-            field=asked.field,
-            problem=f"asks for {asked.value} MiB, but the node offers {_offer(node)}: have the "
-            f"operator put {_KEY}:MOST in its properties/capabilities",
-        )
 
 
 def admit(task: TaskManager) -> None:
-    """Settle what a new instance has asked for. Its rebuilds keep that."""
+    """Settle what a new instance has asked for. Its rebuilds keep that, on any node."""
     node, asked = task.node, _asked(task.node)
     if asked is None:
         record.set_tables(node, record.Tables())
-    elif caller.is_operator(task.context) or caller.is_service(task.context):
-        record.set_tables(node, record.Tables(asked_mb=asked.value, asked_by=asked.source.value))
-    else:
+        return
+    if not (caller.is_operator(task.context) or caller.is_service(task.context)):
+        problem = "must go: only the cloud's administrators and services may turn tables on"
+        raise BadField(field=asked.field, problem=problem)
+    if asked.megabytes > (offer := _offer(node)):
         raise BadField(
             field=asked.field,
-            problem="must go: only the cloud's administrators and services may turn tables on",
+            problem=f"asks for {asked.megabytes} MiB, but the node offers {offer}: put "
+            f"{_KEY}:{asked.megabytes} or more in its properties/capabilities",
         )
+    record.set_tables(node, record.Tables(asked.megabytes, asked.source.value))
 
 
 def has_changed(node: Node) -> bool:
@@ -72,7 +70,9 @@ def has_changed(node: Node) -> bool:
 def due(node: Node) -> record.Tables:
     """Return what the node's instance is to have now."""
     held = record.tables(node)
-    return replace(held, node_mb=_of_node(node), seen=_text(node)) if has_changed(node) else held
+    if not has_changed(node):
+        return held
+    return replace(held, node_mb=_of_node(node), seen=_text(node), retry_at=0)
 
 
 def carry(held: record.Tables, node: Node) -> None:

@@ -13,17 +13,15 @@ from ironic.conductor import utils as manager_utils
 from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 
-from lostwax_ironic import ending, fallback, polling, progress, record, revocation
+from lostwax_ironic import ending, fallback, names, polling, progress, record, revocation
 from lostwax_ironic.conf import CONF
+from lostwax_ironic.polling import RETRY_SECONDS
 from lostwax_ironic.transfer import journal
 
-# Each attempt locks the node, so a broken BMC must not be tried at every poll.
-RETRY_SECONDS = 30
 # Between two workers a node is unlocked for a moment.
 ABANDONED_SECONDS = 30
 
-_OURS = ("lostwax", "lostwax-board")
-"""The names of our hardware types, and of their deploy interfaces."""
+_OURS = (names.SERVER, names.BOARD)
 _VACANT = (states.AVAILABLE, states.MANAGEABLE)
 _ENDED = (states.DEPLOYFAIL, states.ERROR, states.AVAILABLE)
 # Ironic fails these when a conductor starts. While another carries on, it fails only cleaning and

@@ -15,6 +15,7 @@ from lostwax_ironic import (
     config_drive,
     ending,
     images,
+    names,
     network_data,
     network_ports,
     policy,
@@ -36,7 +37,7 @@ class VolumeDeploy(streaming.StreamingDeploy):
     """Boots a board from a new volume, which its base fills behind it. No agent ever runs."""
 
     def __init__(self) -> None:
-        if "lostwax" not in CONF.enabled_deploy_interfaces:
+        if names.SERVER not in CONF.enabled_deploy_interfaces:
             raise BadOption(
                 option="enabled_deploy_interfaces",
                 problem="must have lostwax beside lostwax-board, which needs its periodic tasks",

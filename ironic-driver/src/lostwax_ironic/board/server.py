@@ -30,9 +30,6 @@ _REFUSALS: dict[int, type[BaseRefused]] = {
     HTTPStatus.NOT_FOUND: NoSuchResource,
 }
 
-Limits = Mapping[str, int | None]
-"""Rates by their Redfish names, such as ``IOPS``. ``None`` is no limit."""
-
 
 @dataclass(frozen=True)
 class Facts:
@@ -46,7 +43,6 @@ class Facts:
     pool: str
     volume: str | None
     default_volume_bytes: int
-    limits: Limits
     trouble: str | None
 
     @classmethod
@@ -62,7 +58,6 @@ class Facts:
             pool=ours["Pool"],
             volume=_id_in(ours["Volume"]),
             default_volume_bytes=ours["VolumeBytes"],
-            limits=ours["Limits"],
             trouble=conditions[0]["Message"] if conditions else None,
         )
 
@@ -153,10 +148,6 @@ class Slot:
         """Give the NIC an address. A change needs the slot off."""
         with _asking(f"set the MAC address {mac}"):
             self._connection.patch(self.nic_path, data={"MACAddress": mac})
-
-    def set_limits(self, limits: Limits) -> None:
-        """Change the limits that are named, at once. They stay with the slot."""
-        self._change("set the limits", Limits=dict(limits))
 
     def volume(self, volume_id: str) -> Volume | None:
         """Return any volume of the pool, or ``None`` once it is gone and erased."""

@@ -3,25 +3,23 @@
 from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 
-from lostwax_ironic import record
+from lostwax_ironic import names, record
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import BadField, Unsupported
 from lostwax_ironic.fence import addresses, wish
 
-_OURS = "lostwax"
-
 
 def obstacle(node: Node) -> Unsupported | None:
     """Say which interface would let a fenced instance start without its hypervisor."""
-    if node.driver != _OURS:
+    if node.driver != names.SERVER:
         return Unsupported(
             what=f"a fence on the hardware type {node.driver}",
-            cure=f"use a node of the type {_OURS}",
+            cure=f"use a node of the type {names.SERVER}",
         )
     for kind in ("deploy", "power", "management"):
         name = node.get_interface(kind)
         chosen = CONF.autodetect_deploy_interfaces[0] if name == "autodetect" else name
-        if chosen != _OURS:
+        if chosen != names.SERVER:
             return Unsupported(
                 what=f"a fence with the {kind} interface {chosen}", cure="use lostwax"
             )

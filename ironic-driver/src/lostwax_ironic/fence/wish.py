@@ -1,18 +1,16 @@
 """What the tenant and the operator ask of a new instance's fence."""
 
 import json
-import re
 from contextlib import suppress
 from ipaddress import ip_network
 
 from ironic.objects.node import Node
 
-from lostwax_ironic import fields
+from lostwax_ironic import fields, names
 from lostwax_ironic.conf import CONF, LAST_VLAN
 from lostwax_ironic.errors import BadField
 
 _CLUSTER = "instance_info/lostwax_cluster"
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
 PROPERTIES = {
     f"lostwax_{name}": f"Overrides [lostwax]{name}. Optional."
@@ -32,7 +30,7 @@ def is_required(node: Node) -> bool:
     """Tell whether the operator fences every instance of the node."""
     own = node.driver_info.get("lostwax_require_fence")
     if own is None:
-        return bool(CONF.lostwax.require_fence and node.driver == "lostwax")
+        return bool(CONF.lostwax.require_fence and node.driver == names.SERVER)
     return fields.boolean("driver_info/lostwax_require_fence", own)
 
 
@@ -81,7 +79,7 @@ def _membership(node: Node) -> dict[str, object] | None:
         with suppress(ValueError, RecursionError):
             given = json.loads(given)
     name = given.get("name") if isinstance(given, dict) else None
-    if not (isinstance(name, str) and _NAME.fullmatch(name)):
+    if not (isinstance(name, str) and names.PATTERN.fullmatch(name)):
         raise BadField(
             field=_CLUSTER,
             problem='must be like {"name": "mpi"}, with a name of up to 128 letters, digits, dots, '

@@ -1,6 +1,5 @@
 """Check a request for a transfer, and refuse by name what Ironic can see."""
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +17,7 @@ from lostwax_ironic import (
     devices,
     fields,
     handover,
+    names,
     orphans,
     power,
     record,
@@ -27,8 +27,6 @@ from lostwax_ironic.conf import CONF, MAX_DOWNTIME_MS
 from lostwax_ironic.errors import BadField, NotFound, Refused
 from lostwax_ironic.transfer import kin, nics, suitability
 from lostwax_ironic.transfer.journal import Entry, Kind, Stage
-
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
 
 def admit(task: TaskManager, entry: Entry, args: Mapping[str, Any]) -> Entry:
@@ -69,7 +67,7 @@ def with_options(task: TaskManager, entry: Entry, args: Mapping[str, Any]) -> En
 
 def checked_name(name: object) -> str:
     """Return the name of a checkpoint or an image."""
-    if not (isinstance(name, str) and _NAME.fullmatch(name)):
+    if not (isinstance(name, str) and names.PATTERN.fullmatch(name)):
         problem = "must be up to 128 letters, digits, dots, dashes and underscores"
         raise BadField(field="The name", problem=f"{problem}, and start with a letter or digit")
     if name.startswith(orphans.IN_TRANSIT):

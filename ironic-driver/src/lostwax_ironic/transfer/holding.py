@@ -13,6 +13,7 @@ from ironic.conductor import utils as manager_utils
 from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 
+from lostwax_ironic import names
 from lostwax_ironic.errors import TransferInProgress
 from lostwax_ironic.transfer import display, journal, suitability
 from lostwax_ironic.transfer.journal import Entry, Role, Stage
@@ -41,7 +42,7 @@ def claim(turn: Turn, check: suitability.Check) -> None:
         )
         if node.deploy_interface == "autodetect":
             node.set_driver_internal_info(_ORIGINAL_INTERFACE, node.deploy_interface)
-            node.deploy_interface = "lostwax"
+            node.deploy_interface = names.SERVER
         # It has the instance before Ironic knows, so nobody may undeploy it.
         node.protected, node.protected_reason = True, f"Node {turn.node.uuid} migrates here"
         node.deploy_step, node.last_error = dict(_ARRIVAL), None

@@ -17,13 +17,12 @@ from ironic.objects.port import Port
 from lostwax_ironic import boot, network, network_ports, record, request
 from lostwax_ironic.errors import Refused
 from lostwax_ironic.fence import addresses, admission, wish
+from lostwax_ironic.names import BOARD, SERVER
 from lostwax_ironic.transfer import journal, nics
 
 Check = Callable[[TaskManager, TaskManager], None]
 """Raises ``InvalidParameterValue`` unless the second node can have the first one's instance."""
 
-BOARD = "lostwax-board"
-"""The hardware type of boards and VM slots, and its deploy interface."""
 _ALIKE = ("cpu_arch", "cpus", "memory_mb")
 
 
@@ -95,7 +94,7 @@ def check_network(source: TaskManager, destination: TaskManager) -> None:
 def _check_server(source: TaskManager, destination: TaskManager, *, cold: bool) -> None:
     check_free(source, destination)
     node, label = destination.node, label_of(destination)
-    if node.deploy_interface not in ("lostwax", "autodetect"):
+    if node.deploy_interface not in (SERVER, "autodetect"):
         problem = f"{label} has the deploy interface {node.deploy_interface}"
         raise Refused(problem=problem, cure="give it lostwax or autodetect")
     obstacle = (

@@ -11,14 +11,13 @@ from oslo_log import log
 
 from lostwax_ironic import polling, publisher
 from lostwax_ironic.errors import ServiceError, ServiceFailed, ServiceUnreachable, ServiceUntrusted
+from lostwax_ironic.polling import RETRY_SECONDS
 from lostwax_ironic.transfer import destination, display, errand, holding, journal, source
 from lostwax_ironic.transfer.journal import Role, Stage
 from lostwax_ironic.transfer.turn import Action, Look, Turn, failing
 
 LOG = log.getLogger(__name__)
 
-# Each attempt locks the node, so a broken BMC must not be tried at every poll.
-RETRY_SECONDS = 30
 _OUTAGES = (ServiceUnreachable, ServiceFailed, ServiceUntrusted, exception.NodeLocked)
 _CAN_TURN_BACK = (Stage.NEW, Stage.STOPPING, Stage.ASKING, Stage.PREPARING, Stage.STARTING)
 _SERVERS_PARTS = {Role.SOURCE: source.look, Role.DESTINATION: destination.look}

@@ -157,7 +157,6 @@ class Base(requests.adapters.BaseAdapter):
             "ResetType@Redfish.AllowableValues": ["On", "ForceOff", "GracefulShutdown"],
         }
         ours = {
-            "Limits": {},
             "Volume": self.attached and {"@odata.id": f"{VOLUMES}/{self.attached}"},
             "VolumeBytes": self.default_bytes,
             "Pool": self.pool,

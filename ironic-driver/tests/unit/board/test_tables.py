@@ -112,6 +112,8 @@ def test_a_later_edit_counts_for_nothing_even_if_nova_rebuilds(
     finish(offering, service)
     old = base.attached
     offering.node.set_instance_info(KEY, 4096)
+    # As after a migration to a node that offers none.
+    offering.node.properties = offering.node.properties | {"capabilities": ""}
     offering.poll()
     assert quota(base) == megabytes
     deploy(offering, NOVA, rebuild=True)
@@ -157,6 +159,14 @@ def test_a_change_that_fails_is_named_and_tried_again(
     later(60)
     copying.poll()
     assert (quota(base), copying.node.last_error) == (64, None)
+
+
+def test_a_slip_does_not_hold_up_the_copys_end(copying, service):
+    give(copying, "lots")
+    copying.poll()
+    service.complete()
+    copying.poll()
+    assert copying.phase == "complete"
 
 
 def test_an_adopted_instance_keeps_its_quota(conductor, base):

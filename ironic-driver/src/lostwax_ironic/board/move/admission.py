@@ -7,7 +7,7 @@ from typing import Any
 from ironic.conductor.task_manager import TaskManager
 from ironic.drivers.modules.redfish import utils as redfish_utils
 
-from lostwax_ironic import network_ports, request
+from lostwax_ironic import names, network_ports, request
 from lostwax_ironic.board import boot, server
 from lostwax_ironic.errors import Refused
 from lostwax_ironic.transfer import admission, suitability
@@ -54,9 +54,9 @@ def check_for(entry: Entry) -> suitability.Check:
     def check(source: TaskManager, destination: TaskManager) -> None:
         suitability.check_free(source, destination)
         node, label = destination.node, suitability.label_of(destination)
-        if node.deploy_interface != suitability.BOARD:
+        if node.deploy_interface != names.BOARD:
             problem = f"{label} has the deploy interface {node.deploy_interface}"
-            raise Refused(problem=problem, cure=f"give it {suitability.BOARD}")
+            raise Refused(problem=problem, cure=f"give it {names.BOARD}")
         _check_record(destination)
         _check_pool(destination, node.properties.get(_POOL, entry.pool), entry)
         if entry.base not in (None, _base_of(destination)):

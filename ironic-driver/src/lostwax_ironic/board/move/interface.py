@@ -3,10 +3,11 @@
 from ironic.common import states
 from ironic.conductor.task_manager import TaskManager
 
+from lostwax_ironic import names
 from lostwax_ironic.board.deploy import VolumeDeploy
 from lostwax_ironic.board.move import admission, destination, source, undeploy
 from lostwax_ironic.errors import Refused
-from lostwax_ironic.transfer import journal, service_steps, suitability, watch
+from lostwax_ironic.transfer import journal, service_steps, watch
 from lostwax_ironic.transfer.journal import Role
 
 
@@ -18,7 +19,7 @@ class MoveSteps(service_steps.TransferSteps, VolumeDeploy):
     def __init__(self) -> None:
         super().__init__()
         parts = {Role.SOURCE: source.look, Role.DESTINATION: destination.look}
-        watch.register(suitability.BOARD, parts)
+        watch.register(names.BOARD, parts)
 
     def validate(self, task: TaskManager) -> None:
         """Refuse a rebuild, which would make a second volume while the first is on its way."""
