@@ -37,11 +37,10 @@ type Image struct {
 	Private   bool     `json:"private"`
 }
 
-// The states of an image.
+// The states in which an image's import has ended.
 const (
-	Importing = "importing"
-	Ready     = "ready"
-	Failed    = "failed"
+	Ready  = "ready"
+	Failed = "failed"
 )
 
 // Import asks for an image. Its Source is a URL for Fetch, and a path for Upload.

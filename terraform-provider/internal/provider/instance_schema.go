@@ -102,6 +102,12 @@ func instanceSchema() map[string]*schema.Schema {
 			Description: "How the copy yields to the instance: any of `busy_share_percent`, `guest_io_threshold`, " +
 				"`suspend_interval_ms` and `write_interval_ms`.",
 		},
+		"tables_quota_mb": {
+			Type: schema.TypeInt, Optional: true, ForceNew: true, ValidateFunc: validation.IntAtLeast(0),
+			Description: "MiB for MariaDB's `ENGINE=LOSTWAX` tables on a board's base server. It takes an operator's rights, and " +
+				"a node whose `lostwax_tables_quota_mb` capability is as large. A change replaces the instance: raise a running " +
+				"one's quota in its node's `driver_info`.",
+		},
 		"wait_for": {
 			Type: schema.TypeString, Optional: true, DiffSuppressFunc: wasNotImported,
 			ValidateFunc: validation.StringInSlice([]string{string(ironic.Active), string(ironic.Copied), string(ironic.BareMetal)}, false),

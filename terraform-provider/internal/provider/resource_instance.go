@@ -100,6 +100,9 @@ func specOf(d values) (ironic.Spec, error) {
 	if hints := d.Get("root_device").(object); len(hints) > 0 {
 		spec.Info["root_device"] = hints
 	}
+	if quota := d.Get("tables_quota_mb").(int); quota > 0 {
+		spec.Info["lostwax_tables_quota_mb"] = quota
+	}
 	for _, key := range texts(d.Get("ssh_keys")) {
 		spec.SSHKeys = append(spec.SSHKeys, sshKey(key))
 	}
@@ -219,6 +222,7 @@ func instanceValues(d values, node ironic.Node) object {
 			moderation[name] = number
 		}
 	}
+	quota, _ := strconv.Atoi(node.Setting("tables_quota_mb")) // Unset is 0, which is off.
 	facts := object{
 		"name":              node.InstanceName(),
 		"traits":            node.InstanceTraits(),
@@ -227,6 +231,7 @@ func instanceValues(d values, node ironic.Node) object {
 		"background_copy":   node.Setting("background_copy"),
 		"boot_profile":      node.Setting("boot_profile"),
 		"moderation":        moderation,
+		"tables_quota_mb":   quota,
 		"power_state":       node.Power(),
 		"current_node":      node.UUID,
 		"current_node_name": node.Name,
