@@ -6,6 +6,7 @@ UEFI := --locked --package lostwax-thin --target x86_64-unknown-uefi --profile h
 PROGRAMS := images board backend channel tables middleware load card board-load
 PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64 windows_amd64
 export CHECKPOINT_DISABLE := 1
+CXX_FILES = $(wildcard $(addprefix hypervisor/middleware/mariadb/*/*.,cc h))
 # Every file whose first line names a shell, the guests' boot scripts included.
 SHELL_SCRIPTS = $(shell find .ci scripts lab/src packaging packer-templates -type f -exec \
 	awk '/^\043(!.*[\/ ](ba)?sh$$| shellcheck shell=)/ { print FILENAME } { nextfile }' {} +)
@@ -35,9 +36,10 @@ test-full: lint test-unit build provider bochs guests dist ## The same with the 
 	$(VENV)/pytest lab/tests/templates
 	$(VENV)/pytest lab/tests/release
 
-test-unit: setup ## Rust, Go and Python unit tests alone
+test-unit: setup ## Rust, Go, C++ and Python unit tests alone
 	$(CARGO) test $(HOST)
 	$(GO) test ./...
+	scripts/mariadb-engine --test
 	$(VENV)/pytest scripts/tests ironic-driver/tests/unit lab/tests/unit
 
 build: setup ## Make build/lostwax.efi and the commands in build/bin
@@ -89,6 +91,8 @@ lint: setup ## The formatters and linters of every language, and mypy
 	$(CARGO) clippy $(UEFI) -- -D warnings
 	! $(GO) gofmt -l . | grep .
 	$(GO) vet ./...
+	clang-format --dry-run --Werror $(CXX_FILES)
+	scripts/mariadb-engine
 	build/terraform/bin/terraform fmt -check -recursive terraform-provider/examples packer-templates/terraform
 	scripts/packer fmt -check -diff -recursive packer-templates
 	scripts/packer validate packer-templates/debian
@@ -99,9 +103,10 @@ lint: setup ## The formatters and linters of every language, and mypy
 	$(VENV)/mypy
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 
-format: setup ## Reformat all Rust, Go and Python
+format: setup ## Reformat all Rust, Go, C++ and Python
 	$(CARGO) fmt --all
 	$(GO) gofmt -w .
+	clang-format -i $(CXX_FILES)
 	$(VENV)/ruff check --select I --fix
 	$(VENV)/ruff format
 
