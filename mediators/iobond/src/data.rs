@@ -52,15 +52,18 @@ pub fn record(registers: &Area, fault: Fault) {
 pub enum Function {
     Disk = 0,
     Network = 1,
+    /// A board has it only where it [is offered](Bond::is_offered).
+    Socket = 2,
 }
 
 impl Function {
-    pub const ALL: [Self; 2] = [Self::Disk, Self::Network];
+    pub const ALL: [Self; 3] = [Self::Disk, Self::Network, Self::Socket];
 
     pub const fn queues(self) -> usize {
         match self {
             Self::Disk => 4,
             Self::Network => 2,
+            Self::Socket => 3,
         }
     }
 }
@@ -103,6 +106,11 @@ impl Bond {
             function as usize * FUNCTION_BYTES,
             FUNCTION_BYTES,
         )
+    }
+
+    /// Whether the base has given the function any features. The card looks at power-on.
+    pub fn is_offered(&self, function: Function) -> bool {
+        DEVICE_FEATURES.get(&self.registers(function)) != 0
     }
 
     /// What the board reads as the device's configuration.

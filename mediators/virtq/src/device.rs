@@ -137,6 +137,16 @@ impl Queue {
         self.rings.available_index() != self.taken
     }
 
+    /// Also takes back a request for a kick that has not come, at the cost of a store that the
+    /// driver's cache must fetch.
+    pub fn cancel_kicks(&self) {
+        self.refuse_kicks();
+        if self.has_event_index {
+            let (event, behind) = (self.rings.available_event(), self.taken.wrapping_sub(1));
+            self.rings.used.bytes().store(event, behind);
+        }
+    }
+
     /// An event index that is left behind asks for none by itself.
     pub fn refuse_kicks(&self) {
         if !self.has_event_index {

@@ -11,15 +11,15 @@
 
 pub mod console;
 mod disk;
-mod limit;
+pub mod limit;
 pub mod net;
 pub mod port;
 pub mod protocol;
 mod run;
-mod sandbox;
-mod transport;
+pub mod sandbox;
+pub mod transport;
 pub mod volume;
 pub mod wait;
-mod worker;
+pub mod worker;
 
 pub use run::run;

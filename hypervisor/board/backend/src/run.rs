@@ -8,6 +8,8 @@ use std::time::Duration;
 use std::{panic, process, thread};
 
 use io_uring::IoUring;
+use libc::*;
+use lostwax_common::syscalls::guarded;
 use lostwax_iobond::data::{self, Bond, Function};
 use rustix::net::SocketFlags;
 
@@ -15,7 +17,7 @@ use crate::console::{Scrollback, Serial};
 use crate::disk::{self, Disk, Source};
 use crate::net::{self, Net};
 use crate::protocol::{DiskStatus, Handle, Handles, Mailbox, NetStatus, Order, Plan, Status};
-use crate::sandbox;
+use crate::sandbox::{self, Cell};
 use crate::transport::Transport;
 use crate::volume::{self, Kind};
 use crate::wait::{Waits, is_readable};
@@ -23,6 +25,17 @@ use crate::worker::{Reins, Worker, harness};
 
 /// How long the devices get to reach a tidy point. They can be cut off anywhere.
 const GRACE: Duration = Duration::from_millis(20);
+
+const OPEN_FILES: u64 = 256;
+
+/// None of these opens a file, makes a socket or a process, or acts on another process.
+#[rustfmt::skip]
+const CALLS: &[c_long] = &[
+    SYS_ppoll, SYS_io_uring_enter, SYS_pwrite64,
+    SYS_accept4, SYS_recvmsg, SYS_sendmsg, SYS_recvfrom, SYS_sendto,
+    // The journals that QEMU keeps for us.
+    SYS_memfd_create, SYS_ftruncate,
+];
 
 /// Serves one guest, as the daemon on standard input says, until it is told to quit.
 pub fn run() -> io::Result<()> {
@@ -41,7 +54,14 @@ pub fn run() -> io::Result<()> {
         disk: disk_worker,
         net: net_worker,
     };
-    sandbox::enter(plan.user, plan.volume_bytes)?;
+    sandbox::enter(Cell {
+        user: plan.user,
+        file_bytes: plan.volume_bytes,
+        open_files: OPEN_FILES,
+        folder: None,
+        calls: CALLS,
+        guarded: vec![guarded(SYS_fcntl, 1, !0, F_ADD_SEALS)],
+    })?;
     let backend = Backend {
         plan,
         daemon: Some(daemon),

@@ -21,7 +21,7 @@ enum Way {
 }
 
 impl Transport {
-    /// Also tells the card what to show the board.
+    /// Also offers the function: it tells the card what to show the board.
     pub fn shadow(
         bond: &Bond,
         function: Function,
@@ -119,6 +119,14 @@ impl Transport {
         self.faults += 1;
     }
 
+    /// The guest's kicks. Through IO-Bond those stop at the card, and this counts its interrupts.
+    pub fn notifications(&self) -> u64 {
+        match &self.way {
+            Way::Shadow(shadow) => shadow.interrupt.heard(),
+            Way::Direct(port) => port.kicks(),
+        }
+    }
+
     /// Those that the card has caught are included.
     pub fn faults(&self) -> u64 {
         match &self.way {
@@ -129,10 +137,10 @@ impl Transport {
 }
 
 impl Offer {
-    /// QEMU has the configuration of all but a disk itself.
+    /// QEMU has a NIC's configuration itself.
     pub fn by_vhost_user(self, function: Function) -> Self {
         Self {
-            configuration: self.configuration.filter(|_| function == Function::Disk),
+            configuration: self.configuration.filter(|_| function != Function::Network),
             ..self
         }
     }

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -19,35 +20,52 @@ const TIME_SLICE: Duration = Duration::from_millis(1);
 
 /// An eventfd: an interrupt, a doorbell or a kick.
 #[derive(Debug)]
-pub struct Signal(OwnedFd);
+pub struct Signal {
+    fd: OwnedFd,
+    heard: AtomicU64,
+}
 
 impl Signal {
     pub fn new() -> io::Result<Self> {
         let flags = EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK;
-        Ok(Self(eventfd(0, flags)?))
+        Ok(eventfd(0, flags)?.into())
     }
 
     /// It can fail only if it is raised already, or if nobody is left to hear it.
     pub fn raise(&self) {
-        let _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
+        let _ = rustix::io::write(&self.fd, &1u64.to_ne_bytes());
+    }
+
+    /// How often it had been raised by the end of the last sleep on it.
+    pub fn heard(&self) -> u64 {
+        self.heard.load(Ordering::Relaxed)
+    }
+
+    fn lower(&self) {
+        let mut count = [0; 8];
+        if rustix::io::read(&self.fd, &mut count).is_ok() {
+            let count = u64::from_ne_bytes(count);
+            self.heard.fetch_add(count, Ordering::Relaxed);
+        }
     }
 }
 
 impl From<OwnedFd> for Signal {
     fn from(fd: OwnedFd) -> Self {
-        Self(fd)
+        let heard = AtomicU64::new(0);
+        Self { fd, heard }
     }
 }
 
 impl From<File> for Signal {
     fn from(file: File) -> Self {
-        Self(file.into())
+        OwnedFd::from(file).into()
     }
 }
 
 impl AsFd for Signal {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.fd.as_fd()
     }
 }
 
@@ -55,14 +73,15 @@ impl AsFd for Signal {
 #[derive(Default)]
 pub struct Waits<'a> {
     fds: Vec<PollFd<'a>>,
-    signals: Vec<usize>,
+    /// With their places in `fds`.
+    signals: Vec<(usize, &'a Signal)>,
     timeout: Option<Duration>,
 }
 
 impl<'a> Waits<'a> {
     /// The sleep lowers it again.
     pub fn signal(&mut self, signal: &'a Signal) {
-        self.signals.push(self.fds.len());
+        self.signals.push((self.fds.len(), signal));
         self.readable(signal);
     }
 
@@ -92,9 +111,9 @@ impl<'a> Waits<'a> {
             Err(Errno::INTR) => return Ok(true),
             other => other?,
         };
-        for signal in self.signals.iter().map(|&at| &self.fds[at]) {
-            if signal.revents().contains(PollFlags::IN) {
-                let _ = rustix::io::read(signal, &mut [0; 8]);
+        for (at, signal) in self.signals {
+            if self.fds[at].revents().contains(PollFlags::IN) {
+                signal.lower();
             }
         }
         Ok(ready > 0)

@@ -181,13 +181,15 @@ impl<M: Machine> Card<M> {
             .configuration(Function::Network)
             .bytes()
             .read(0, &mut mac);
-        let wires = self.machine.power_on(mac, from_network)?;
+        let has_channel = self.bond.is_offered(Function::Socket);
+        let wires = self.machine.power_on(mac, from_network, has_channel)?;
         self.serial.wire(Some(wires.serial));
         let power = self.power.insert(Power {
             is_on: Arc::new(true.into()),
             engines: Vec::new(),
         });
-        for (function, socket) in Function::ALL.into_iter().zip(wires.functions) {
+        let sockets = wires.functions.into_iter().chain(wires.channel);
+        for (function, socket) in Function::ALL.into_iter().zip(sockets) {
             let (lines, is_on) = (self.lines[function as usize].clone(), power.is_on.clone());
             let engine = Engine::new(&self.bond, function, lines, socket, is_on.clone())?;
             let doorbell = self.doorbell.clone();

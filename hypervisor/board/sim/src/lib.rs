@@ -8,13 +8,13 @@
 mod card;
 mod function;
 mod relay;
+pub mod vsock;
 
 use std::io;
 use std::os::unix::net::UnixStream;
 
 pub use card::Card;
 use lostwax_iobond::control::Command;
-use lostwax_iobond::data::Function;
 
 #[derive(Default)]
 pub struct Description {
@@ -27,7 +27,10 @@ pub struct Description {
 
 /// A running board's connections to its card. It is off once it has closed a function's.
 pub struct Wires {
-    pub functions: [UnixStream; Function::ALL.len()],
+    /// The disk and the NIC.
+    pub functions: [UnixStream; 2],
+    /// The vsock function, if the board was to have it.
+    pub channel: Option<UnixStream>,
     pub serial: UnixStream,
 }
 
@@ -35,7 +38,12 @@ pub struct Wires {
 pub trait Machine {
     fn describe(&self) -> Description;
 
-    fn power_on(&mut self, mac: [u8; 6], from_network: bool) -> io::Result<Wires>;
+    fn power_on(
+        &mut self,
+        mac: [u8; 6],
+        from_network: bool,
+        has_channel: bool,
+    ) -> io::Result<Wires>;
 
     fn power_off(&mut self) -> io::Result<()>;
 

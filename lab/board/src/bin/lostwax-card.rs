@@ -100,16 +100,28 @@ impl Machine for Board {
         }
     }
 
-    fn power_on(&mut self, mac: [u8; 6], from_network: bool) -> io::Result<Wires> {
-        self.vm
-            .prepare(Launch { mac, from_network })
-            .map_err(io::Error::other)?;
+    fn power_on(
+        &mut self,
+        mac: [u8; 6],
+        from_network: bool,
+        has_channel: bool,
+    ) -> io::Result<Wires> {
+        let launch = Launch {
+            mac,
+            from_network,
+            has_channel,
+        };
+        self.vm.prepare(launch).map_err(io::Error::other)?;
         let (_, mut sockets) = self.vm.plug().map_err(io::Error::other)?;
+        if has_channel {
+            sockets = sockets.and(self.vm.plug_channel().map_err(io::Error::other)?.1);
+        }
         Ok(Wires {
             functions: [
                 sockets.take(Handle::Socket(0))?,
                 sockets.take(Handle::Socket(1))?,
             ],
+            channel: sockets.take(Handle::Socket(2)).ok(),
             serial: sockets.take(Handle::SerialSocket)?,
         })
     }

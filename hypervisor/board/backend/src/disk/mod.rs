@@ -303,6 +303,7 @@ impl Device for Disk {
                 .is_some_and(|it| it.lost_writes.is_some()),
             fill: self.filling.status(),
             is_stalled: self.filling.is_stalled(),
+            notifications: transport.notifications(),
             ..DiskStatus::default()
         }
     }

@@ -47,6 +47,8 @@ pub struct Port {
     memory: Memory,
     kicks: Vec<Arc<Signal>>,
     calls: Vec<Option<Arc<Signal>>>,
+    /// The count of kicks that came by eventfds that are gone.
+    earlier_kicks: u64,
 }
 
 impl Port {
@@ -60,6 +62,7 @@ impl Port {
             memory: Memory::default(),
             kicks: Vec::new(),
             calls: Vec::new(),
+            earlier_kicks: 0,
         })
     }
 
@@ -71,6 +74,12 @@ impl Port {
         if let Some(Some(call)) = self.calls.get(queue) {
             call.raise();
         }
+    }
+
+    /// How often the guest has kicked any queue.
+    pub fn kicks(&self) -> u64 {
+        let heard = self.kicks.iter().map(|kick| kick.heard());
+        heard.fold(self.earlier_kicks, u64::wrapping_add)
     }
 
     pub fn watch<'a>(&'a self, waits: &mut Waits<'a>) {
@@ -95,7 +104,10 @@ impl Port {
             }
             let mut session = lock(&self.session);
             self.memory = session.memory();
+            let before = self.kicks();
             (self.kicks, self.calls) = session.signals();
+            let gone = before.wrapping_sub(self.kicks());
+            self.earlier_kicks = self.earlier_kicks.wrapping_add(gone);
             if let Some(start) = session.take_start() {
                 return Ok(Some(Change::Start(start)));
             }

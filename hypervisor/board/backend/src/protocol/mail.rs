@@ -48,6 +48,13 @@ pub enum Handle {
     SwitchMemory,
     SwitchKick(u8),
     SwitchCall(u8),
+
+    // Between a channel and its modules.
+    /// All that a module may open is in it.
+    Folder,
+    /// One end of a [`Mailbox`], through which a channel sends a module each `Connection`.
+    Door,
+    Connection,
 }
 
 #[derive(Default)]

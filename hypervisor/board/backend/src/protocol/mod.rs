@@ -111,6 +111,8 @@ pub struct DiskStatus {
     pub has_lost_writes: bool,
     pub fill: Option<Fill>,
     pub is_stalled: bool,
+    /// The guest's kicks, or through IO-Bond the card's interrupts.
+    pub notifications: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -59,11 +59,15 @@ impl Machine for Native {
         Description::default()
     }
 
-    fn power_on(&mut self, _: [u8; 6], _: bool) -> io::Result<Wires> {
+    fn power_on(&mut self, _: [u8; 6], _: bool, _: bool) -> io::Result<Wires> {
         let mut functions = [self.listener.accept()?.0, self.unused()?];
         functions.rotate_left(self.drives_net.into());
         let serial = self.unused()?;
-        Ok(Wires { functions, serial })
+        Ok(Wires {
+            functions,
+            channel: None,
+            serial,
+        })
     }
 
     fn power_off(&mut self) -> io::Result<()> {
@@ -97,7 +101,8 @@ fn directly(options: &Options, mut guest: Native) -> Result<()> {
     let Wires {
         functions: [disk, net],
         serial,
-    } = guest.power_on(plan.mac, false)?;
+        ..
+    } = guest.power_on(plan.mac, false, false)?;
     let mut backend = Backend::spawn(&options.backend, "direct", &plan)?;
     let sockets = Handles::default()
         .with(Handle::Socket(0), disk)
@@ -154,7 +159,12 @@ fn through_iobond(options: &Options, guest: Native) -> Result<()> {
     let (slot, name, fill) = (&base.slots[0], "bench".into(), None);
     slot.act(|guest| {
         guest
-            .create_volume(Wish { name, bytes, fill })
+            .create_volume(Wish {
+                name,
+                bytes,
+                fill,
+                modules: Default::default(),
+            })
             .and_then(|_| guest.power_on())
     })?;
     let report = || {

@@ -1,0 +1,5 @@
+//! The device, between a simulated driver and modules that the tests play themselves.
+
+mod hostile;
+mod rig;
+mod streams;
