@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
-use crate::pool::{Holder, Pool};
+use crate::pool::{Holder, ModuleChanges, Pool, Volume};
+use crate::process::own_folder;
 use crate::share::Commons;
 use crate::slot::{Slot, Surroundings};
 use crate::{Context, Error, Result, files};
@@ -31,6 +32,8 @@ pub struct Base {
     pub id: String,
     pub pool: Arc<Pool>,
     pub slots: Vec<Arc<Slot>>,
+    /// The folder of the channel and the modules.
+    pub programs: PathBuf,
     eraser: Thread,
     _alone: File,
 }
@@ -38,20 +41,14 @@ pub struct Base {
 impl Base {
     /// Takes over what runs, and starts to look after it.
     pub fn start(config: &Config) -> Result<Self> {
-        files::make_folder(&config.state)?;
-        let alone = files::private().open(config.state.join("lock"));
-        let alone = alone.to(format_args!("write to {}", config.state.display()))?;
-        if alone.try_lock().is_err() {
-            let state = config.state.display();
-            return Err(Error::Conflict(format!(
-                "another lostwax-board is using {state}; stop it first"
-            )));
-        }
+        let alone = files::monopolize(&config.state, "lostwax-board")?;
         let (id, pool) = identify(config)?;
+        let programs = config.programs.clone().map_or_else(own_folder, Ok)?;
         let around = Arc::new(Surroundings {
             pool: pool.clone(),
             commons: Commons::new(config.share.into(), config.slots.len()),
             program: backend_program(config)?,
+            programs: programs.clone(),
             macs_in_use: Mutex::default(),
         });
         let volumes = pool.all()?.into_iter();
@@ -92,6 +89,7 @@ impl Base {
             eraser: thread::spawn(erase_for_ever(pool.clone())).thread().clone(),
             pool,
             slots,
+            programs,
             _alone: alone,
         })
     }
@@ -103,6 +101,13 @@ impl Base {
     /// The slot here that has it.
     pub fn slot_of(&self, holder: Option<&Holder>) -> Option<&Arc<Slot>> {
         self.slot(&holder.filter(|it| it.base == self.id)?.slot)
+    }
+
+    pub fn change_modules(&self, volume: &Volume, changes: &ModuleChanges) -> Result<Volume> {
+        match self.slot_of(volume.holder.as_ref()) {
+            Some(slot) => slot.act(|guest| guest.change_modules(&volume.id, changes)),
+            None => self.pool.change_modules(&volume.id, None, changes),
+        }
     }
 
     /// A file is gone at once, and a target is erased in the background.
@@ -135,12 +140,8 @@ fn identify(config: &Config) -> Result<(String, Arc<Pool>)> {
 
 /// A path, so that a replaced file is what the next back end runs.
 pub(crate) fn backend_program(config: &Config) -> Result<PathBuf> {
-    let beside = || std::env::current_exe().map(|path| path.with_file_name("lostwax-backend"));
-    let program = config
-        .backend
-        .clone()
-        .map_or_else(beside, Ok)
-        .to("find this program")?;
+    let beside = || own_folder().map(|it| it.join("lostwax-backend"));
+    let program = config.backend.clone().map_or_else(beside, Ok)?;
     program
         .metadata()
         .to(format_args!("find {}", program.display()))?;

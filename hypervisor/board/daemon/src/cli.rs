@@ -30,7 +30,7 @@ enum Command {
     /// Run the daemon
     ///
     /// Guests keep running when it ends. SIGHUP reloads the certificate, the accounts and the
-    /// firmware keys, and replaces each back end with the program that is installed now.
+    /// firmware keys, and replaces each back end and module with the program that is installed now.
     #[command(after_help = "Example:\n  lostwax-board serve --config /etc/lostwax/board.toml")]
     Serve(Configured),
     /// Check the configuration and the files that it names, and change nothing
@@ -68,11 +68,14 @@ struct Signing {
 }
 
 pub fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    exit_code(match Command::parse() {
         Command::Serve(it) => serve(&it.config),
         Command::Check(it) => check(&it.config),
         Command::SignFirmware(it) => sign(it),
-    };
+    })
+}
+
+pub(crate) fn exit_code(outcome: Result<()>) -> ExitCode {
     outcome.map_or_else(
         |error| {
             eprintln!("error: {error}");
@@ -178,7 +181,7 @@ fn reload(service: &Service, path: &Path) {
     for slot in &service.base.slots {
         if let Err(error) = slot.upgrade() {
             let name = &slot.config.name;
-            return tracing::error!("the back end of {name}: {error}; the others stay as they are");
+            return tracing::error!("the upgrade of {name}: {error}; the others stay as they are");
         }
     }
     tracing::info!("reloaded");

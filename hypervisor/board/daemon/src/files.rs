@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 use crate::{Context, Error, Result};
 
 const VERSION: u32 = 1;
+/// Of a volume's record that has modules. A release that knows of none must refuse it, or it would
+/// move the volume without them and leave their data unerased.
+pub const VERSION_WITH_MODULES: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
@@ -31,6 +34,34 @@ pub fn make_folder(path: &Path) -> Result<()> {
     made.to(format_args!("make the folder {}", path.display()))
 }
 
+pub fn sync_folder(path: &Path) -> Result<()> {
+    let synced = File::open(path).and_then(|folder| folder.sync_all());
+    synced.to(format_args!("sync {}", path.display()))
+}
+
+/// With all that is in it, durably. It follows no link.
+pub fn remove_folder(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        other => other.to(format_args!("delete {}", path.display()))?,
+    }
+    sync_folder(&path.with_file_name("."))
+}
+
+/// Makes the folder, and keeps others of that program out while the result is open.
+pub fn monopolize(folder: &Path, program: &str) -> Result<File> {
+    make_folder(folder)?;
+    let lock = private().open(folder.join("lock"));
+    let lock = lock.to(format_args!("write to {}", folder.display()))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(_) => Err(Error::Conflict(format!(
+            "another {program} is using {}; stop it first",
+            folder.display()
+        ))),
+    }
+}
+
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let draft = path.with_extension("new");
     let write = || {
@@ -49,7 +80,10 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 pub fn save(path: &Path, value: &impl Serialize) -> Result<()> {
-    let version = VERSION;
+    save_as(VERSION, path, value)
+}
+
+pub fn save_as(version: u32, path: &Path, value: &impl Serialize) -> Result<()> {
     let text = serde_json::to_vec_pretty(&Versioned { version, value });
     replace(path, &text.expect("it is plain data"))
 }
@@ -62,11 +96,11 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     };
     match serde_json::from_slice::<Versioned<serde_json::Value>>(&text).to(doing)? {
         Versioned {
-            version: VERSION,
+            version: VERSION | VERSION_WITH_MODULES,
             value,
         } => serde_json::from_value(value).to(doing).map(Some),
         Versioned { version, .. } => Err(Error::Conflict(format!(
-            "{} is of version {version}, and this release reads {VERSION}; upgrade it",
+            "{} is of version {version}, and this release reads up to {VERSION_WITH_MODULES}; upgrade it",
             path.display()
         ))),
     }

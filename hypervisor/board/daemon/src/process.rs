@@ -4,17 +4,21 @@ use std::fs;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 use lostwax_backend::wait::is_readable;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
 
 use crate::{Context, Result};
 
 /// A process that is in the middle of I/O dies only once that has ended.
 const DYING: Duration = Duration::from_secs(20);
+
+/// How often a supervisor looks at its processes.
+pub const TICK: Duration = Duration::from_millis(100);
 
 pub struct Process {
     pub id: u32,
@@ -76,8 +80,13 @@ impl Process {
         has_ended
     }
 
-    pub fn kill(&self) -> Result<()> {
+    /// Kills it, and does not wait.
+    pub fn doom(&self) {
         let _unless_ended = rustix::process::pidfd_send_signal(&self.fd, Signal::KILL);
+    }
+
+    pub fn kill(&self) -> Result<()> {
+        self.doom();
         let stuck = || io::Error::other("it is stuck in the kernel; check the volumes' storage");
         let ended = self.ends_within(DYING).then_some(()).ok_or_else(stuck);
         ended.to(format_args!("end process {}", self.id))
@@ -89,6 +98,20 @@ impl AsFd for Process {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.fd.as_fd()
     }
+}
+
+/// Says whether one of them was readable within that time.
+pub fn await_any(watches: &[OwnedFd], time: Duration) -> bool {
+    let watch = |fd| PollFd::new(fd, PollFlags::IN);
+    let mut fds: Vec<_> = watches.iter().map(watch).collect();
+    let time = Timespec::try_from(time).ok();
+    rustix::io::retry_on_intr(|| poll(&mut fds, time.as_ref())) != Ok(0)
+}
+
+/// The one that this program is in.
+pub fn own_folder() -> Result<PathBuf> {
+    let program = std::env::current_exe().to("find this program")?;
+    Ok(program.with_file_name(""))
 }
 
 /// `id`, if we can become it. We cannot as an ordinary user, nor as the root of a user namespace

@@ -11,7 +11,8 @@ use serde::{Deserialize, Deserializer};
 use super::{Config, Slot};
 
 const MAX_BOARDS: usize = 16;
-const MAX_SLOTS: usize = 64;
+/// The users of channels and modules follow from it, so it cannot change.
+pub const MAX_SLOTS: usize = 64;
 const MAX_NAME_BYTES: usize = 63;
 const MAX_INTERFACE_BYTES: usize = 15;
 

@@ -14,6 +14,7 @@ use serde::{Deserialize, Deserializer};
 
 use crate::pool::Target;
 use crate::{Error, Result, files};
+pub(crate) use checks::MAX_SLOTS;
 pub use checks::parse_mac;
 
 #[derive(Deserialize)]
@@ -29,6 +30,8 @@ pub struct Config {
     pub runtime: PathBuf,
     /// By default, the one beside this program.
     pub backend: Option<PathBuf>,
+    /// The folder of the channel and the modules. By default, that of this program.
+    pub programs: Option<PathBuf>,
     #[serde(default = "defaults::first_user")]
     pub first_user: u32,
     #[serde(default)]
@@ -228,6 +231,7 @@ impl Config {
         ]
         .into_iter()
         .chain(&mut self.backend)
+        .chain(&mut self.programs)
         .chain(&mut self.firmware_keys)
         .chain(self.accounts.iter_mut().map(|it| &mut it.password_file))
         .chain(slots)

@@ -1,6 +1,7 @@
 //! The driver of a card's control window.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
@@ -9,7 +10,9 @@ use std::time::{Duration, Instant};
 use lostwax_backend::protocol::socket::{self, SocketType};
 use lostwax_backend::protocol::{Handle, Handles, Mailbox, Order};
 use lostwax_backend::wait::{Signal, is_readable};
+use lostwax_channel::protocol as channel;
 use lostwax_iobond::control::{self, Command, Outcome};
+use lostwax_iobond::data::Function;
 use lostwax_virtq::Area;
 
 use super::{Button, Description, Display, Hardware, Launch};
@@ -30,6 +33,8 @@ struct Attachment {
     doorbell: Arc<Signal>,
     /// All but the control window and its doorbell, so a back end can neither power nor flash.
     data: Handles,
+    /// The signals of the vsock function, if the card has one.
+    channel: Handles,
 }
 
 impl Card {
@@ -77,11 +82,18 @@ impl Attachment {
         if control::IDENTITY.get(&window) != control::IDENTITY_VALUE {
             return Err(io::Error::other("it is not an IO-Bond of version 1"));
         }
+        let mut channel = Handles::default();
+        for signal in [Handle::Interrupt, Handle::Doorbell].map(|it| it(Function::Socket as u8)) {
+            if let Ok(fd) = data.take::<OwnedFd>(signal) {
+                channel = channel.with(signal, fd);
+            }
+        }
         let attachment = Self {
             presence,
             window,
             doorbell: Arc::new(data.take(Handle::ControlDoorbell)?),
             data,
+            channel,
         };
         attachment.await_idle()?;
         Ok(attachment)
@@ -139,6 +151,21 @@ impl Hardware for Card {
     fn plug(&mut self) -> Result<(Order, Handles)> {
         let handles = self.attachment()?.data.try_clone();
         Ok((Order::ServeBoard, handles.to("copy the card's handles")?))
+    }
+
+    fn plug_channel(&mut self) -> Result<(channel::Order, Handles)> {
+        let it = self.attachment()?;
+        if it.channel.is_empty() {
+            return Err(Error::Conflict("the card has no vsock function".into()));
+        }
+        let copy = || {
+            let (mut data, mut handles) = (it.data.try_clone()?, it.channel.try_clone()?);
+            for memory in [Handle::DataWindow, Handle::ShadowMemory] {
+                handles = handles.with(memory, data.take::<OwnedFd>(memory)?);
+            }
+            io::Result::Ok((channel::Order::ServeBoard, handles))
+        };
+        copy().to("copy the card's handles")
     }
 
     /// The board has its MAC address from the back end.

@@ -10,6 +10,7 @@ use std::sync::Arc;
 pub use card::Card;
 use lostwax_backend::protocol::{Handles, Order};
 use lostwax_backend::wait::Signal;
+use lostwax_channel::protocol as channel;
 use lostwax_iobond::Line;
 pub use vm::{Vm, VmPlan};
 
@@ -36,6 +37,8 @@ pub enum Button {
 pub struct Launch {
     pub mac: [u8; 6],
     pub from_network: bool,
+    /// The guest has a vsock device.
+    pub has_channel: bool,
 }
 
 /// A session of RFB.
@@ -54,6 +57,9 @@ pub trait Hardware: Send {
 
     /// What a new back end needs to serve it.
     fn plug(&mut self) -> Result<(Order, Handles)>;
+
+    /// The same for a channel, before the power-on. A VM has it only once for each.
+    fn plug_channel(&mut self) -> Result<(channel::Order, Handles)>;
 
     fn power_on(&mut self, launch: Launch) -> Result<()>;
 

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use lostwax_backend::protocol::socket::{self, SocketType};
 use lostwax_backend::protocol::{Handle, Handles, Order};
+use lostwax_channel::protocol as channel;
 use lostwax_iobond::data::Function;
 use lostwax_wire::MacAddress;
 use serde_json::json;
@@ -53,6 +54,8 @@ pub struct VmPlan {
 pub struct Vm {
     pub plan: VmPlan,
     process: Option<Process>,
+    /// Our end of the vsock device's connection, until a channel has it.
+    channel: Option<UnixStream>,
 }
 
 impl Vm {
@@ -61,6 +64,7 @@ impl Vm {
         Self {
             process: Process::adopt(&plan.folder.join(RECORD)),
             plan,
+            channel: None,
         }
     }
 
@@ -116,7 +120,12 @@ impl Vm {
         Ok([code, variables, folder])
     }
 
-    fn options(&self, files: &[File; 3], launch: Launch) -> Vec<(&str, String)> {
+    fn options(
+        &self,
+        files: &[File; 3],
+        channel: Option<RawFd>,
+        launch: Launch,
+    ) -> Vec<(&str, String)> {
         let plan = &self.plan;
         let [code, variables, folder] = files
             .each_ref()
@@ -178,15 +187,26 @@ impl Vm {
         let names = SOCKETS.map(|(name, _)| name).into_iter().chain([MONITOR]);
         let listener = |name| format!("socket,id={name},path={folder}/{name},server=on,wait=off");
         options.extend(names.map(|name| ("-chardev", listener(name))));
+        // QEMU neither waits for this device's connection nor takes a second, so it is born with one.
+        if let Some(fd) = channel {
+            let device = "vhost-user-vsock-pci,addr=4,chardev=channel,disable-legacy=on";
+            options.push(("-chardev", format!("socket,id=channel,fd={fd}")));
+            options.push(("-device", device.into()));
+        }
         options
     }
 
-    fn spawn(&self, files: &[File; 3], launch: Launch) -> io::Result<Process> {
+    fn spawn(
+        &self,
+        files: &[File; 3],
+        channel: Option<RawFd>,
+        launch: Launch,
+    ) -> io::Result<Process> {
         let mut command = Command::new(PROGRAM);
         command
             .args(["-nodefaults", "-no-user-config"])
             .current_dir("/");
-        for (option, value) in self.options(files, launch) {
+        for (option, value) in self.options(files, channel, launch) {
             command.args([option, &value]);
         }
         let kvm = self.plan.kvm.then(|| fs::metadata(KVM)).transpose();
@@ -200,7 +220,7 @@ impl Vm {
                 .uid(user)
                 .gid(kvm.map_or(user, |device| device.gid()));
         }
-        let passed = files.each_ref().map(File::as_raw_fd);
+        let passed: Vec<_> = files.iter().map(File::as_raw_fd).chain(channel).collect();
         #[allow(unsafe_code)]
         // SAFETY: between fork and exec it only calls fcntl, on descriptors that are open.
         unsafe {
@@ -233,7 +253,11 @@ impl Hardware for Vm {
 
     /// QEMU builds no machine until a back end has connected.
     fn prepare(&mut self, launch: Launch) -> Result<()> {
-        let process = self.spawn(&self.files()?, launch);
+        let pair = launch.has_channel.then(UnixStream::pair).transpose();
+        let (ours, theirs) = pair.to("make the channel's connection")?.unzip();
+        self.channel = ours;
+        let theirs = theirs.as_ref().map(UnixStream::as_raw_fd);
+        let process = self.spawn(&self.files()?, theirs, launch);
         let process = self
             .process
             .insert(process.to(format_args!("start {PROGRAM}"))?);
@@ -246,6 +270,13 @@ impl Hardware for Vm {
             handles = handles.with(handle, self.connect(name).to("connect to QEMU")?);
         }
         Ok((Order::ServeVm, handles))
+    }
+
+    fn plug_channel(&mut self) -> Result<(channel::Order, Handles)> {
+        let spent = || Error::Conflict("a VM gets another channel only by a power cycle".into());
+        let (handle, socket) = (Handle::Socket(Function::Socket as u8), self.channel.take());
+        let handles = Handles::default().with(handle, socket.ok_or_else(spent)?);
+        Ok((channel::Order::ServeVm, handles))
     }
 
     fn power_on(&mut self, _: Launch) -> Result<()> {

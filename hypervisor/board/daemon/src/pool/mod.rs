@@ -3,8 +3,10 @@
 //! A volume is its record, `ID.json`, and either `ID.raw` or one of the operator's targets. Deleting
 //! renames the record to `ID.erasing`, which takes no room, and frees the target once it is blank.
 
+mod modules;
 mod target;
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -12,11 +14,13 @@ use lostwax_common::size::Size;
 use serde::{Deserialize, Serialize};
 
 use crate::{Context, Error, Result, config, files};
+pub use modules::{Allotment, ModuleChanges};
 pub use target::Target;
 
 const RECORD: &str = "json";
 const ERASING: &str = "erasing";
 const DATA: &str = "raw";
+const MODULES: &str = "modules";
 const MARKER: &str = "lostwax-pool";
 
 /// With less than this free, a new volume would only stall, and stall the others sooner.
@@ -41,6 +45,9 @@ pub struct Volume {
     pub holder: Option<Holder>,
     /// The deployment's `LOSTWAX.CFG`, with its key, until the volume is whole.
     pub fill: Option<String>,
+    /// By name, since a later release may know more of them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub modules: BTreeMap<String, Allotment>,
     #[serde(skip)]
     pub is_erasing: bool,
 }
@@ -49,6 +56,7 @@ pub struct Wish {
     pub name: String,
     pub bytes: u64,
     pub fill: Option<String>,
+    pub modules: ModuleChanges,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -158,7 +166,7 @@ impl Pool {
         // A record that cannot be read may be the one that has a target.
         let others = self.all()?.into_iter().collect::<Result<Vec<_>>>()?;
         let (target, home) = self.free_target(wish.bytes, &others).cloned().unzip();
-        let volume = Volume {
+        let mut volume = Volume {
             id: files::random_id(),
             name: wish.name,
             bytes: wish.bytes,
@@ -166,17 +174,38 @@ impl Pool {
             home: home.flatten(),
             holder,
             fill: wish.fill,
+            modules: BTreeMap::new(),
             is_erasing: false,
         };
+        volume.change_modules(&wish.modules);
+        if volume.target.is_none() && self.capacity.is_none() && !self.targets.is_empty() {
+            return Err(Error::Full(format!(
+                "no free target of the pool has {}; delete a volume, or add a target",
+                Size(volume.bytes)
+            )));
+        }
+        match self.room_of(&volume) {
+            0 => {}
+            room if wish.modules.is_empty() => {
+                self.check_room(room, "the volume needs", &others)?
+            }
+            room => self.check_room(room, "with its modules the volume needs", &others)?,
+        }
         let data = self.path(&volume.id, DATA);
         if volume.target.is_none() {
-            self.check_room(volume.bytes, &others)?;
             make_file(&data, volume.bytes).inspect_err(|_| drop(files::remove(&data)))?;
         }
-        let saved = files::save(&self.path(&volume.id, RECORD), &volume);
-        saved
+        self.save(&volume)
             .inspect_err(|_| drop(files::remove(&data)))
             .map(|()| volume)
+    }
+
+    fn save(&self, volume: &Volume) -> Result<()> {
+        let path = self.path(&volume.id, RECORD);
+        match volume.modules.is_empty() {
+            true => files::save(&path, volume),
+            false => files::save_as(files::VERSION_WITH_MODULES, &path, volume),
+        }
     }
 
     /// The smallest that fits.
@@ -199,21 +228,16 @@ impl Pool {
         smallest.map(|it| it.1)
     }
 
-    fn check_room(&self, bytes: u64, others: &[Volume]) -> Result<()> {
+    fn check_room(&self, bytes: u64, who_needs: &str, others: &[Volume]) -> Result<()> {
         let (wanted, folder) = (Size(bytes), self.folder.display());
-        if self.capacity.is_none() && !self.targets.is_empty() {
-            return Err(Error::Full(format!(
-                "no free target of the pool has {wanted}; delete a volume, or add a target"
-            )));
-        }
         let system = rustix::fs::statvfs(&self.folder).to(format_args!("measure {folder}"))?;
         let capacity = self.capacity.unwrap_or(system.f_blocks * system.f_frsize);
-        let files = others.iter().filter(|it| it.target.is_none());
-        let left = files.fold(capacity, |left, it| left.saturating_sub(it.bytes));
+        let taken = others.iter().map(|it| self.room_of(it));
+        let left = taken.fold(capacity, u64::saturating_sub);
         if left < bytes {
             let left = Size(left);
             Err(Error::Full(format!(
-                "the pool has {left} left, and the volume needs {wanted}; delete one, or raise `capacity`"
+                "the pool has {left} left, and {who_needs} {wanted}; delete a volume, or raise `capacity`"
             )))
         } else if system.f_bavail * system.f_frsize < LEAST_FREE_BYTES {
             Err(Error::Full(format!(
@@ -234,7 +258,7 @@ impl Pool {
         let _turn = self.lock()?;
         let mut volume = self.held(id, holder)?;
         change(&mut volume);
-        files::save(&self.path(id, RECORD), &volume).map(|()| volume)
+        self.save(&volume).map(|()| volume)
     }
 
     fn held(&self, id: &str, holder: Option<&Holder>) -> Result<Volume> {
@@ -274,14 +298,14 @@ impl Pool {
         let Some(_claim) = claim.filter(|claim| claim.try_lock().is_ok() && record.exists()) else {
             return Ok(());
         };
+        files::remove_folder(&self.modules_folder(volume))?;
         match &volume.target {
             Some(target) => target.erase().to(format_args!("erase {target}"))?,
             None => files::remove(&self.path(&volume.id, DATA))?,
         }
         files::remove(&record)?;
         // A record that came back after a crash would have a new tenant's target erased.
-        let synced = File::open(&self.folder).and_then(|folder| folder.sync_all());
-        synced.to(format_args!("sync {}", self.folder.display()))
+        files::sync_folder(&self.folder)
     }
 }
 

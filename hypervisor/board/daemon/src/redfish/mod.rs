@@ -5,7 +5,7 @@ mod auth;
 mod body;
 mod console;
 mod fault;
-mod metrics;
+pub(crate) mod metrics;
 mod nic;
 mod resource;
 mod root;

@@ -106,7 +106,8 @@ impl Resource {
     pub fn methods(&self) -> &'static str {
         match self {
             Self::Sessions | Self::Volumes => "GET, HEAD, POST",
-            Self::Session(_) | Self::Volume(_) => "GET, HEAD, DELETE",
+            Self::Session(_) => "GET, HEAD, DELETE",
+            Self::Volume(_) => "GET, HEAD, PATCH, DELETE",
             Self::System(_) | Self::Nic(_) => "GET, HEAD, PATCH",
             Self::Reset(_) | Self::ReplaceBackend(_) | Self::Upload => "POST",
             Self::SerialConsole(_) | Self::GraphicalConsole(_) => "GET",
@@ -143,6 +144,7 @@ impl Resource {
             (Self::ReplaceBackend(slot), _) => systems::replace_backend(&call, slot),
             (Self::Nic(slot), Method::PATCH) => nic::patch(&call, slot),
             (Self::Volumes, Method::POST) => volumes::create(&call),
+            (Self::Volume(id), Method::PATCH) => volumes::patch(&call, id),
             (Self::Volume(id), Method::DELETE) => volumes::delete(&call, id),
             _ => Ok(call.show(self.document(&call)?)),
         }

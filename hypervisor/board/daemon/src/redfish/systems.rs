@@ -49,14 +49,25 @@ pub fn limits(limits: Limits) -> Value {
         .collect()
 }
 
+/// A guest still has its disk and its network without its modules, so their troubles only warn.
+fn status(view: &View) -> Value {
+    let critical = view.trouble.iter().map(|it| (it, "Critical"));
+    let warnings = view.middleware.troubles.iter().map(|it| (it, "Warning"));
+    let conditions: Vec<_> = critical
+        .chain(warnings)
+        .map(|(text, severity)| json!({"MessageId": "Base.1.16.GeneralError", "Message": text, "Severity": severity}))
+        .collect();
+    match conditions.first() {
+        Some(worst) => {
+            json!({"State": "Enabled", "Health": worst["Severity"], "Conditions": conditions})
+        }
+        None => json!({"State": "Enabled", "Health": "OK"}),
+    }
+}
+
 pub fn document(base: &Base, slot: &Slot, view: &View) -> Value {
     let (path, name, hardware) = (path(slot), &slot.config.name, &view.hardware);
     let oem = format!("{path}/Oem/Lostwax");
-    let mut status = json!({"State": "Enabled", "Health": "OK"});
-    if let Some(trouble) = &view.trouble {
-        status["Health"] = "Critical".into();
-        status["Conditions"] = json!([{"MessageId": "Base.1.16.GeneralError", "Message": trouble, "Severity": "Critical"}]);
-    }
     json!({
         "@odata.id": path,
         "@odata.type": "#ComputerSystem.v1_22_0.ComputerSystem",
@@ -71,7 +82,7 @@ pub fn document(base: &Base, slot: &Slot, view: &View) -> Value {
         "MemorySummary": {"TotalSystemMemoryGiB": f64::from(hardware.memory_mib) / 1024.0},
         "PowerState": if hardware.is_on { "On" } else { "Off" },
         "PowerRestorePolicy": "LastState",
-        "Status": status,
+        "Status": status(view),
         "Boot": {
             "BootSourceOverrideEnabled": view.boot.duration,
             "BootSourceOverrideMode": "UEFI",

@@ -1,15 +1,19 @@
 //! The pool as Storage, and its volumes.
 
+use std::collections::BTreeMap;
+
 use axum::http::StatusCode;
 use lostwax_backend::protocol::Fill;
 use lostwax_wire::BootConfig;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::body::{Fields, Link};
 use super::root::{collection, link};
 use super::{Call, Fault, Outcome, done, represent, systems};
 use crate::base::Base;
-use crate::pool::{Volume, Wish};
+use crate::middleware::{Kind, check_quota};
+use crate::pool::{ModuleChanges, Volume, Wish};
 
 pub const STORAGE: &str = "/redfish/v1/Storage";
 pub const ALL: &str = "/redfish/v1/Storage/pool/Volumes";
@@ -17,6 +21,13 @@ pub const ALL: &str = "/redfish/v1/Storage/pool/Volumes";
 const SECTOR: u64 = 512;
 const MAX_BYTES: u64 = 1 << 50;
 const MAX_NAME_BYTES: usize = 255;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase", deny_unknown_fields)]
+#[serde(expecting = "an object with QuotaBytes, or null")]
+struct Module {
+    quota_bytes: u64,
+}
 
 pub fn path(id: &str) -> String {
     format!("{ALL}/{id}")
@@ -53,6 +64,8 @@ pub fn document(base: &Base, volume: &Volume) -> Value {
         }
         _ => json!([{"OperationName": "Fill"}]),
     };
+    let modules = volume.modules.iter().filter(|(_, it)| it.is_on);
+    let modules = modules.map(|(name, it)| (name, json!({"QuotaBytes": it.quota_bytes})));
     json!({
         "@odata.id": path(&volume.id),
         "@odata.type": "#Volume.v1_4_0.Volume",
@@ -66,8 +79,26 @@ pub fn document(base: &Base, volume: &Volume) -> Value {
             "System": slot.map(|slot| link(systems::path(slot))),
             "IsShared": volume.home.is_none(),
             "Target": base.pool.target_of(volume),
+            "Modules": modules.collect::<Value>(),
         }},
     })
+}
+
+fn take_modules(base: &Base, fields: &mut Fields<'_>) -> Outcome<ModuleChanges> {
+    let asked = fields.take::<BTreeMap<Kind, Option<Module>>>("/Oem/Lostwax/Modules")?;
+    let mut changes = ModuleChanges::new();
+    for (kind, module) in asked.unwrap_or_default() {
+        let quota = module.map(|it| check_quota(it.quota_bytes)).transpose();
+        let quota = quota.map_err(|cause| {
+            let text = format!("Oem/Lostwax/Modules/{kind}/QuotaBytes: {cause}");
+            Fault::bad("PropertyValueIncorrect", text)
+        })?;
+        if quota.is_some() {
+            kind.check_installed(&base.programs)?;
+        }
+        changes.insert(kind, quota);
+    }
+    Ok(changes)
 }
 
 pub fn create(call: &Call) -> Outcome {
@@ -93,6 +124,7 @@ pub fn create(call: &Call) -> Outcome {
         name: fields.take("/Name")?.unwrap_or_else(|| "Volume".into()),
         bytes,
         fill: fields.take("/Oem/Lostwax/BootConfig")?,
+        modules: take_modules(base, &mut fields)?,
     };
     fields.finish()?;
     if !(1..=MAX_BYTES).contains(&bytes) || !bytes.is_multiple_of(SECTOR) {
@@ -115,6 +147,16 @@ pub fn create(call: &Call) -> Outcome {
         None => base.pool.create(wish, None)?,
     };
     Ok(represent(StatusCode::CREATED, document(base, &volume)))
+}
+
+/// A module that is not named stays as it is.
+pub fn patch(call: &Call, id: &str) -> Outcome {
+    let (base, mut fields) = (&call.service.base, Fields::of(&call.body));
+    let volume = base.pool.get(id)?;
+    let changes = take_modules(base, &mut fields)?;
+    fields.patch(call, &document(base, &volume), || {
+        Ok(document(base, &base.change_modules(&volume, &changes)?))
+    })
 }
 
 /// A volume on a target is still there, with the operation `Erase`, until that is blank.

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use lostwax_backend::protocol::{Handle, Handles, Limits, Order, Plan, Status, shared_memory};
+use lostwax_backend::protocol::{Handle, Handles, Limits, Order, Plan, shared_memory};
 use lostwax_backend::volume::{Kind, nbd};
 
 use super::{BackendView, Surroundings};
 use crate::backend::Backend;
 use crate::hardware::Hardware;
 use crate::pool::{Target, Volume};
-use crate::share::{self, Demand};
+use crate::share::{self, Demand, DiskDemand, Gauge};
 use crate::uplink::Uplink;
 use crate::{Context, Error, Result, config};
 
@@ -23,8 +23,6 @@ use crate::{Context, Error, Result, config};
 const SETTLING: Duration = Duration::from_secs(2);
 /// A back end that dies younger than this is replaced only after as long.
 const INFANCY: Duration = Duration::from_millis(500);
-/// Demand is measured over no less than this.
-const SAMPLE: Duration = Duration::from_millis(50);
 
 /// What a back end is to serve.
 #[derive(Clone, Copy)]
@@ -32,13 +30,16 @@ pub struct Charge<'a> {
     pub mac: [u8; 6],
     pub volume: Option<&'a Volume>,
     pub limits: Limits,
+    /// Of the guest's modules, with which it shares them.
+    pub beside: &'a [DiskDemand],
 }
 
 struct Running {
     backend: Backend,
     has_volume: bool,
     allowed: Option<Limits>,
-    sampled: (Instant, Status),
+    /// Of the disk, and of the frames that are sent and received.
+    gauges: [Gauge; 3],
 }
 
 impl Running {
@@ -46,9 +47,19 @@ impl Running {
         Self {
             has_volume: backend.status.disk.has_volume,
             allowed: None,
-            sampled: (Instant::now(), backend.status.clone()),
+            gauges: Default::default(),
             backend,
         }
+    }
+
+    fn demand(&mut self) -> Demand {
+        let [iops, disk_bytes, packets, bytes] = self.allowed.unwrap_or_default().to_array();
+        let (status, [disk, sent, received]) = (&self.backend.status, &mut self.gauges);
+        disk.read(status.disk.flow, [iops, disk_bytes]);
+        sent.read(status.net.sent, [packets, bytes]);
+        received.read(status.net.received, [packets, bytes]);
+        let net = |kind: usize| sent.demand[kind].max(received.demand[kind]);
+        [disk.demand[0], disk.demand[1], net(0), net(1)]
     }
 }
 
@@ -134,10 +145,7 @@ impl Attendant {
         };
         let mut backend = Backend::spawn(&self.around.program, &self.name, &plan)?;
         let mut take_over = || {
-            let allowed = self
-                .around
-                .commons
-                .claim(self.index, self.demand, charge.limits);
+            let (allowed, _) = self.claim(charge);
             backend.order(Order::Limit(allowed))?;
             backend.order_with(Order::Uplink, &self.uplink.handles)?;
             self.end()?;
@@ -162,7 +170,7 @@ impl Attendant {
             self.replace(hardware, charge)?;
         }
         let outcomes = [
-            self.limit(charge.limits),
+            self.limit(charge),
             self.connect(),
             self.give_volume(charge.volume),
         ];
@@ -176,17 +184,27 @@ impl Attendant {
         }
     }
 
-    pub fn limit(&mut self, own: Limits) -> Result<()> {
+    /// Divides the lower of the guest's limits and its share: for the back end, and for each module.
+    pub fn claim(&self, charge: Charge<'_>) -> (Limits, Vec<Limits>) {
+        let mut demand = self.demand;
+        for [operations, bytes] in charge.beside {
+            (demand[0], demand[1]) = (demand[0] + operations, demand[1] + bytes);
+        }
+        let whole = self.around.commons.claim(self.index, demand, charge.limits);
+        let users = [&[[self.demand[0], self.demand[1]]], charge.beside].concat();
+        let mut parts = share::divide(whole, &users);
+        (parts.remove(0), parts)
+    }
+
+    pub fn limit(&mut self, charge: Charge<'_>) -> Result<()> {
         let Some(it) = &mut self.running else {
             return Ok(());
         };
         it.backend.order(Order::Report)?;
         self.has_lost_writes |= it.backend.status.disk.has_lost_writes;
-        if it.sampled.0.elapsed() >= SAMPLE {
-            self.demand = share::demand(&it.sampled.1, &it.backend.status, it.sampled.0.elapsed());
-            it.sampled = (Instant::now(), it.backend.status.clone());
-        }
-        let allowed = self.around.commons.claim(self.index, self.demand, own);
+        self.demand = it.demand();
+        let (allowed, _) = self.claim(charge);
+        let it = self.running.as_mut().expect("it was there just now");
         match it.allowed.replace(allowed) == Some(allowed) {
             true => Ok(()),
             false => it.backend.order(Order::Limit(allowed)),

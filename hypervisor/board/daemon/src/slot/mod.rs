@@ -7,32 +7,30 @@ mod settings;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::thread;
-use std::time::Duration;
 
 use lostwax_backend::console::Scrollback;
 use lostwax_backend::protocol::{Limits, Status};
-use lostwax_backend::wait::is_readable;
 use parking_lot::Mutex;
 
 use crate::backend::SCROLLBACK;
-use crate::config::{self, Config};
+use crate::config::{self, Config, MAX_SLOTS};
 use crate::hardware::{Card, Description, Hardware, Vm, VmPlan};
+use crate::middleware::{self, Middleware, Site};
 use crate::pool::{Holder, Pool, Volume};
-use crate::process::user_to_become;
+use crate::process::{TICK, await_any, user_to_become};
 use crate::share::Commons;
 use crate::{Error, Result, files};
 use attendant::Attendant;
 pub use guest::Guest;
 pub use settings::{Boot, BootTarget, Duration as BootDuration};
 
-const TICK: Duration = Duration::from_millis(100);
-
 /// What the slots of a server have in common.
 pub(crate) struct Surroundings {
     pub pool: Arc<Pool>,
     pub commons: Commons,
     pub program: PathBuf,
+    /// The folder of the channel and the modules.
+    pub programs: PathBuf,
     /// Of the slots that are on.
     pub macs_in_use: Mutex<HashMap<[u8; 6], String>>,
 }
@@ -46,6 +44,7 @@ pub struct View {
     pub limits: Limits,
     pub volume: Option<String>,
     pub backend: Option<BackendView>,
+    pub middleware: middleware::View,
     pub has_link: bool,
     pub trouble: Option<String>,
     /// Until the next wipe.
@@ -79,7 +78,7 @@ impl Visit {
 pub struct BackendView {
     pub id: u32,
     pub status: Status,
-    /// The lower of its limits and its share.
+    /// The lower of the guest's limits and its share, less what its modules have of that.
     pub allowed: Limits,
 }
 
@@ -120,7 +119,17 @@ impl Slot {
             })),
         };
         let attendant = Attendant::adopt(&config, index, user, folder.clone(), around.clone())?;
-        let guest = Guest::new(&config, &state, holder, hardware, attendant, volume, around)?;
+        // After those two of every slot come one for each slot's channel, and so for each module.
+        let middleware = Middleware::adopt(Site {
+            name: config.name.clone(),
+            runtime: folder.clone(),
+            programs: around.programs.clone(),
+            first_user: all.first_user + (2 * MAX_SLOTS + index) as u32,
+            user_step: MAX_SLOTS as u32,
+            is_vm: config.vm.is_some(),
+        })?;
+        let crew = (attendant, middleware);
+        let guest = Guest::new(&config, &state, holder, hardware, crew, volume, around)?;
         Ok(Self {
             view: Mutex::new(guest.view()),
             guest: Mutex::new(guest),
@@ -142,15 +151,16 @@ impl Slot {
         outcome
     }
 
-    /// Replaces the back end, and fails unless the new one lasts a moment.
+    /// Replaces the back end and the middleware, and fails unless the new ones last a moment.
     pub(crate) fn upgrade(&self) -> Result<()> {
-        self.act(Guest::replace_backend)?;
-        match self.act(Guest::tend) {
-            Some(deathwatch) if is_readable(&deathwatch, 2 * TICK).unwrap_or(true) => {}
-            None if self.view().hardware.is_on => {}
-            _ => return Ok(()),
+        let known = self.view().middleware.troubles;
+        let watches = self.act(|guest| guest.replace_backend().map(|()| guest.watches()))?;
+        if await_any(&watches, 2 * TICK) && self.view().hardware.is_on {
+            return Err(Error::Conflict("a new process has ended at once".into()));
         }
-        Err(Error::Conflict("the new one has ended at once".into()))
+        let mut troubles = self.view().middleware.troubles.into_iter();
+        let news = troubles.find(|it| !known.contains(it));
+        news.map_or(Ok(()), |it| Err(Error::Conflict(it)))
     }
 
     /// There is none until the tenant's first power-on.
@@ -160,13 +170,10 @@ impl Slot {
             .map(Scrollback)
     }
 
-    /// For ever. The death of a back end cuts a pause short.
+    /// For ever. The death of one of its processes cuts a pause short.
     pub(crate) fn look_after(&self) {
         loop {
-            match self.act(Guest::tend) {
-                Some(deathwatch) => drop(is_readable(&deathwatch, TICK)),
-                None => thread::sleep(TICK),
-            }
+            await_any(&self.act(Guest::tend), TICK);
         }
     }
 }

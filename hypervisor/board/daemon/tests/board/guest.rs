@@ -181,6 +181,7 @@ pub fn request(kind: u32, offset: u64, data: &[u8]) -> Vec<u8> {
 pub struct Guest {
     pub disk: Device,
     pub net: Device,
+    pub channel: Option<UnixStream>,
     pub serial: UnixStream,
 }
 
@@ -189,8 +190,12 @@ impl Guest {
         let [mut disk, mut net] = wires.functions.map(Device::new);
         disk.start(4, u64::MAX);
         net.start(2, u64::MAX);
-        let serial = wires.serial;
-        Self { disk, net, serial }
+        Self {
+            disk,
+            net,
+            channel: wires.channel,
+            serial: wires.serial,
+        }
     }
 
     /// One request on a queue. Returns what it has read, or its status.

@@ -9,6 +9,7 @@ mod fill;
 mod firmware;
 mod guest;
 mod load;
+mod middleware;
 mod net;
 mod redfish;
 mod server;

@@ -10,6 +10,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use lostwax_backend::wait::Signal;
+use lostwax_board::confined::{Answer, Confined};
 use lostwax_board_sim::{Card, Description, Machine, Wires};
 use reqwest::blocking::{Client, RequestBuilder};
 use rustix::process::{self, Pid};
@@ -84,16 +85,18 @@ impl Machine for Socketed {
         }
     }
 
-    fn power_on(&mut self, _: [u8; 6], from_network: bool) -> io::Result<Wires> {
-        let [disk, net, serial] = [(); 3].map(|()| UnixStream::pair().unwrap());
+    fn power_on(&mut self, _: [u8; 6], from_network: bool, has_channel: bool) -> io::Result<Wires> {
+        let [disk, net, channel, serial] = [(); 4].map(|()| UnixStream::pair().unwrap());
         let mut board = self.0.lock().unwrap();
         (board.from_network, board.has_variables) = (from_network, true);
         board.wires = Some(Wires {
             functions: [disk.0, net.0],
+            channel: has_channel.then_some(channel.0),
             serial: serial.0,
         });
         Ok(Wires {
             functions: [disk.1, net.1],
+            channel: has_channel.then_some(channel.1),
             serial: serial.1,
         })
     }
@@ -131,7 +134,7 @@ pub fn configuration(slots: usize, more: &str) -> String {
     let mut text = format!(
         "name = 'base'\nlisten = '127.0.0.1:0'\ntls_cert = 'cert'\ntls_key = 'key'\n\
          state = 'state'\nruntime = 'run'\nbackend = 'backend'\nfirmware_keys = ['vendor.pub']\n\
-         [pool]\n{folder}\n{more}\n"
+         programs = '.'\n[pool]\n{folder}\n{more}\n"
     );
     for role in ["Administrator", "Operator", "ReadOnly"] {
         text +=
@@ -162,7 +165,27 @@ pub fn furnished() -> TempDir {
     }
     let backend = env!("CARGO_BIN_EXE_lostwax-backend");
     std::os::unix::fs::symlink(backend, folder.path().join("backend")).unwrap();
+    for name in ["channel", "tables"] {
+        let link = folder.path().join(format!("lostwax-{name}"));
+        std::os::unix::fs::symlink(program(name), link).unwrap();
+    }
     folder
+}
+
+pub fn program(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_BIN_EXE_lostwax-board")).with_file_name(format!("lostwax-{name}"))
+}
+
+fn end<S: Answer>(place: &Path) {
+    if let Ok(Some(process)) = Confined::<S>::find(place) {
+        let _ = process.end();
+    }
+}
+
+/// Ends what a supervisor has left running.
+pub fn end_middleware(runtime: &Path) {
+    end::<lostwax_channel::protocol::Status>(&runtime.join("channel"));
+    end::<lostwax_module::protocol::Status>(&runtime.join("tables"));
 }
 
 pub fn command(folder: &Path, line: &str) -> Command {
@@ -256,10 +279,9 @@ impl Server {
     fn cut_power(&mut self) {
         self.daemon = None;
         for slot in 0..self.boards.len() {
-            drop(
-                lostwax_board::backend::Backend::adopt(&self.path(&format!("run/slots/b{slot}")))
-                    .map(|it| it.map(|it| it.0.end())),
-            );
+            let runtime = self.path(&format!("run/slots/b{slot}"));
+            end::<lostwax_backend::protocol::Status>(&runtime.join("backend"));
+            end_middleware(&runtime);
         }
         self.remove_cards();
     }

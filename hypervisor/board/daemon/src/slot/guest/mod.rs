@@ -1,26 +1,27 @@
 //! All that can be done to a slot. Each step leaves a state from which a new daemon goes on.
 
+mod power;
+mod volume;
+
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use lostwax_backend::protocol::{Fill, Limits, Order};
-use lostwax_wire::MacAddress;
 
 use super::attendant::{Attendant, Charge};
 use super::settings::{Boot, Settings};
 use super::{Surroundings, View, Visit};
-use crate::backend::SCROLLBACK;
 use crate::firmware::Image;
-use crate::hardware::{Button, Description, Display, Hardware, Launch};
-use crate::pool::{Holder, Volume, Wish};
-use crate::{Context, Error, Result, config, files};
+use crate::hardware::{Description, Display, Hardware};
+use crate::middleware::{Kind, Middleware};
+use crate::pool::{Holder, Volume};
+use crate::{Error, Result, config, files};
 
 /// In the runtime folder, which a reboot empties. A slot that should be on and is off has shut
 /// itself down if this is there, and has lost its power if it is not.
 const WAS_STARTED: &str = "started";
-const RETRY_POWER_ON: Duration = Duration::from_secs(2);
 
 pub struct Guest {
     config: config::Slot,
@@ -31,6 +32,7 @@ pub struct Guest {
     hardware: Box<dyn Hardware>,
     description: Description,
     attendant: Attendant,
+    middleware: Middleware,
     volume: Option<Volume>,
     trouble: Option<String>,
     next_power_on: Instant,
@@ -44,7 +46,7 @@ impl Guest {
         state: &Path,
         holder: Holder,
         mut hardware: Box<dyn Hardware>,
-        attendant: Attendant,
+        (attendant, middleware): (Attendant, Middleware),
         volume: Option<Volume>,
         around: Arc<Surroundings>,
     ) -> Result<Self> {
@@ -58,6 +60,7 @@ impl Guest {
             description: hardware.describe().unwrap_or_default(),
             hardware,
             attendant,
+            middleware,
             volume,
             trouble: None,
             next_power_on: Instant::now(),
@@ -74,6 +77,7 @@ impl Guest {
             limits: self.limits(),
             volume: self.volume.as_ref().map(|it| it.id.clone()),
             backend: self.attendant.view(),
+            middleware: self.middleware.view(),
             has_link: self.attendant.has_link(),
             trouble: self.trouble.clone(),
             tenancy: self.tenancy.clone(),
@@ -98,16 +102,25 @@ impl Guest {
         Ok(())
     }
 
-    fn attend(
-        &mut self,
-        act: fn(&mut Attendant, &mut dyn Hardware, Charge<'_>) -> Result<()>,
-    ) -> Result<()> {
+    fn attend<T>(&mut self, act: fn(&mut Attendant, &mut dyn Hardware, Charge<'_>) -> T) -> T {
+        let beside = self.middleware.demands();
         let charge = Charge {
             mac: self.mac(),
             volume: self.volume.as_ref(),
             limits: self.limits(),
+            beside: &beside,
         };
         act(&mut self.attendant, &mut *self.hardware, charge)
+    }
+
+    /// Gives them their quotas, and what the back end leaves of the guest's limits.
+    fn limit_modules(&mut self) -> Result<()> {
+        let volume = self.volume.as_ref();
+        let quota_of = |kind: Kind| Some(volume?.modules.get(kind.name())?.quota_bytes);
+        let saved = self.middleware.set_quotas(quota_of);
+        let (_, parts) = self.attend(|it, _, charge| it.claim(charge));
+        self.middleware.limit(&parts);
+        saved
     }
 
     fn is_on(&mut self) -> Result<bool> {
@@ -131,16 +144,20 @@ impl Guest {
         }
     }
 
-    /// Brings all else in line with the power. Returns what tells of the back end's death.
-    pub(super) fn tend(&mut self) -> Option<OwnedFd> {
+    /// Brings all else in line with the power. Returns what tells of more to do.
+    pub(super) fn tend(&mut self) -> Vec<OwnedFd> {
         let has_lost_power =
             self.settings.is_on && !self.attendant.folder.join(WAS_STARTED).exists();
+        let mut is_tended = false;
         let outcome = match self.is_on() {
             Ok(_) if self.settings.is_dirty => self.hardware.power_off().and_then(|()| self.wipe()),
             // Its shadow rings and its unflushed writes went with the base, and it has not noticed.
             Ok(true) if has_lost_power => self.hardware.power_off(),
-            Ok(true) => self.keep_running(),
-            Ok(false) if has_lost_power && Instant::now() < self.next_power_on => return None,
+            Ok(true) => {
+                is_tended = true;
+                self.keep_running()
+            }
+            Ok(false) if has_lost_power && Instant::now() < self.next_power_on => return vec![],
             Ok(false) if has_lost_power => self.power_on(),
             Ok(false) => self.note_off(),
             Err(error) => self.stand_down().and(Err(error)),
@@ -150,14 +167,22 @@ impl Guest {
             tracing::warn!("{news}");
         }
         self.trouble = trouble;
-        self.attendant
-            .backend()
-            .filter(|it| it.is_running())?
-            .deathwatch()
+        // The dead of a slot that is not tended would end every pause at once.
+        if is_tended { self.watches() } else { vec![] }
+    }
+
+    /// One is readable when a process has ended, or a new one stands by.
+    pub(super) fn watches(&mut self) -> Vec<OwnedFd> {
+        let mut watches = self.middleware.watches();
+        watches.extend(self.attendant.backend().and_then(|it| it.deathwatch()));
+        watches
     }
 
     fn keep_running(&mut self) -> Result<()> {
-        let (tended, noted) = (self.attend(Attendant::tend), self.note_on());
+        let (tended, limited) = (self.attend(Attendant::tend), self.limit_modules());
+        self.middleware
+            .tend(Some(&mut || self.hardware.plug_channel()));
+        let noted = self.note_on();
         let status = self.attendant.backend().map(|it| it.status.disk.clone());
         let status = status.unwrap_or_default();
         let unfilled = self.volume.as_ref().filter(|it| it.fill.is_some());
@@ -167,7 +192,7 @@ impl Guest {
             let (pool, forget_key) = (&self.around.pool, |it: &mut Volume| it.fill = None);
             self.volume = Some(pool.update(&volume.id, Some(&self.holder), forget_key)?);
         }
-        tended.and(noted)?;
+        tended.and(limited).and(noted)?;
         let trouble = match status.fill {
             Some(Fill::Failed(cause)) => format!("cannot fill the volume: {cause:?}"),
             _ if status.has_lost_writes => {
@@ -184,118 +209,25 @@ impl Guest {
         Err(Error::Conflict(trouble))
     }
 
-    fn note_on(&mut self) -> Result<()> {
-        self.around
-            .macs_in_use
-            .lock()
-            .entry(self.mac())
-            .or_insert_with(|| self.config.name.clone());
-        let mark = self.attendant.folder.join(WAS_STARTED);
-        if !mark.exists() {
-            files::private()
-                .open(&mark)
-                .to(format_args!("write {}", mark.display()))?;
-        }
-        self.change(|settings| settings.is_on = true)
-    }
-
-    fn note_off(&mut self) -> Result<()> {
-        let stood_down = self.attendant.dismiss();
-        self.change(|settings| settings.is_on = false)?;
-        stood_down.and(self.stand_down())
-    }
-
-    fn stand_down(&mut self) -> Result<()> {
-        self.viewing.renew();
-        self.attendant.dismiss()?;
-        self.around
-            .macs_in_use
-            .lock()
-            .retain(|_, slot| *slot != self.config.name);
-        files::remove(&self.attendant.folder.join(WAS_STARTED))
-    }
-
-    /// Leaves it off, and its volume free of I/O.
-    fn settle(&mut self) -> Result<()> {
-        self.require_power(false)?;
-        self.stand_down()?;
-        self.volume
-            .iter()
-            .try_for_each(|volume| self.attendant.release(volume))
-    }
-
-    pub fn power_on(&mut self) -> Result<()> {
-        if self.is_on()? && !self.settings.is_dirty {
+    /// The middleware too, with the programs that are installed now. Where one does not start, the
+    /// old one goes on.
+    pub fn replace_backend(&mut self) -> Result<()> {
+        if !self.is_on()? {
             return Ok(());
         }
-        self.next_power_on = Instant::now() + RETRY_POWER_ON;
-        self.settle()?;
-        if self.settings.is_dirty {
-            self.wipe()?;
-        }
-        let mut boot = self.settings.boot;
-        self.start(boot.take()).inspect_err(|_| {
-            let _first_error_counts = self.hardware.power_off().and_then(|()| self.stand_down());
-        })?;
-        tracing::info!("powered on");
-        self.is_on()?;
-        self.note_on()?;
-        self.change(|settings| settings.boot = boot)
-    }
-
-    fn start(&mut self, from_network: bool) -> Result<()> {
-        let (mac, name) = (self.mac(), &self.config.name);
-        let user = self
-            .around
-            .macs_in_use
-            .lock()
-            .entry(mac)
-            .or_insert_with(|| name.clone())
-            .clone();
-        if user != *name {
-            return Err(Error::Conflict(format!(
-                "{user} is on with the same MAC address, {}",
-                MacAddress(mac)
-            )));
-        }
-        let launch = Launch { mac, from_network };
-        self.hardware.prepare(launch)?;
-        self.attendant.connect()?;
         self.attend(Attendant::replace)?;
-        self.hardware.power_on(launch)
-    }
-
-    pub fn power_off(&mut self) -> Result<()> {
-        if self.is_on().unwrap_or(false) {
-            self.hardware.power_off()?;
-            tracing::info!("powered off");
+        if self.middleware.can_replace_channel() {
+            self.middleware
+                .replace_channel(&mut || self.hardware.plug_channel())?;
         }
-        self.require_power(false)?;
-        self.note_off()
-    }
-
-    pub fn press(&mut self, button: Button) -> Result<()> {
-        match button {
-            Button::Power if !self.is_on()? => Ok(()),
-            _ => self
-                .require_power(true)
-                .and_then(|()| self.hardware.press(button)),
-        }
-    }
-
-    /// With the program that is installed now. If that does not start, the old one goes on.
-    pub fn replace_backend(&mut self) -> Result<()> {
-        match self.is_on()? {
-            true => self.attend(Attendant::replace),
-            false => Ok(()),
-        }
+        self.middleware.replace_modules()
     }
 
     pub fn set(&mut self, boot: Boot, limits: Option<Limits>) -> Result<()> {
         self.change(|it| (it.boot, it.limits) = (boot, limits.or(it.limits)))?;
         // A back end that has just died has a successor that gets them.
-        let _given_later = self.attendant.limit(self.limits());
-        Ok(())
+        let _given_later = self.attend(|it, _, charge| it.limit(charge));
+        self.limit_modules()
     }
 
     pub fn set_mac(&mut self, mac: [u8; 6]) -> Result<()> {
@@ -304,67 +236,6 @@ impl Guest {
         }
         let own = self.config.mac;
         self.change(|settings| settings.mac = Some(mac).filter(|mac| *mac != own))
-    }
-
-    /// Comes before any change of volume, so a crash between the two leaves nothing behind. A dead
-    /// card does not hold its tenant up, and is wiped if it comes back.
-    fn wipe(&mut self) -> Result<()> {
-        self.settle()?;
-        self.tenancy.renew();
-        let is_dirty = self.is_on().is_err();
-        if !is_dirty {
-            self.hardware.wipe()?;
-        }
-        files::remove(&self.attendant.folder.join(SCROLLBACK))?;
-        self.change(|it| (it.boot, it.is_on, it.is_dirty) = (Boot::default(), false, is_dirty))
-    }
-
-    fn make_way(&mut self) -> Result<()> {
-        match &self.volume {
-            Some(it) => Err(Error::Conflict(format!(
-                "{} has the volume {}; delete or detach that first",
-                self.config.name, it.id
-            ))),
-            None => self.wipe(),
-        }
-    }
-
-    pub fn create_volume(&mut self, wish: Wish) -> Result<Volume> {
-        self.make_way()?;
-        let volume = self.around.pool.create(wish, Some(self.holder.clone()))?;
-        Ok(self.volume.insert(volume).clone())
-    }
-
-    /// `None` detaches.
-    pub fn attach(&mut self, id: Option<&str>) -> Result<()> {
-        let (pool, holder) = (self.around.pool.clone(), self.holder.clone());
-        match (self.volume.as_ref().map(|it| it.id.clone()), id) {
-            (now, wanted) if now.as_deref() == wanted => {}
-            (_, Some(id)) => {
-                self.make_way()?;
-                self.volume = Some(pool.update(id, None, |it| it.holder = Some(holder))?);
-            }
-            (now, None) => {
-                self.wipe()?;
-                pool.update(&now.unwrap_or_default(), Some(&holder), |it| {
-                    it.holder = None
-                })?;
-                self.volume = None;
-            }
-        }
-        Ok(())
-    }
-
-    pub(crate) fn condemn_volume(&mut self, id: &str) -> Result<()> {
-        if self.volume.as_ref().is_none_or(|it| it.id != id) {
-            return Err(Error::Conflict(format!(
-                "the volume {id} has just been detached"
-            )));
-        }
-        self.wipe()?;
-        self.around.pool.condemn(id, Some(&self.holder))?;
-        self.volume = None;
-        Ok(())
     }
 
     pub fn check_firmware(&mut self, image: &Image<'_>) -> Result<()> {

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    lostwax_board::middleware::standalone::main()
+}
