@@ -143,6 +143,20 @@ SCRIPTS = {
         ! EXECUTE put USING 6;
         SELECT * FROM t;
     """,
+    "temporary tables and generated columns": """
+        CREATE TABLE t (a INT PRIMARY KEY, b INT AS (a * 2), c INT AS (-a) STORED, KEY (c));
+        INSERT INTO t (a) VALUES (1), (2), (3);
+        BEGIN;
+        CREATE TEMPORARY TABLE u (PRIMARY KEY (b)) SELECT b, c FROM t;
+        UPDATE t SET a = 7 WHERE c = -2;
+        SAVEPOINT s;
+        DELETE FROM u WHERE b = 2;
+        ROLLBACK TO s;
+        SELECT * FROM t LEFT JOIN u USING (b);
+        DROP TEMPORARY TABLE u;
+        COMMIT;
+        SELECT * FROM t FORCE INDEX (c) ORDER BY c;
+    """,
     "names": """
         CREATE TABLE `a b/ü.'` (`é` INT PRIMARY KEY);
         CREATE TABLE `A B/Ü.'` (`é` INT PRIMARY KEY);

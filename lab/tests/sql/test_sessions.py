@@ -111,6 +111,31 @@ def test_a_locking_read_waits_and_sees_the_newest_row(pair, begin):
     assert second.number("SELECT @seen") == 11
 
 
+@pytest.mark.parametrize("where", ["id > 2", "v BETWEEN 30 AND 50"])
+def test_a_locked_range_takes_no_new_row(pair, engine, where):
+    first, second = pair
+    first.run("BEGIN")
+    assert first.numbers(f"SELECT v FROM t WHERE {where} FOR UPDATE") == [30]
+    second.run(f"SET {engine}_lock_wait_timeout = 0")
+    assert second.error("INSERT INTO t (id, v) VALUES (4, 40)") == ER.LOCK_WAIT_TIMEOUT
+
+
+def test_skip_locked_shares_out_a_queue(pair):
+    for session, taken in zip(pair, (10, 20), strict=True):
+        session.run("BEGIN")
+        assert session.number(f"{VALUES} LIMIT 1 FOR UPDATE SKIP LOCKED") == taken
+
+
+def test_serializable_allows_no_write_skew(pair, threads):
+    for session in pair:
+        session.run("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE")
+        session.run("BEGIN")
+        session.run("SELECT SUM(v) FROM t")
+    updates = (f"UPDATE t SET v = v - 60 WHERE id = {number}" for number in (1, 2))
+    errors = threads.map(lambda session, update: session.error(update), pair, updates)
+    assert set(errors) == {None, ER.LOCK_DEADLOCK}
+
+
 def test_writers_of_different_rows_do_not_wait(pair):
     for number, session in enumerate(pair, 1):
         session.run("BEGIN")

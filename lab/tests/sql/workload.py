@@ -40,6 +40,8 @@ class Workload:
         self.run("COMMIT")
         for table in self.tables:
             self.run(*queries.whole(table))
+            verdict = self.twins.sessions[0].run(f"CHECK TABLE {table.name}")
+            assert verdict[-1][2:] == ("status", "OK"), verdict
 
     def _create(self):
         table = Table(self.random, f"t{next(self._numbers)}", self._types)
