@@ -123,6 +123,11 @@ def mpi(built_guests):
 
 
 @pytest.fixture(scope="session")
+def mariadb(built_guests):
+    return built_guests["mariadb"]
+
+
+@pytest.fixture(scope="session")
 def traced(small, tmp_path_factory):
     """The small guest, with a kernel that records each disk request from its first."""
     path = tmp_path_factory.mktemp("images") / "traced.raw"

@@ -74,9 +74,17 @@ class SlotApi(BaseApi, System):
     def set_limits(self, **limits: int | None) -> None:
         self.request("PATCH", self.path, {"Oem": {"Lostwax": {"Limits": limits}}})
 
+    def set_tables(self, quota_bytes: int | None) -> None:
+        """Of the attached volume. None turns the module off."""
+        modules = {"tables": {"QuotaBytes": quota_bytes} if quota_bytes else None}
+        self.request("PATCH", str(self.volume()), {"Oem": {"Lostwax": {"Modules": modules}}})
+
+    def metrics(self) -> Json:
+        return self.get(f"{self.path}/Oem/Lostwax/Metrics")
+
     def backend(self) -> Json | None:
         """The counters of the back end, while there is one."""
-        counters: Json | None = self.get(f"{self.path}/Oem/Lostwax/Metrics")["Backend"]
+        counters: Json | None = self.metrics()["Backend"]
         return counters
 
     def replace_backend(self) -> None:

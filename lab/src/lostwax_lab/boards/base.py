@@ -90,7 +90,7 @@ class Base:
         """Kill all that runs on it, and lose what a reboot would. The host's page cache stays."""
         self.lab.remove_service(self.name)
         # Back ends first: with none left, no guest's last moments reach its volume.
-        for find in (Slot.backend_pid, Slot.emulator_pid):
+        for find in (Slot.tables_pid, Slot.channel_pid, Slot.backend_pid, Slot.emulator_pid):
             for pid in filter(None, map(find, self.slots)):
                 self.lab.kill(pid)
         for name in (*(board.name for board in self.boards), self._recorder):

@@ -30,13 +30,17 @@ class DirectGuest(SlotGuest):
     """One that is made with the APIs of the image service and the base alone."""
 
     @classmethod
-    def create(cls, slot: Slot, image: Image, **fields: object) -> Self:
+    def create(
+        cls, slot: Slot, image: Image, tables_quota: int | None = None, **fields: object
+    ) -> Self:
         """Give an empty slot a volume, power it on, and return. `fields` join the deployment's."""
         lab = slot.lab
         guest = cls(slot, slot.console.from_now(), image.user)
         name = standalone.import_image(lab, image)
         guest._id = standalone.create_deployment(slot, name, **fields)
         slot.bmc.create_volume(standalone.boot_config(lab, guest._id, mac=slot.spec.mac))
+        if tables_quota:
+            slot.bmc.set_tables(tables_quota)
         slot.bmc.reset("On")
         return guest
 

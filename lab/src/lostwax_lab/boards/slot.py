@@ -62,6 +62,12 @@ class Slot:
         """Here and below, as the lab's services see it."""
         return self._recorded(self._runtime / "backend.pid")
 
+    def channel_pid(self) -> int | None:
+        return self._recorded(self._runtime / "channel.pid")
+
+    def tables_pid(self) -> int | None:
+        return self._recorded(self._runtime / "tables.pid")
+
     def emulator_pid(self) -> int | None:
         folder = self.base.spec.card_runtime(self.spec) if self.spec.is_board else self._runtime
         return self._recorded(folder / "qemu.pid")

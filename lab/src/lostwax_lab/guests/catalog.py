@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lostwax_lab import paths
-from lostwax_lab.guests import bonding, debian, disk, mpi, signed, small, variants
+from lostwax_lab.guests import bonding, debian, disk, mariadb, mpi, signed, small, variants
 from lostwax_lab.guests.commands import GuestBuildError, run
 
 _HERE = Path(__file__).parent
@@ -40,6 +40,7 @@ SHARED = (_HERE / "bootstrap.py", _HERE / "disk.py")
 _DEBIAN = (*SHARED, _HERE / "debian.py", disk.FILES / "debian")
 _SMALL = (*SHARED, *(_HERE / name for name in ("modules.py", "programs.py", "small.py")))
 _MPI = (*_SMALL, _HERE / "mpi.py", disk.FILES / "small", mpi.FILES)
+_MARIADB = (*_SMALL, _HERE / "mariadb.py", disk.FILES / "small", mariadb.FILES, mariadb.PLUGIN)
 
 
 def _variant(build: Callable[[Path, Path], None]) -> Recipe:
@@ -72,6 +73,7 @@ RECIPES = {
     "probe": _variant(variants.probe),
     "mpi": Recipe(mpi.build, _MPI, ("raw",)),
     "mpi-bulk": Recipe(_mpi_bulk, (*_MPI, _HERE / "variants.py"), ("raw",)),
+    "mariadb": Recipe(mariadb.build, _MARIADB, ("raw",)),
 }
 NAMES = tuple(RECIPES)
 

@@ -1,0 +1,3 @@
+from ..boards.conftest import bases
+
+__all__ = ["bases"]
