@@ -98,6 +98,16 @@ def test_the_terraform_benchmark_ends_with_one_json_object():
     assert result["requests_per_instance"] >= 1
 
 
+@pytest.mark.usefixtures("mariadb")
+def test_the_middleware_benchmark_ends_with_one_json_object():
+    shown = lostwax_lab("bench", "middleware", "--quick", "--json").stdout
+    result = json.loads(shown.splitlines()[-1])
+    assert result["crossings_vs_virtio"] > 0
+    assert 0 < result["worst_speedup"] <= result["best_speedup"]
+    # A commit that asks nothing of the host cannot be durable there.
+    assert min(result["workloads"]["insert_1k"]["requests_per_row"].values()) >= 1
+
+
 def test_the_board_benchmark_ends_with_one_json_object():
     result = json.loads(lostwax_lab("bench", "board", "--quick", "--json").stdout.splitlines()[-1])
     assert result.pop("limit_error") < 1

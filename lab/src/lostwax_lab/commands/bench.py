@@ -12,6 +12,7 @@ from lostwax_lab.bench import cluster as cluster_benchmark
 from lostwax_lab.bench import deploy as deploy_benchmark
 from lostwax_lab.bench import images as images_benchmark
 from lostwax_lab.bench import interference_report
+from lostwax_lab.bench import middleware as middleware_benchmark
 from lostwax_lab.bench import migrate as migrate_benchmark
 from lostwax_lab.bench import pipeline as pipeline_benchmark
 from lostwax_lab.bench import scale as scale_benchmark
@@ -23,6 +24,7 @@ from lostwax_lab.bench.deploy import picture as deploy_picture
 from lostwax_lab.bench.deploy import report as deploy_report
 from lostwax_lab.bench.interference import CONTROLLERS, MODERATION, Plan
 from lostwax_lab.bench.interference import run as measure_interference
+from lostwax_lab.bench.middleware import report as middleware_report
 from lostwax_lab.bench.migrate import report as migrate_report
 from lostwax_lab.commands.common import json_option, output
 from lostwax_lab.image import Image
@@ -264,6 +266,26 @@ def board(quick: bool, as_json: bool) -> None:
     plan = board_benchmark.QUICK if quick else board_programs.Plan()
     result = board_benchmark.run(plan, output(stderr=True).print)
     click.echo(json.dumps(result) if as_json else board_benchmark.describe(result))
+
+
+@bench.command(epilog="Example: lostwax-lab bench middleware --json")
+@click.option(
+    "--rounds",
+    type=click.IntRange(2, middleware_benchmark.MOST_ROUNDS),
+    default=middleware_benchmark.Plan.rounds,
+    show_default=True,
+    help="Each engine's turns at each workload.",
+)
+@click.option("--vm", is_flag=True, help="Run the guest in a VM slot, and not on a board.")
+@click.option("--quick", is_flag=True, help="Two rounds of few rows, whose figures mean little.")
+@json_option
+def middleware(rounds: int, vm: bool, quick: bool, as_json: bool) -> None:
+    """MariaDB with its tables on the host, against InnoDB and Aria on virtio-blk."""
+    plan = middleware_benchmark.Plan(2 if quick else rounds, vm, 0.1 if quick else 1)
+    image = Image.guest("mariadb")
+    with lab.private("bench") as rack:
+        result = middleware_benchmark.run(rack, image, plan, output(stderr=True).print)
+    click.echo(json.dumps(result) if as_json else middleware_report.describe(result))
 
 
 @bench.command(epilog="Example: lostwax-lab bench cluster --json")
