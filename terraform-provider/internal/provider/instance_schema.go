@@ -103,7 +103,7 @@ func instanceSchema() map[string]*schema.Schema {
 				"`suspend_interval_ms` and `write_interval_ms`.",
 		},
 		"tables_quota_mb": {
-			Type: schema.TypeInt, Optional: true, ForceNew: true, ValidateFunc: validation.IntAtLeast(0),
+			Type: schema.TypeInt, Optional: true, ForceNew: true, ValidateFunc: validation.IntAtLeast(1),
 			Description: "MiB for MariaDB's `ENGINE=LOSTWAX` tables on a board's base server. It takes an operator's rights, and " +
 				"a node whose `lostwax_tables_quota_mb` capability is as large. A change replaces the instance: raise a running " +
 				"one's quota in its node's `driver_info`.",

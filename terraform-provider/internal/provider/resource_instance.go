@@ -222,7 +222,6 @@ func instanceValues(d values, node ironic.Node) object {
 			moderation[name] = number
 		}
 	}
-	quota, _ := strconv.Atoi(node.Setting("tables_quota_mb")) // Unset is 0, which is off.
 	facts := object{
 		"name":              node.InstanceName(),
 		"traits":            node.InstanceTraits(),
@@ -231,7 +230,6 @@ func instanceValues(d values, node ironic.Node) object {
 		"background_copy":   node.Setting("background_copy"),
 		"boot_profile":      node.Setting("boot_profile"),
 		"moderation":        moderation,
-		"tables_quota_mb":   quota,
 		"power_state":       node.Power(),
 		"current_node":      node.UUID,
 		"current_node_name": node.Name,
@@ -241,6 +239,9 @@ func instanceValues(d values, node ironic.Node) object {
 		"copy_state":        status.State,
 		"hypervisor_state":  status.Hypervisor,
 		"last_error":        node.LastError,
+	}
+	if quota, err := strconv.Atoi(node.Setting("tables_quota_mb")); err == nil {
+		facts["tables_quota_mb"] = quota
 	}
 	maps.Copy(facts, placementValues(d, node))
 	maps.Copy(facts, arrivalValues(d, node))
