@@ -4,6 +4,7 @@ locals {
   stage   = "/var/tmp/packer"
   as_root = "sudo env APT_CONFIG=${local.stage}/apt.conf {{ .Vars }} {{ .Path }}"
   uploads = [for path, source in var.files : { folder = sha1(path), path = path, source = source }]
+  plugins = compact([var.mariadb_plugin])
 }
 
 build {
@@ -26,8 +27,21 @@ build {
     destination = "${local.stage}/guest"
   }
 
+  dynamic "provisioner" {
+    labels   = ["file"]
+    for_each = local.plugins
+    content {
+      source      = provisioner.value
+      destination = "${local.stage}/plugin.deb"
+    }
+  }
+
   provisioner "shell" {
-    inline          = ["sh ${local.stage}/guest/packages.sh ${join(" ", formatlist("'%s'", var.packages))}"]
+    # The plug-in is first, so that the user's packages meet its version of MariaDB.
+    inline = concat(
+      [for _ in local.plugins : "sh ${local.stage}/guest/mariadb.sh ${local.stage}/plugin.deb"],
+      ["sh ${local.stage}/guest/packages.sh ${join(" ", formatlist("'%s'", var.packages))}"],
+    )
     env             = var.environment
     execute_command = "chmod +x {{ .Path }} && ${local.as_root}"
   }

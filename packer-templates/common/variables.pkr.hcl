@@ -37,6 +37,17 @@ variable "packages" {
   }
 }
 
+variable "mariadb_plugin" {
+  type        = string
+  default     = ""
+  description = "The path of mariadb-plugin-lostwax_*.deb, to install with its version of MariaDB. By default neither is."
+
+  validation {
+    condition     = can(regex("^$|^[^*?]+\\.(?i:deb)$", var.mariadb_plugin))
+    error_message = "Give the path of the .deb that scripts/mariadb-engine leaves in build/mariadb, with no wildcard."
+  }
+}
+
 variable "files" {
   type        = map(string)
   default     = {}

@@ -13,10 +13,14 @@ installed() {
         sed -n 's/^installed //p'
 }
 
-install_packages() {
-    [ "$(installed "$@" | wc -l)" -lt $# ] || return 0
+update_lists() {
     [ -e /run/packer-apt-updated ] || apt_get update --error-on=any
     touch /run/packer-apt-updated
+}
+
+install_packages() {
+    [ "$(installed "$@" | wc -l)" -lt $# ] || return 0
+    update_lists
     apt_get install --no-install-recommends "$@"
 }
 
