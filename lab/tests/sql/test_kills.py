@@ -48,7 +48,7 @@ def test_an_open_transaction_outlives_the_module(server, sql):
     sql.run("CREATE TABLE t (v INT PRIMARY KEY)")
     sql.run("INSERT INTO t VALUES (1)")
     sql.run("BEGIN")
-    sql.run("INSERT INTO t SELECT v + 1 FROM t")
+    sql.run("INSERT INTO t VALUES (2)")
     server.session("test").run("INSERT INTO t VALUES (-5)")
     server.module.restart()
     sql.run("COMMIT")
