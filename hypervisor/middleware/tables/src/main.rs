@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    lostwax_module::main::<lostwax_tables::Tables>()
+}
