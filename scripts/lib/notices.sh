@@ -5,8 +5,8 @@
 linked_crates() {
     local name version folders
     {
-        crates_of --package lostwax-thin --target "$UEFI_TARGET"
-        crates_of --package lostwax-images --package lostwax-board --package lostwax-tables
+        crates_of --package lostwax-thin --target "$UEFI_TARGET" &&
+            crates_of --package lostwax-images --package lostwax-board --package lostwax-tables
     } | grep -v '^lostwax-' | cut -d ' ' -f 1,2 | sort --unique | while read -r name version; do
         folders=("${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$name-${version#v}")
         echo "$name $version ${folders[0]}"

@@ -15,7 +15,7 @@ from ..e2e import disks
 pytestmark = pytest.mark.full
 
 MIDDLEWARE = "lostwax-middleware@web"
-MOST_EXPOSURE = {"lostwax-images": 20, "lostwax-board": 55, MIDDLEWARE: 10}
+MOST_EXPOSURE = {"lostwax-images": 20, "lostwax-board": 45, MIDDLEWARE: 15}
 """By `systemd-analyze security`, out of 100."""
 
 SYSTEM = "/redfish/v1/Systems/vm-0"
@@ -73,7 +73,7 @@ class Host:
             metrics = self.redfish(f"{SYSTEM}/Oem/Lostwax/Metrics")
             parts = {name: metrics[name] for name in ("Backend", "Channel")} | metrics["Modules"]
             ids = {name: part and part["ProcessId"] for name, part in parts.items()}
-            return "tables" in ids and all(ids.values()) and ids
+            return all(ids.values()) and parts.get("tables", {}).get("IsReady") and ids
 
         qemu = self.run("cut -d ' ' -f 1 /run/lostwax-board/slots/vm-0/qemu.pid")
         return wait.until(running, "the VM's processes", BOOT_TIMEOUT, 2) | {"qemu": int(qemu)}
