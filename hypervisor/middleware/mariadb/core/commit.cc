@@ -57,7 +57,8 @@ void Transaction::send() {
 
   if (changes.empty()) return;
   database_.store.commit(caller_, changes);
-  for (const Recording& recording : recordings) recording.table.recorded_counter = recording.counter;
+  for (const Recording& recording : recordings)
+    recording.table.recorded_counter = recording.counter;
   for (const auto& [id, written] : tables_) {
     written.table->rows += writes_.growth(written.table->space(kRows));
   }

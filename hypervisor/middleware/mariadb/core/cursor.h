@@ -36,7 +36,9 @@ class Cursor {
   void start_over();
   Lock lock(const std::optional<Candidate>&);
   std::optional<Found> resolve(Candidate&&) const;
-  View primary_key(const Entry& entry) const { return (scan_.rows ? entry.value : entry.key).view(); }
+  View primary_key(const Entry& entry) const {
+    return (scan_.rows ? entry.value : entry.key).view();
+  }
 
   Transaction& transaction_;
   Database& database_;

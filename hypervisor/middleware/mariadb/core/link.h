@@ -2,7 +2,6 @@
 // One connection to the module.
 #pragma once
 
-
 #include <sys/socket.h>
 #include <sys/un.h>
 // This needs sys/socket.h first.

@@ -118,9 +118,9 @@ Reply Pool::exchange(const Caller& caller, Lane& lane, Request& request, bool& i
       // An idle connection may have died long ago, and says nothing of the module of today.
       if (was_connected) continue;
       if (Clock::now() >= *deadline) {
-        throw Error(Fault::Unreachable, "no tables module at " + address_.text + " (" +
-                                            broken.cause +
-                                            "). Ask the operator whether it is on for this instance");
+        throw Error(Fault::Unreachable,
+                    "no tables module at " + address_.text + " (" + broken.cause +
+                        "). Ask the operator whether it is on for this instance");
       }
     } catch (const Error& error) {
       if (error.fault != Fault::Duplicate && error.fault != Fault::Full) lane.link.reset();
@@ -144,8 +144,8 @@ void Pool::connect(const Caller& caller, Lane& lane) {
   if (std::exchange(lane.has_connected, true)) ++traffic_.reconnects;
 }
 
-// A commit that was given up may still be on its way, while its locks are gone. An empty commit with
-// a higher serial comes either after it, or in its stead.
+// A commit that was given up may still be on its way, while its locks are gone. An empty commit
+// with a higher serial comes either after it, or in its stead.
 void Pool::settle_doubts(const Caller& caller, Link& link) {
   std::unique_lock lock(mutex_);
   while (!doubts_.empty()) {

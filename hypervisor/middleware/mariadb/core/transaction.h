@@ -59,15 +59,18 @@ class Transaction {
   // Gives up the lock that the last read won for its row, if nothing has been locked since.
   void unlock_last_row(const Table&);
 
-  // Writing. A row that turns out to be a duplicate changes nothing. `old` has been read under lock.
+  // Writing. A row that turns out to be a duplicate changes nothing. `old` has been read under
+  // lock.
   std::optional<Duplicate> insert(const std::shared_ptr<Table>&, const Row&, Check, size_t tag = 0);
   std::optional<Duplicate> update(const std::shared_ptr<Table>&, const Row& old, const Row&);
   void remove(const std::shared_ptr<Table>&, const Row& old);
   // Makes the checks that were put off. After a duplicate the statement must be rolled back.
   std::optional<Duplicate> find_duplicate();
-  // Says that the table may lose its highest AUTO_INCREMENT value, so the commit records the counter.
+  // Says that the table may lose its highest AUTO_INCREMENT value, so the commit records the
+  // counter.
   void record_counter(const std::shared_ptr<Table>&);
-  // Commits what has been written to a new table that nobody else can see, if that is much, and all.
+  // Commits what has been written to a new table that nobody else can see, if that is much, and
+  // all.
   std::optional<Duplicate> spill(Table&);
   // Forgets the writes to a temporary table that has been dropped.
   void forget(const Table&);

@@ -64,7 +64,9 @@ int translate_exception() noexcept {
   }
 }
 
-const char* error_text(int error) { return error != 0 && error == last_error ? last_text : nullptr; }
+const char* error_text(int error) {
+  return error != 0 && error == last_error ? last_text : nullptr;
+}
 
 int raise_text(int error) {
   if (const char* text = error_text(error)) my_error(ER_GET_ERRMSG, MYF(0), error, text, "LOSTWAX");

@@ -55,7 +55,8 @@ int Handler::step(uchar* record) {
 // Goes on from the last key, with a new cursor if the old one would not get there.
 int Handler::turn(uchar* record, Direction direction) {
   return guard([&] {
-    const bool reaches = walk_.end == Walk::End::Index || (walk_.end == Walk::End::Range && is_in_range_);
+    const bool reaches =
+        walk_.end == Walk::End::Index || (walk_.end == Walk::End::Range && is_in_range_);
     if (walk_.cursor && walk_.direction == direction && reaches) return step(record);
     if (!walk_.key) return HA_ERR_END_OF_FILE;
     Range rest;

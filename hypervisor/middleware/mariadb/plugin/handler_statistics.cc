@@ -75,9 +75,10 @@ ha_rows Handler::records_in_range(uint index, const key_range* start, const key_
     // If the module is away, it is the read that waits for it, and tells.
     guard([&] {
       const Range range = range_of(index, start, end);
-      rows = range.is_empty() ? 0
-                              : engine->store.count(ThreadCaller(ha_thd(), Patience::None),
-                                                    stored_->space(slot_of(index)), range, kMostCounted);
+      rows = range.is_empty()
+                 ? 0
+                 : engine->store.count(ThreadCaller(ha_thd(), Patience::None),
+                                       stored_->space(slot_of(index)), range, kMostCounted);
       if (rows == kMostCounted && stats.records > rows) rows += (stats.records - rows) / 2;
       return 0;
     });
@@ -91,7 +92,8 @@ double Handler::scan_time() { return 2 + kRowCost * rows2double(stats.records); 
 double Handler::key_scan_time(uint index) { return read_time(index, 1, stats.records); }
 
 double Handler::read_time(uint index, uint ranges, ha_rows rows) {
-  return ranges + (index == table_share->primary_key ? kRowCost : kIndexedRowCost) * rows2double(rows);
+  return ranges +
+         (index == table_share->primary_key ? kRowCost : kIndexedRowCost) * rows2double(rows);
 }
 
 int Handler::analyze(THD* thd, HA_CHECK_OPT*) {

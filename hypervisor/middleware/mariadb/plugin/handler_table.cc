@@ -62,8 +62,9 @@ int Handler::create(const char* name, TABLE* form, HA_CREATE_INFO* info) {
   THD* thd = ha_thd();
   if (asks_for_foreign_key(thd)) return refuse("foreign keys");
   return raise_text(guard([&] {
-    const auto made = catalog().create(ThreadCaller(thd), name, count_slots(*form->s),
-                                       info->tmp_table(), std::max(info->auto_increment_value, 1ULL));
+    const auto made =
+        catalog().create(ThreadCaller(thd), name, count_slots(*form->s), info->tmp_table(),
+                         std::max(info->auto_increment_value, 1ULL));
     // CREATE TEMPORARY TABLE may be part of a transaction.
     if (!info->tmp_table() || thd->lex->sql_command != SQLCOM_CREATE_TABLE) {
       made->maker = thd->query_id;
@@ -81,7 +82,8 @@ int Handler::open(const char* name, int, uint) {
     if (stored_->slots != count_slots(*table_share)) throw Error(Fault::Corrupt);
     rows_.emplace(*table);
     keys_ = std::vector<KeyCodec>(table->key_info, table->key_info + table_share->keys);
-    ref_length = has_primary_key() ? keys_[table_share->primary_key].image_length() : sizeof(uint64_t);
+    ref_length =
+        has_primary_key() ? keys_[table_share->primary_key].image_length() : sizeof(uint64_t);
     key_used_on_scan = table_share->primary_key;
     load_counters();
     return info(HA_STATUS_CONST | HA_STATUS_VARIABLE | HA_STATUS_OPEN);
@@ -96,14 +98,16 @@ void Handler::load_counters() {
   Store& store = engine->store;
   stored_->rows = store.size(caller, stored_->space(kRows));
 
-  for (const Entry& last : store.scan(caller, {stored_->space(kRows), {}, Direction::Backward}).entries) {
+  for (const Entry& last :
+       store.scan(caller, {stored_->space(kRows), {}, Direction::Backward}).entries) {
     stored_->row_bytes = last.value.size();
     if (!has_primary_key()) stored_->next_row_id = ordered::to_u64(last.key.view()) + 1;
   }
   if (table->found_next_number_field) {
     const uint index = table_share->next_number_index;
     const bool is_descending = table->key_info[index].key_part->key_part_flag & HA_REVERSE_SORT;
-    Scan scan{stored_->space(slot_of(index)), {},
+    Scan scan{stored_->space(slot_of(index)),
+              {},
               is_descending ? Direction::Forward : Direction::Backward};
     if (slot_of(index) != kRows) scan.rows = stored_->space(kRows);
     for (const Entry& highest : store.scan(caller, scan).entries) {

@@ -92,7 +92,8 @@ int Handler::write_row(const uchar* record) {
     if (is_private()) {
       if (const auto duplicate = writer().spill(*stored_)) return show_duplicate(*duplicate);
     }
-    const std::string hidden_key = has_primary_key() ? "" : ordered::from_u64(stored_->next_row_id++);
+    const std::string hidden_key =
+        has_primary_key() ? "" : ordered::from_u64(stored_->next_row_id++);
     const Row row = row_of(record, hidden_key, rows_->pack(record));
     stored_->row_bytes = row.bytes.size();
     const bool is_later = insert_.is_bulk ? may_check_later() : may_check_at_commit();
@@ -151,7 +152,8 @@ int Handler::show_duplicate(const Duplicate& duplicate) {
 
   if (duplicate.tag < insert_.counters.size()) {
     stored_->counter.go_back(insert_.counters[duplicate.tag]);
-    if (counts_duplicates(thd)) stored_->counter.pass(thd, counter_value(table->record[0]).value_or(0));
+    if (counts_duplicates(thd))
+      stored_->counter.pass(thd, counter_value(table->record[0]).value_or(0));
   }
   if (insert_.first_generated >= duplicate.tag) thd->first_successful_insert_id_in_cur_stmt = 0;
   return HA_ERR_FOUND_DUPP_KEY;

@@ -9,18 +9,22 @@
 namespace lostwax {
 namespace {
 
+// The server compares with these two otherwise than with the rest.
+constexpr uint kCp1250CzechCs = 34;
+constexpr uint kTis620ThaiNopadCi = 1042;
+
 std::string weigh(CHARSET_INFO* collation, uint level, View text) {
   // The bound is for text in which each character has the greatest length.
   std::string weights(collation->strnxfrmlen((text.size() + 1) * collation->mbmaxlen), '\0');
-  const size_t size = collation->strnxfrm(weights.data(), weights.size(),
-                                          static_cast<uint>(weights.size()), text.data(),
-                                          text.size(), level);
-  weights.resize(size);
+  const size_t size =
+      collation->strnxfrm(weights.data(), weights.size(), static_cast<uint>(weights.size()),
+                          text.data(), text.size(), level);
+  weights.resize(collation->number == kTis620ThaiNopadCi ? strnlen(weights.data(), size) : size);
   return weights;
 }
 
 std::string weigh_space(CHARSET_INFO* collation, uint level) {
-  if (collation->state & MY_CS_NOPAD) return "";
+  if (collation->state & MY_CS_NOPAD || collation->number == kCp1250CzechCs) return "";
   std::string space(collation->mbminlen, '\0');
   collation->fill(space.data(), space.size(), ' ');
   return weigh(collation, level, space);
@@ -62,6 +66,14 @@ KeyCodec::KeyCodec(const KEY& key)
 
 void KeyCodec::copy_image(uchar* image, const uchar* record) const {
   key_copy(image, record, key_, static_cast<uint>(image_length_));
+  // The server takes a BIT from the table's current record, whichever it was given.
+  for (const Part& part : parts_) {
+    const KEY_PART_INFO& info = *part.info;
+    image += info.store_length;
+    if (info.field->type() == MYSQL_TYPE_BIT && !info.field->is_null_in_record(record)) {
+      std::memcpy(image - info.length, info.field->ptr_in_record(record), info.length);
+    }
+  }
 }
 
 std::string KeyCodec::encode_record(const uchar* record) const {

@@ -26,7 +26,7 @@ class KeyCodec {
   // One pass of a collation: letters, accents or case.
   struct Level {
     uint flag;
-    // Empty if trailing spaces count.
+    // The weight of a space, or empty if a shorter string is not padded with it.
     std::string space;
   };
   struct Part {

@@ -115,9 +115,10 @@ void RowCodec::unpack(View row, uchar* record) const {
       record[column.null_offset] &= ~column.null_bit;
     }
 
-    const size_t length = column.kind == Kind::Fixed
-                              ? column.size
-                              : read_length(take(row, column.length_size).data(), column.length_size);
+    const size_t length =
+        column.kind == Kind::Fixed
+            ? column.size
+            : read_length(take(row, column.length_size).data(), column.length_size);
     const View bytes = take(row, length);
     size_t room = column.size;
     if (column.kind == Kind::Varchar || column.kind == Kind::Blob) {

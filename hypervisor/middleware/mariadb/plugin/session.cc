@@ -107,7 +107,8 @@ int Session::commit_transaction() {
     unchecked_table->print_error(unchecked_table->show_duplicate(*duplicate), MYF(0));
     return 0;
   });
-  if (error == HA_ERR_RECORD_FILE_FULL) my_error(ER_RECORD_FILE_FULL, MYF(0), written_table.c_str());
+  if (error == HA_ERR_RECORD_FILE_FULL)
+    my_error(ER_RECORD_FILE_FULL, MYF(0), written_table.c_str());
   return raise_text(error);
 }
 

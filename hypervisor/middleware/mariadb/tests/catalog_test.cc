@@ -13,11 +13,13 @@ struct CatalogTest : testing::Test, World {
 
 TEST_F(CatalogTest, NamesOutliveARestartAndAreNotTakenTwice) {
   database.catalog.create(caller, "other", 1, false, 1);
-  EXPECT_EQ(fault_of([&] { database.catalog.rename(caller, "items", "other"); }), Fault::TableExists);
+  EXPECT_EQ(fault_of([&] { database.catalog.rename(caller, "items", "other"); }),
+            Fault::TableExists);
   database.catalog.rename(caller, "items", "things");
   EXPECT_EQ(later.catalog.find(caller, "things")->id, table->id);
   EXPECT_EQ(fault_of([&] { later.catalog.find(caller, "items"); }), Fault::NoSuchTable);
-  EXPECT_EQ(fault_of([&] { later.catalog.create(caller, "other", 1, false, 1); }), Fault::TableExists);
+  EXPECT_EQ(fault_of([&] { later.catalog.create(caller, "other", 1, false, 1); }),
+            Fault::TableExists);
 }
 
 TEST_F(CatalogTest, DropsAndACrashLeaveNothingBehind) {

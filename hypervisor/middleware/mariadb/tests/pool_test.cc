@@ -111,7 +111,8 @@ TEST_F(PoolTest, ACommitThatWasGivenUpIsOvertakenBeforeAnyRead) {
 }
 
 TEST_F(PoolTest, AShortReplyIsAnError) {
-  auto fault = std::async(std::launch::async, [&] { return fault_of([&] { store.size(caller, 1); }); });
+  auto fault =
+      std::async(std::launch::async, [&] { return fault_of([&] { store.size(caller, 1); }); });
   greet();
   receive();
   answer(Status::Ok, "abc");

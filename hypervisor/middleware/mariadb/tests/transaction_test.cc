@@ -97,7 +97,8 @@ TEST_F(TransactionTest, InsertsThatAreCheckedLaterTakeOneCrossing) {
 
 TEST_F(TransactionTest, ACommitNamesTheFirstDuplicateByRowAndAppliesNothing) {
   first.fill(10);
-  for (const Item item : Items{{20, 0, 20}, {21, 0, 9}, {3, 0, 22}}) first.insert(item, Check::Later);
+  for (const Item item : Items{{20, 0, 20}, {21, 0, 9}, {3, 0, 22}})
+    first.insert(item, Check::Later);
   const auto duplicate = first.transaction.commit();
   ASSERT_TRUE(duplicate);
   EXPECT_EQ(duplicate->slot, kByName);
@@ -206,7 +207,8 @@ TEST_F(TransactionTest, ConcurrentTransfersKeepTheTotal) {
     }
   };
   std::vector<std::future<void>> tellers;
-  for (int seed = 0; seed < 4; ++seed) tellers.push_back(std::async(std::launch::async, teller, seed));
+  for (int seed = 0; seed < 4; ++seed)
+    tellers.push_back(std::async(std::launch::async, teller, seed));
   for (auto& each : tellers) {
     do {
       int total = 0;
