@@ -3,6 +3,7 @@
 mod running;
 mod standalone;
 mod tables;
+mod vm;
 mod volumes;
 
 use std::path::Path;
