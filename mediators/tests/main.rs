@@ -6,4 +6,5 @@ mod moving;
 mod net;
 mod nvme;
 mod rigs;
+mod samples;
 mod state;

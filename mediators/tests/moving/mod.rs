@@ -85,6 +85,17 @@ fn refuse_other_parts<B: Board>() {
     }
 }
 
+fn restore_sample<B: Board>(name: &str) {
+    let mut world = World::<B>::boot(1, false, false);
+    world.arm().unwrap();
+    let mut spare = world.spare();
+    world.prepare(&mut spare);
+    let source = &world.instance.guest.host().board;
+    spare.board.configure_like(source);
+    let sample = &crate::samples::parts(name)[0];
+    assert_eq!(spare.blocking(|it| it.restore(sample)), Ok(()));
+}
+
 macro_rules! controllers {
     ($($name:ident: $board:ty, $company:literal;)*) => {$(
         mod $name {
@@ -102,6 +113,11 @@ macro_rules! controllers {
                 fn a_damaged_state_harms_nothing(seed: u64, damage in vec(any::<(Index, u8)>(), 1..4)) {
                     survive::<$board>(seed, &damage);
                 }
+            }
+
+            #[test]
+            fn a_state_that_release_0_1_0_saved_is_restored() {
+                restore_sample::<$board>(stringify!($name).trim_start_matches("on_"));
             }
 
             #[test]

@@ -232,3 +232,17 @@ fn a_card_that_was_saved_runs_again_when_a_later_device_is_refused() {
     assert!(refusal(save(&mut devices, &source)).starts_with("e1000e at 00:05.0"));
     works(&mut guest);
 }
+
+#[test]
+fn a_card_and_a_chipset_that_release_0_1_0_saved_go_on() {
+    for model in MODELS {
+        let mut guest = guest_after(model, 3, 5);
+        let destination = spare_for(&guest.machine);
+        destination.ram.put(0, &memory(&guest.machine));
+        let sample = crate::samples::parts(&format!("{model:?}").to_lowercase());
+        land(&sample, &destination);
+        let _announcements = sent(&destination);
+        guest.machine = destination;
+        works(&mut guest);
+    }
+}

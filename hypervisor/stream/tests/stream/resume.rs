@@ -47,18 +47,35 @@ fn assert_stops(mut machine: Machine, cause: &str) {
     assert!(machine.take_trace().iter().all(is_read));
 }
 
-#[test]
-fn version_1_of_a_map_page() {
+/// As the first release wrote it for [`interrupted`]. It must never change.
+fn first_map_page() -> Vec<u8> {
     let mut golden = b"LWFM\x01\0\0\0".to_vec();
     golden.extend(DEPLOYMENT.0);
     // Page 0, and then slots 1, 6 and 10.
     golden.extend([0, 0, 0, 0, 0x42, 0x04]);
     golden.resize(PAGE_BYTES - 4, 0);
     golden.extend(0x2E2B_D56A_u32.to_le_bytes());
+    golden
+}
+
+#[test]
+fn version_1_of_a_map_page() {
     let machine = interrupted();
     for chunk in [15, 16] {
-        assert!(machine.disk.medium.peek(sectors(chunk, 0, 8)) == golden);
+        assert!(machine.disk.medium.peek(sectors(chunk, 0, 8)) == first_map_page());
     }
+}
+
+#[test]
+fn a_copy_goes_on_from_a_map_of_the_first_release() {
+    let mut machine = interrupted();
+    for chunk in [15, 16] {
+        machine.disk.tamper(chunk * CHUNK, &first_map_page());
+    }
+    machine.boot().unwrap();
+    machine.finish();
+    assert_eq!(machine.server().fetched, [0, 2, 7, 9, 29, 30]);
+    machine.check_bare([SMALL.whole()]);
 }
 
 #[test]

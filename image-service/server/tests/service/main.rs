@@ -31,6 +31,7 @@ mod registry;
 mod replicas;
 mod residents;
 mod roster;
+mod samples;
 mod slow_store;
 mod sources;
 mod standalone;
