@@ -125,6 +125,7 @@ class Server(Process):
         """Only the oracle is InnoDB's, so nothing of that needs to reach the disk."""
         return (
             *("--no-defaults", f"--basedir={BASE}", f"--datadir={self.data}"),
+            f"--tmpdir={self.folder}",
             *("--innodb-buffer-pool-size=64M", "--innodb-log-file-size=16M"),
             *("--innodb-flush-log-at-trx-commit=0", "--innodb-flush-method=nosync"),
             *("--innodb-file-per-table=0", "--innodb-stats-persistent=0", "--sync-frm=0"),
@@ -140,7 +141,7 @@ class Server(Process):
             options += (f"--plugin-dir={BUILT}", "--plugin-load-add=ha_lostwax.so")
             options += (f"--lostwax-address=unix:{self.module.socket}",)
         self.launch(
-            *(BASE / "sbin/mariadbd", *self.options(), *options, f"--tmpdir={self.folder}"),
+            *(BASE / "sbin/mariadbd", *self.options(), *options),
             *("--user=root", "--skip-networking", f"--socket={self.socket}", "--skip-grant-tables"),
             *("--character-set-server=utf8mb4", "--default-time-zone=+00:00"),
             *("--max-allowed-packet=256M", "--max-sort-length=8192", "--sort-buffer-size=8M"),

@@ -48,7 +48,7 @@ def build(image: Path, work: Path) -> None:
     for program in (_SERVER / "sbin/mariadbd", _SERVER / "bin/mariadb", client):
         _copy(program, root)
     _copy(Path("/usr/bin/sysbench"), root)
-    _install_database(root / "var/lib/mysql")
+    _install_database(root / "var/lib/mysql", work)
 
     with (root / "etc/init.d/boot").open("a") as boot:
         boot.write(f"\nmodprobe {_TRANSPORT}\ndatabase start\n")
@@ -64,9 +64,11 @@ def _copy(program: Path, root: Path) -> None:
     shutil.copy(program, root / "usr/bin")
 
 
-def _install_database(folder: Path) -> None:
+def _install_database(folder: Path, work: Path) -> None:
+    """Any MariaDB that starts deletes the temporary tables in its tmpdir, so this has its own."""
     folder.parent.mkdir(parents=True)
     run(
         *(_SERVER / "bin/mariadb-install-db", "--no-defaults", f"--basedir={_SERVER}"),
-        *(f"--datadir={folder}", "--innodb-log-file-size=8M", "--skip-name-resolve"),
+        *(f"--datadir={folder}", f"--tmpdir={work}"),
+        *("--innodb-log-file-size=8M", "--skip-name-resolve"),
     )

@@ -1,5 +1,6 @@
 """The guest's MariaDB, with a client beside it, and the base's count of the guest's kicks."""
 
+import time
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ _OPTIONS = (
     *("--innodb-io-capacity=2000", "--aria-pagecache-buffer-size=256M"),
 )
 _REDO_LOG = "/var/lib/mysql/ib_logfile0"
+# The base's metrics are up to 0.2 s old.
+_METRICS_LAG = 0.3
 _ROUND_TRIPS = (
     "SELECT variable_value FROM information_schema.global_status "
     "WHERE variable_name = 'lostwax_round_trips'"
@@ -39,6 +42,7 @@ class Database:
     def __init__(self, guest: DirectGuest) -> None:
         self._guest = guest
         self._connection = ExitStack()
+        self._quiet_since = 0.0
 
     def __enter__(self) -> Self:
         # In service the log has long since wrapped, and a commit allocates no block for it.
@@ -60,11 +64,15 @@ class Database:
         self._client = self._connection.enter_context(client)
 
     def _ask(self, statement: str, times: int = 1, size: int = 0) -> Json:
-        return self._client.ask(f"{times} {size} {statement}")
+        answer = self._client.ask(f"{times} {size} {statement}")
+        self._quiet_since = time.monotonic()
+        return answer
 
     def _counts(self) -> Counter[str]:
         """On both devices, whichever engine is at work."""
-        round_trips, metrics = self.number(_ROUND_TRIPS), self._guest.node.bmc.metrics()
+        round_trips = self._client.ask(f"1 0 {_ROUND_TRIPS}")["first"]
+        time.sleep(max(0, self._quiet_since + _METRICS_LAG - time.monotonic()))
+        metrics = self._guest.node.bmc.metrics()
         disk, channel = metrics["Backend"], metrics["Channel"]
         return Counter(
             kicks=disk["Notifications"] + channel["Notifications"],
