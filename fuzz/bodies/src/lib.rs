@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod boot_config;
+mod channel;
 mod client;
 mod damage;
 mod disk_file;
@@ -16,6 +17,7 @@ mod multicast;
 mod node;
 mod peer;
 mod service;
+mod tables;
 mod x86;
 
 use arbitrary::{Result, Unstructured};
@@ -44,6 +46,7 @@ targets! {
     nic_mediator => lostwax_sim::net::mediated::hostile::run,
     device_state => lostwax_sim::board::hostile::run,
     iobond => structured(iobond::run),
+    channel => structured(channel::run),
     udp => structured(frames::run),
     client => structured(client::run),
     group => structured(multicast::group),
@@ -53,6 +56,7 @@ targets! {
     service => structured(service::run),
     boot_config => structured(boot_config::run),
     disk_file => structured(disk_file::run),
+    tables => structured(tables::run),
     emulator => structured(x86::emulator),
     paging => structured(x86::paging),
 }

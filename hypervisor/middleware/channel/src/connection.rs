@@ -80,6 +80,7 @@ impl Connection {
             outward: Outward::default(),
             inward: Inward {
                 window: request.window.get(),
+                acknowledged: Wrapping(request.forwarded.get()),
                 ..Inward::default()
             },
             guest_flags: 0,

@@ -1,5 +1,6 @@
 //! The device, between a simulated driver and modules that the tests play themselves.
 
 mod hostile;
+mod kicks;
 mod rig;
 mod streams;

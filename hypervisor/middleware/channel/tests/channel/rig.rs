@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use lostwax_backend::protocol::socket::{self, SocketType};
 use lostwax_backend::transport::Transport;
 use lostwax_backend::wait::{Signal, is_readable};
-use lostwax_backend::worker::{Reins, harness};
+use lostwax_backend::worker::{Device, Reins, harness};
 use lostwax_board_sim::vsock::{Guest, Stream};
 use lostwax_board_sim::{Card, Description, Machine, Wires};
 use lostwax_channel::protocol::{Handle, Handles, Mailbox, Status};
@@ -117,14 +117,17 @@ impl Drop for Slot {
     }
 }
 
+pub trait Relay: Device<Order = Infallible, Status = Status> + Send + 'static {}
+impl<D: Device<Order = Infallible, Status = Status> + Send + 'static> Relay for D {}
+
 struct Channel {
     reins: Reins<Infallible, Status>,
     thread: JoinHandle<io::Result<()>>,
 }
 
 impl Channel {
-    fn start(doors: &Doors, transport: Transport) -> Self {
-        let ((reins, worker), device) = (harness().unwrap(), Vsock::new(doors.clone()).unwrap());
+    fn start(device: impl Relay, transport: Transport) -> Self {
+        let (reins, worker) = harness().unwrap();
         let thread = thread::spawn(move || worker.run(device, transport));
         Self { reins, thread }
     }
@@ -141,6 +144,10 @@ pub struct Rig {
 
 impl Rig {
     pub fn new(way: Way) -> Self {
+        Self::with(way, |device| device)
+    }
+
+    pub fn with<D: Relay>(way: Way, wrap: impl FnOnce(Vsock) -> D) -> Self {
         let (doors, (door, ours)) = (Doors::default(), Mailbox::pair().unwrap());
         doors.set(PORT, Some(ours));
         let (socket, transport, board) = match way {
@@ -160,7 +167,7 @@ impl Rig {
             }
         };
         Self {
-            channel: Channel::start(&doors, transport),
+            channel: Channel::start(wrap(Vsock::new(doors.clone()).unwrap()), transport),
             guest: Guest::new(socket).unwrap(),
             doors,
             door,
@@ -173,7 +180,7 @@ impl Rig {
         drop(self.channel.reins);
         self.channel.thread.join().unwrap().unwrap();
         let transport = self.board.as_ref().unwrap().0.transport();
-        let channel = Channel::start(&self.doors, transport);
+        let channel = Channel::start(Vsock::new(self.doors.clone()).unwrap(), transport);
         Self { channel, ..self }
     }
 

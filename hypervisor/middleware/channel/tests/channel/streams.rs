@@ -160,17 +160,3 @@ fn a_long_request_is_answered_by_one_packet_and_credit_comes_when_asked_for() {
         assert_eq!(header.operation(), Some(Operation::CreditUpdate));
     });
 }
-
-#[test]
-fn every_kick_is_counted_also_across_a_reset() {
-    let mut rig = Rig::new(Way::Direct);
-    for _ in 0..2 {
-        let before = rig.guest.queues.kicks();
-        while rig.guest.queues.kicks() < before + 3 {
-            rig.assert_alive();
-        }
-        let kicks = rig.guest.queues.kicks();
-        rig.await_status(|it| it.notifications == kicks);
-        rig.guest.reset().unwrap();
-    }
-}
