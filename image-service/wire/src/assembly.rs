@@ -1,6 +1,11 @@
 //! Putting an object's fragments back together.
 
-use alloc::vec;
+use alloc::vec::Vec;
+
+#[cfg(not(target_os = "uefi"))]
+use blake3::hash as digest;
+#[cfg(target_os = "uefi")]
+use lostwax_vector::hash as digest;
 
 use crate::multicast::Listing;
 use crate::{Blob, CHUNK_BYTES, ChunkIndex, Encoding, Error, Fetch, Fragment, Object};
@@ -8,15 +13,21 @@ use crate::{Blob, CHUNK_BYTES, ChunkIndex, Encoding, Error, Fetch, Fragment, Obj
 /// Collects the fragments of one [`Fetch`], and keeps it asking for the rest.
 pub(crate) struct Assembly {
     pub fetch: Fetch,
+    /// Its bytes grow as they come, which spares a pass of zeros.
     blob: Option<Blob>,
+    total_bytes: usize,
     /// What the whole must hash to, if its fragments may be anyone's.
     hash: Option<[u8; 32]>,
 }
 
 impl Assembly {
     pub fn new(fetch: Fetch) -> Self {
-        let (blob, hash) = (None, None);
-        Self { fetch, blob, hash }
+        Self {
+            fetch,
+            blob: None,
+            total_bytes: 0,
+            hash: None,
+        }
     }
 
     /// For a chunk that comes from a multicast group.
@@ -44,8 +55,9 @@ impl Assembly {
 
     /// How many fragments it has, and how many there are. None if it has started over.
     pub fn progress(&self) -> Option<(usize, usize)> {
-        let all = self.fragments(self.blob.as_ref()?.bytes.len());
-        Some((all - self.fetch.wanted.count_ones() as usize, all))
+        let all = self.fragments(self.total_bytes);
+        let has_begun = self.blob.is_some();
+        has_begun.then(|| (all - self.fetch.wanted.count_ones() as usize, all))
     }
 
     /// Forgets the fragments, and with them the need for a hash.
@@ -71,13 +83,19 @@ impl Assembly {
         if !self.is_of_the_same(fragment) {
             self.begin(fragment.encoding, total);
         }
-        if let Some(blob) = &mut self.blob {
-            blob.bytes[start..][..fragment.bytes.len()].copy_from_slice(fragment.bytes);
+        if let Some(Blob { bytes, .. }) = &mut self.blob {
+            match bytes.get_mut(start..start + fragment.bytes.len()) {
+                Some(gap) => gap.copy_from_slice(fragment.bytes),
+                None => {
+                    bytes.resize(start, 0);
+                    bytes.extend_from_slice(fragment.bytes);
+                }
+            }
         }
         self.fetch.wanted &= !(1 << fragment.index);
         let blob = self.blob.take_if(|_| self.fetch.wanted == 0);
         if let (Some(blob), Some(hash)) = (&blob, self.hash)
-            && blake3::hash(&blob.bytes) != hash
+            && digest(&blob.bytes) != hash
         {
             self.start_over();
             return Err(Error::Forged);
@@ -87,13 +105,14 @@ impl Assembly {
 
     fn is_of_the_same(&self, fragment: &Fragment<'_>) -> bool {
         self.blob.as_ref().is_some_and(|blob| {
-            blob.encoding == fragment.encoding && blob.bytes.len() == fragment.total_bytes as usize
+            blob.encoding == fragment.encoding && self.total_bytes == fragment.total_bytes as usize
         })
     }
 
     fn begin(&mut self, encoding: Encoding, total: usize) {
         self.fetch.wanted = u64::MAX >> (u64::BITS as usize - self.fragments(total));
-        let bytes = vec![0; total];
+        self.total_bytes = total;
+        let bytes = Vec::with_capacity(total);
         (self.blob, self.hash) = (Some(Blob { encoding, bytes }), None);
     }
 

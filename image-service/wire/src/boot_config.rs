@@ -16,7 +16,7 @@ pub const MAX_CONFIG_BYTES: usize = 4096;
 
 const STANDARD_MTU: u16 = 1500;
 
-const SETTINGS: [&str; 13] = [
+const SETTINGS: [&str; 14] = [
     "version",
     "mode",
     "deployment",
@@ -30,6 +30,7 @@ const SETTINGS: [&str; 13] = [
     "hide",
     "fence",
     "share",
+    "vectors",
 ];
 
 /// What is wrong with the file. Values are never quoted, since one of them is the key.
@@ -110,6 +111,8 @@ pub struct BootConfig {
     pub fence: bool,
     /// The management NIC is also the guest's.
     pub share: bool,
+    /// Whether bulk data goes through vector registers. By default it does where that is faster.
+    pub vectors: Option<bool>,
 }
 
 impl BootConfig {
@@ -117,7 +120,8 @@ impl BootConfig {
         let settings = Settings::parse(file)?;
         let mut services = settings.services()?;
         let mtu = settings.number("mtu", 1280..=9000, "a number from 1280 to 9000")?;
-        let (fence, share) = (settings.flag("fence")?, settings.flag("share")?);
+        let fence = settings.flag("fence")?.unwrap_or(false);
+        let share = settings.flag("share")?.unwrap_or(false);
         if fence && share {
             return Err(invalid(
                 "share",
@@ -138,6 +142,7 @@ impl BootConfig {
             hide: settings.hidden()?,
             fence,
             share,
+            vectors: settings.flag("vectors")?,
         })
     }
 
@@ -181,9 +186,13 @@ impl BootConfig {
             let hide: Vec<_> = self.hide.iter().map(ToString::to_string).collect();
             lines.push(format!("hide = {}\n", hide.join(", ")));
         }
-        // An older hypervisor refuses either name, so they are written only where they count.
+        // An older hypervisor refuses these names, so they are written only where they count.
         lines.extend(self.fence.then(|| "fence = yes\n".into()));
         lines.extend(self.share.then(|| "share = yes\n".into()));
+        lines.extend(self.vectors.map(|wanted| match wanted {
+            true => "vectors = yes\n".into(),
+            false => "vectors = no\n".into(),
+        }));
         lines.concat()
     }
 }
@@ -248,11 +257,11 @@ impl<'a> Settings<'a> {
         number.transpose()
     }
 
-    fn flag(&self, name: &'static str) -> Result<bool, ConfigError> {
+    fn flag(&self, name: &'static str) -> Result<Option<bool>, ConfigError> {
         match self.0.get(name) {
-            None => Ok(false),
-            Some(text) if text.eq_ignore_ascii_case("no") => Ok(false),
-            Some(text) if text.eq_ignore_ascii_case("yes") => Ok(true),
+            None => Ok(None),
+            Some(text) if text.eq_ignore_ascii_case("no") => Ok(Some(false)),
+            Some(text) if text.eq_ignore_ascii_case("yes") => Ok(Some(true)),
             Some(_) => Err(invalid(name, "`yes` or `no`")),
         }
     }

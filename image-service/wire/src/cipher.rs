@@ -1,7 +1,7 @@
-//! ChaCha20-Poly1305 (RFC 8439), from either of two libraries.
+//! ChaCha20-Poly1305 (RFC 8439), from the library that suits the program.
 //!
-//! RustCrypto's builds without vector registers and wipes its keys, as a hypervisor needs. The
-//! `ring` feature takes ring's, which is much faster on short messages.
+//! The hypervisor's keeps the guest's vector registers, and wipes its keys. Elsewhere it is
+//! RustCrypto's, or with the `ring` feature ring's, which is much faster on short messages.
 
 use chacha20poly1305::{AeadInOut, ChaCha20Poly1305, KeyInit};
 
@@ -12,7 +12,9 @@ pub(crate) const SEAL_BYTES: usize = 16;
 type Nonce = [u8; 12];
 type Seal = [u8; SEAL_BYTES];
 
-#[cfg(not(feature = "ring"))]
+#[cfg(target_os = "uefi")]
+pub(crate) struct Cipher(lostwax_vector::Cipher);
+#[cfg(not(any(target_os = "uefi", feature = "ring")))]
 pub(crate) type Cipher = ChaCha20Poly1305;
 #[cfg(feature = "ring")]
 pub(crate) type Cipher = ring::aead::LessSafeKey;
@@ -37,6 +39,23 @@ impl Aead for ChaCha20Poly1305 {
     fn open(&self, nonce: Nonce, header: &[u8], body: &mut [u8], seal: Seal) -> Result<(), Error> {
         let opened = self.decrypt_inout_detached(&nonce.into(), header, body.into(), &seal.into());
         opened.map_err(|_| Error::Forged)
+    }
+}
+
+#[cfg(target_os = "uefi")]
+impl Aead for Cipher {
+    fn with_key(key: &Key) -> Self {
+        Self(lostwax_vector::Cipher::new(key.expose()))
+    }
+
+    fn seal(&self, nonce: Nonce, header: &[u8], body: &mut [u8]) -> Result<Seal, Error> {
+        self.0.seal(nonce, header, body).map_err(|_| Error::TooLong)
+    }
+
+    fn open(&self, nonce: Nonce, header: &[u8], body: &mut [u8], seal: Seal) -> Result<(), Error> {
+        self.0
+            .open(nonce, header, body, seal)
+            .map_err(|_| Error::Forged)
     }
 }
 

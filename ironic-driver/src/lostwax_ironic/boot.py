@@ -31,6 +31,7 @@ from lostwax_ironic import (
     secure_boot,
     sharing,
     sweep,
+    vectors,
     virtual_cd,
 )
 from lostwax_ironic.client import Credentials
@@ -51,7 +52,8 @@ class HypervisorBoot(base.BootInterface):
 
     def get_properties(self) -> dict[str, Any]:
         """Describe the ``driver_info`` fields."""
-        return {**super().get_properties(), **management_nic.PROPERTIES, **sharing.PROPERTIES}
+        ours = {**management_nic.PROPERTIES, **sharing.PROPERTIES, **vectors.PROPERTIES}
+        return {**super().get_properties(), **ours}
 
     def validate(self, task: TaskManager) -> None:
         """Check what the agent needs, unless neither deployment nor cleaning will boot it."""
@@ -102,6 +104,7 @@ class HypervisorBoot(base.BootInterface):
         conf.hypervisor()
         conf.wire_address()
         management_nic.of(task)
+        vectors.setting(task.node)
         self._validate_media(task)
         if not manager_utils.skip_automated_cleaning(task.node):
             try:
@@ -170,6 +173,7 @@ class HypervisorBoot(base.BootInterface):
 
     def _media(self, task: TaskManager, credentials: Credentials, more: str = "") -> str:
         settings = iso.config(credentials, conf.wire_address(), management_nic.of(task))
+        settings += vectors.setting(task.node)
         if hidden := record.hidden(task.node):
             settings += f"hide = {', '.join(hidden)}\n"
         # A check's media and a cold transfer's have a deployment of their own, and run no guest.

@@ -25,7 +25,7 @@ use super::survey::Survey;
 use super::{Outcome, RootDisk, check, config, export, memo, variables};
 use crate::crash::Lifeline;
 use crate::machine::clock::Tsc;
-use crate::machine::{console, host};
+use crate::machine::{bulk, console, host};
 
 enum Decision<'a> {
     HandBack,
@@ -57,6 +57,7 @@ pub fn run(handover: &mut Handover) {
         Task::Deploy(config, origin) => (config, origin),
         Task::Check(config) => check::run(&functions, config),
     };
+    bulk::choose(config.vectors);
     handover.outcome = match connection::open(&config, &functions) {
         Err(error) => do_without_nic(&error, &config, &functions),
         Ok((mut service, nic)) => {

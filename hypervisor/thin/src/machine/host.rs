@@ -1,7 +1,8 @@
 //! The hypervisor's own GDT and IDT.
 //!
 //! The host runs with interrupts off and keeps nothing in FS, GS, the task register or a vector
-//! register. So nothing but the CPU's own extension need save those at an exit.
+//! register. So nothing but the CPU's own extension need save those at an exit. Only
+//! [`bulk`] data borrows the vector registers, within a call.
 
 use core::arch::{asm, global_asm};
 
@@ -14,6 +15,7 @@ use x86_64::structures::DescriptorTablePointer;
 use x86_64::structures::gdt::DescriptorFlags;
 use x86_64::structures::idt::ExceptionVector;
 
+use super::bulk;
 use super::held::Held;
 use super::msr::{self, Msr};
 use super::ports::output;
@@ -80,6 +82,7 @@ pub unsafe fn enter(root: HostPhys) {
         // Without this, a machine check shuts the CPU down with no word.
         Cr4::update(|flags| *flags |= Cr4Flags::MACHINE_CHECK_EXCEPTION);
     }
+    bulk::enter();
 }
 
 pub fn halt() -> ! {

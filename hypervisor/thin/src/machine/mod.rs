@@ -2,6 +2,7 @@
 
 pub mod apic;
 pub mod board;
+pub mod bulk;
 pub mod clock;
 pub mod config;
 pub mod console;

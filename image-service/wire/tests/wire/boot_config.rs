@@ -122,6 +122,17 @@ fn a_config_is_written_as_it_is_read() {
 }
 
 #[test]
+fn vectors_are_left_to_the_hypervisor_unless_the_file_says() {
+    assert_eq!(parse(file()).unwrap().vectors, None);
+    for (word, wanted) in [("Yes", true), ("no", false)] {
+        let text = parse(with("vectors", word)).unwrap().to_text();
+        assert_eq!(parse(text).unwrap().vectors, Some(wanted));
+    }
+    let refused = error(with("vectors", "avx"));
+    assert_eq!(refused.to_string(), "`vectors` must be `yes` or `no`");
+}
+
+#[test]
 fn the_mode_is_deploy_by_default_and_a_check_needs_only_the_version() {
     let mode = |file: &str| Mode::of(file.as_bytes());
     assert_eq!(mode(&file()), Ok(Mode::Deploy));
