@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from lostwax_lab.bench import board, images
+from lostwax_lab.bench import board, datapath, images
 from lostwax_lab.bench.deploy import stopwatch
 from lostwax_lab.bench.deploy.stopwatch import AGENT, LOGIN, POWER_ON, REBOOT, WRITTEN
 from lostwax_lab.bench.interference_report import AT_LEAST, AT_MOST
@@ -89,6 +89,13 @@ def test_the_vmx_benchmark_ends_with_one_json_object():
     result = json.loads(shown.splitlines()[-1])
     assert result["cpus_still_virtualized"] == 0
     assert [len(side["runs"]) for side in result["login_seconds"].values()] == [1, 2]
+
+
+def test_the_datapath_benchmark_ends_with_one_json_object():
+    shown = lostwax_lab("bench", "datapath", "--quick", "--json").stdout
+    result = json.loads(shown.splitlines()[-1])
+    assert all(result[key] > 0 for key in (*datapath.AT_LEAST, "gbps_per_core"))
+    assert len(result["gbps"]["unicast_1500"][result["unit"]]["runs"]) == datapath.QUICK.rounds
 
 
 def test_the_terraform_benchmark_ends_with_one_json_object():

@@ -95,4 +95,5 @@ def test_the_boot_benchmark_ends_with_one_json_object():
     assert set(LIMITS) <= set(result)
     assert result["cpus_still_virtualized"] == 0
     assert result["reserved_mib"] > 0
+    assert result["profile_mib"] > 0
     assert [len(side["runs"]) for side in result["login_seconds"].values()] == [3, 4]

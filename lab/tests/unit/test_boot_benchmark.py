@@ -4,6 +4,10 @@ from lostwax_lab.bench import boot
 from lostwax_lab.machine.spec import MIB
 
 
+def over(result):
+    return [line.split()[0] for line in boot.describe(result).splitlines() if "OVER" in line]
+
+
 def test_the_sides_alternate():
     order = boot.schedule(3)
     assert (order[::2], order[1::2]) == (["local"] * 4, ["streamed"] * 3)
@@ -22,6 +26,7 @@ def test_ratios_are_of_medians_and_counts_are_the_worst():
             local_read_bytes=[40 * MIB],
             percent_at_login=[20],
             still_virtualized=[0, 1, 0],
+            exits_at_login=[{"apic": 5}, {"apic": 90}, {"apic": 7}],
         )
     )
     assert {key: result[key] for key in (*boot.LIMITS, "local_vs_local")} == {
@@ -32,5 +37,6 @@ def test_ratios_are_of_medians_and_counts_are_the_worst():
         "local_vs_local": 1.1,
     }
     assert result["login_seconds"]["streamed"]["max"] == 90
-    over = [line.split()[0] for line in boot.describe(result).splitlines() if "OVER" in line]
-    assert over == ["fetched_vs_read", "cpus_still_virtualized"]
+    assert result["exits_at_login"] == {"apic": 7}
+    assert over(result) == ["fetched_vs_read", "cpus_still_virtualized"]
+    assert over(result | {"profile_mib": 50})[0] == "login_vs_local"

@@ -27,6 +27,7 @@ LIMITS = {
     "cpus_still_virtualized": 0,
     "reserved_mib": 32,
 }
+LIMITS_WITH_PROFILE = LIMITS | {"login_vs_local": 1.15}
 
 
 @dataclass
@@ -34,11 +35,15 @@ class Samples:
     on_demand: Json
     """The deployment's status at login, in the run with the background copy off."""
 
+    profile_bytes: int = 0
+    """What the boot profile covers. With 0, the streamed boots had none."""
+
     login_seconds: dict[str, list[float]] = field(default_factory=lambda: {s: [] for s in SIDES})
     memory_kib: dict[str, list[int]] = field(default_factory=lambda: {s: [] for s in SIDES})
     local_read_bytes: list[int] = field(default_factory=list)
     percent_at_login: list[float] = field(default_factory=list)
     still_virtualized: list[int] = field(default_factory=list)
+    exits_at_login: list[dict[str, int]] = field(default_factory=list)
 
 
 def schedule(runs: int) -> list[str]:
@@ -46,11 +51,11 @@ def schedule(runs: int) -> list[str]:
     return ["local", *["streamed", "local"] * runs]
 
 
-def run(lab: Lab, image: Image, runs: int, say: Callable[[str], None]) -> Json:
+def run(lab: Lab, image: Image, runs: int, profiled: bool, say: Callable[[str], None]) -> Json:
     node = lab.add_node("bench", Hardware())
     full_disk = lab.state.run / "view.raw"
     say("Booting once with the background copy off, to count the bytes fetched.")
-    samples = Samples(_boot_on_demand(node, image, full_disk))
+    samples = Samples(_boot_on_demand(node, image, full_disk, profiled), _profile_bytes(lab))
     order = schedule(runs)
     for number, side in enumerate(order, 1):
         node.blank()
@@ -73,11 +78,18 @@ def _memory_kib(instance: Instance) -> int:
     return int(instance.run("grep MemTotal: /proc/meminfo").split()[1])
 
 
-def _boot_on_demand(node: Node, image: Image, full_disk: Path) -> Json:
+def _profile_bytes(lab: Lab) -> int:
+    """The lab is ours, and has the one image."""
+    return sum(image["profile_bytes"] or 0 for image in lab.images.get("/v1/images")["images"])
+
+
+def _boot_on_demand(node: Node, image: Image, full_disk: Path, recording: bool) -> Json:
     """Also saves the disk view, which is what the local side boots."""
-    instance = Instance.deploy(node, image, background_copy=False, lostwax_boot_profile=False)
+    instance = Instance.deploy(node, image, background_copy=False, lostwax_boot_profile=recording)
     instance.wait_for_login()
     status = instance.fresh_status()
+    if recording:
+        wait.until(lambda: _profile_bytes(node.lab), "the boot profile", BOOT_TIMEOUT, interval=1)
     save_view(instance, full_disk)
     node.undeploy()
     return status
@@ -93,9 +105,11 @@ def save_view(instance: Instance, full_disk: Path) -> None:
 
 def _boot_streamed(node: Node, image: Image, samples: Samples) -> None:
     os.sync()
-    instance = Instance.deploy(node, image, lostwax_boot_profile=False)
+    instance = Instance.deploy(node, image, lostwax_boot_profile=bool(samples.profile_bytes))
     samples.login_seconds["streamed"].append(_time_login(instance))
-    samples.percent_at_login.append(instance.status()["hypervisor"]["percent"])
+    report = instance.status()["hypervisor"]
+    samples.percent_at_login.append(report["percent"])
+    samples.exits_at_login.append(report["exits_by_reason"])
     samples.memory_kib["streamed"].append(_memory_kib(instance))
     samples.still_virtualized.append(count_stayers(instance))
     node.undeploy()
@@ -141,6 +155,11 @@ def summarize(samples: Samples) -> Json:
         "local_vs_local": noise(samples.login_seconds["local"]),
         "login_seconds": {side: spread(times) for side, times in samples.login_seconds.items()},
         "percent_copied_at_login": spread(samples.percent_at_login),
+        "exits_at_login": {
+            reason: round(statistics.median(run[reason] for run in samples.exits_at_login))
+            for reason in samples.exits_at_login[0]
+        },
+        "profile_mib": round(samples.profile_bytes / MIB, 1),
         "fetched_mib": round(fetched / MIB, 1),
         "wire_mib": round(samples.on_demand["wire_bytes"] / MIB, 1),
         "guest_read_mib": round(report["guest_read_bytes"] / MIB, 1),
@@ -152,9 +171,10 @@ def summarize(samples: Samples) -> Json:
 
 def describe(result: Json) -> str:
     """Also for the benchmark of VT-x, which has some of these figures."""
+    limits = LIMITS_WITH_PROFILE if result.get("profile_mib") else LIMITS
     lines = [
         f"{key:24}{result[key]:<8}{'within' if result[key] <= limit else 'OVER'} the limit, {limit}"
-        for key, limit in LIMITS.items()
+        for key, limit in limits.items()
         if key in result
     ]
     lines.append(f"{'local_vs_local':24}{result['local_vs_local']:<8}the noise")

@@ -9,6 +9,7 @@ from lostwax_lab import guests, lab
 from lostwax_lab.bench import board as board_benchmark
 from lostwax_lab.bench import boot as boot_benchmark
 from lostwax_lab.bench import cluster as cluster_benchmark
+from lostwax_lab.bench import datapath as datapath_benchmark
 from lostwax_lab.bench import deploy as deploy_benchmark
 from lostwax_lab.bench import images as images_benchmark
 from lostwax_lab.bench import interference_report
@@ -42,13 +43,14 @@ def bench() -> None:
 @click.option(
     "--runs", type=click.IntRange(3, 100), default=3, show_default=True, help="Streamed boots."
 )
+@click.option("--no-profile", is_flag=True, help="Make each boot the image's first.")
 @json_option
-def boot(runs: int, as_json: bool) -> None:
+def boot(runs: int, no_profile: bool, as_json: bool) -> None:
     """Power-on to login from an empty disk, against a disk that holds the image."""
     progress = output(stderr=True)
     image = Image.guest("debian")
     with lab.private("bench") as rack:
-        result = boot_benchmark.run(rack, image, runs, progress.print)
+        result = boot_benchmark.run(rack, image, runs, not no_profile, progress.print)
     click.echo(json.dumps(result) if as_json else boot_benchmark.describe(result))
 
 
@@ -71,6 +73,16 @@ def vmx(runs: int, guest: str, as_json: bool) -> None:
     with lab.private("bench") as rack:
         result = vmx_benchmark.run(rack, image, runs, output(stderr=True).print)
     click.echo(json.dumps(result) if as_json else boot_benchmark.describe(result))
+
+
+@bench.command(epilog="Example: lostwax-lab bench datapath --json")
+@click.option("--quick", is_flag=True, help="Use short runs, whose figures mean little.")
+@json_option
+def datapath(quick: bool, as_json: bool) -> None:
+    """The hypervisor's bulk path at native speed, against its scalar code and OpenSSL."""
+    plan = datapath_benchmark.QUICK if quick else datapath_benchmark.Plan()
+    result = datapath_benchmark.run(plan, output(stderr=True).print)
+    click.echo(json.dumps(result) if as_json else datapath_benchmark.describe(result))
 
 
 @bench.command(epilog="Example: lostwax-lab bench interference --controller nvme --seconds 2")
