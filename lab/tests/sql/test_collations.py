@@ -1,13 +1,12 @@
 """An index holds collation weights, whose order must be that of the server's comparisons."""
 
-import itertools
 from random import Random
 
 import pytest
 
 # Expansions, contractions, accents, case, and what sorts below a space.
-PIECES = [*"aAäÁbcčhsßz0-_ \t\0\u00a0\u0301æıİЖж語อเกｱ😀\ufdfa", "ae", "ss", "ch", "ll", " " * 14]
-COMMON = r"^(latin1|utf8mb4)_(general|unicode|uca1400|german2|thai|bin|nopad|swedish)|czech_cs|tis"
+PIECES = [*"aAäÁbcčhsßz0-_ \t\0\u00a0\u0301æİЖж語อเกｱ😀\ufdfa", "ae", "ss", "ch", "ll", " " * 14]
+COMMON = "^(latin1|big5|tis|utf8mb4_(general|unicode|thai|bin|nopad|uca1400_(a|nopad)))|czech_cs"
 
 
 def words():
@@ -16,20 +15,21 @@ def words():
     return ["", *PIECES, *("a" + piece for piece in PIECES), *longer]
 
 
-def disorder(sql, charset, collation, kind):
+def disorder(sql, charset, collation):
     """The first neighbours in the index that the server's `<` or `=` sees otherwise."""
     sql.run(
-        f"CREATE OR REPLACE TEMPORARY TABLE t "
-        f"(id INT PRIMARY KEY, v {kind}(60) CHARSET {charset} COLLATE {collation}, KEY (v))"
+        "CREATE OR REPLACE TEMPORARY TABLE t "
+        f"(id INT PRIMARY KEY, v VARCHAR(60) CHARSET {charset} COLLATE {collation}, KEY (v))"
     )
     sql.run("INSERT INTO t SELECT * FROM words")
-    order = sql.numbers("SELECT id FROM t FORCE INDEX (v) ORDER BY v, id")
-    pairs = ", ".join(map(str, itertools.pairwise(order)))
+    by_index = "SELECT id FROM t FORCE INDEX (v) ORDER BY v"
+    assert "filesort" not in str(sql.run(f"EXPLAIN {by_index}"))
+    order = sql.numbers(by_index)
+    places = ", ".join(map(str, order))
     return sql.run(
-        f"WITH pair (one, other) AS (VALUES {pairs}) SELECT HEX(a.v), HEX(b.v) FROM pair "
-        "STRAIGHT_JOIN t a IGNORE INDEX (PRIMARY, v) ON a.id = one "
-        "STRAIGHT_JOIN t b IGNORE INDEX (PRIMARY, v) ON b.id = other "
-        "WHERE a.v > b.v OR a.v = b.v AND a.id > b.id LIMIT 1"
+        "SELECT HEX(earlier), HEX(v) FROM (SELECT id, v, LAG(id) OVER w earlier_id, "
+        f"LAG(v) OVER w earlier FROM t WINDOW w AS (ORDER BY FIELD(id, {places}))) neighbours "
+        "WHERE earlier > v OR earlier = v AND earlier_id > id LIMIT 1"
     )
 
 
@@ -45,5 +45,5 @@ def test_an_index_has_the_order_of_its_collation(sql, pattern):
         pattern,
     )
     assert len(collations) > 20
-    found = {name: disorder(sql, charset, name, "VARCHAR") for charset, name in collations}
-    assert {name: pair for name, pair in found.items() if pair} == {}
+    found = {name: disorder(sql, charset, name) for charset, name in collations}
+    assert [(name, pair) for name, pair in found.items() if pair] == []

@@ -17,6 +17,8 @@ COSTS = {
     "SELECT SUM(k) FROM t": 3,
     "UPDATE t SET k = k + 1 WHERE id = 7": 2,
     "UPDATE t SET k = k + 1": 4,
+    "UPDATE t FORCE INDEX (k) SET k = k + 1 WHERE k BETWEEN 3 AND 6": 3,
+    "SELECT * FROM t WHERE id BETWEEN 100 AND 300 ORDER BY pad, -k": 1,
     "DELETE FROM t WHERE k < 2": 3,
 }
 

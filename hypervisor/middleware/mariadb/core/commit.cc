@@ -89,8 +89,8 @@ std::optional<Duplicate> Transaction::commit() {
   return std::nullopt;
 }
 
-std::optional<Duplicate> Transaction::spill(Table& table) {
-  const size_t enough = std::min(kSpillBytes, caller_.transaction_bytes() / 4);
+std::optional<Duplicate> Transaction::spill(Table& table, bool is_last) {
+  const size_t enough = is_last ? 0 : std::min(kSpillBytes, caller_.transaction_bytes() / 4);
   if (writes_.bytes() < enough || tables_.size() != 1 || !tables_.count(table.id)) {
     return std::nullopt;
   }

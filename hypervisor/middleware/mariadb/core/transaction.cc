@@ -65,11 +65,13 @@ void Transaction::unlock_last_row(const Table& table) {
   last_row_lock_.reset();
 }
 
-Value Transaction::get(const Table& table, View key, Access access) {
+Value Transaction::get(const Table& table, View key, Access access, const Bytes* seen) {
   const Place place{table.space(kRows), key};
-  if (access.mode && lock_row(table, key, access) == Locks::Outcome::Refused) return std::nullopt;
+  const Locks::Outcome outcome = access.mode ? lock_row(table, key, access) : Locks::Outcome::Had;
+  if (outcome == Locks::Outcome::Refused) return std::nullopt;
   const auto snapshot = access.mode ? nullptr : snapshot_of(table);
   if (const Write* own = writes_.find(place.space, key)) return own->after;
+  if (seen && outcome == Locks::Outcome::Had) return *seen;
 
   Value row = database_.store.get(caller_, place);
   if (snapshot) {

@@ -53,7 +53,8 @@ class Transaction {
   // Reading
   void begin_snapshot();
   void end_snapshot() { snapshot_.reset(); }
-  Value get(const Table&, View key, Access);
+  // `seen` is the row as this statement has read it before, which saves the crossing.
+  Value get(const Table&, View key, Access, const Bytes* seen = nullptr);
   // None if the rows have to be counted one by one.
   std::optional<uint64_t> count(const Table&);
   // Gives up the lock that the last read won for its row, if nothing has been locked since.
@@ -69,9 +70,9 @@ class Transaction {
   // Says that the table may lose its highest AUTO_INCREMENT value, so the commit records the
   // counter.
   void record_counter(const std::shared_ptr<Table>&);
-  // Commits what has been written to a new table that nobody else can see, if that is much, and
-  // all.
-  std::optional<Duplicate> spill(Table&);
+  // Commits what has been written to a new table that nobody else can see, if that is much or its
+  // last, and the transaction has written nothing else.
+  std::optional<Duplicate> spill(Table&, bool is_last = false);
   // Forgets the writes to a temporary table that has been dropped.
   void forget(const Table&);
 

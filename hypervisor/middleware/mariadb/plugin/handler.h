@@ -2,6 +2,8 @@
 // One use of a table by one session. Each group of methods has its own file.
 #pragma once
 
+#include <unordered_map>
+
 #include "core/cursor.h"
 #include "plugin/keys.h"
 #include "plugin/rows.h"
@@ -101,6 +103,12 @@ class Handler final : public handler {
     Value key;
   };
 
+  // Rows whose position the statement has taken, as for a sort, and so is likely to come back to.
+  struct Marked {
+    std::unordered_map<std::string, Bytes> rows;
+    size_t bytes = 0;
+  };
+
   // The state of a statement that inserts.
   struct Insert {
     bool is_bulk = false;
@@ -124,8 +132,9 @@ class Handler final : public handler {
   int seek(uchar* record, Range, Direction, Walk::End);
   int step(uchar* record);
   int turn(uchar* record, Direction);
-  int get(uchar* record, View key);
+  int get(uchar* record, View key, const Bytes* seen = nullptr);
   int show(uchar* record, Found);
+  int mark(const Found&);
 
   IndexKey key_of(Slot, const uchar* record, View primary_key) const;
   Row row_of(const uchar* record, View hidden_key, Bytes bytes) const;
@@ -153,6 +162,7 @@ class Handler final : public handler {
   std::optional<Found> current_;
   // What the BLOBs of the server's record point into.
   Bytes shown_;
+  Marked marked_;
   Insert insert_;
   Slot duplicate_slot_ = kRows;
 };

@@ -6,6 +6,9 @@
 namespace lostwax {
 namespace {
 
+constexpr size_t kMostMarkedBytes = 32 << 20;
+constexpr size_t kMarkOverhead = 160;
+
 View view(const uchar* bytes, size_t size) { return {reinterpret_cast<const char*>(bytes), size}; }
 
 Range above_prefix(View prefix) {
@@ -25,8 +28,8 @@ int Handler::show(uchar* record, Found found) {
   return 0;
 }
 
-int Handler::get(uchar* record, View key) {
-  Value row = session().transaction.get(*stored_, key, access_);
+int Handler::get(uchar* record, View key, const Bytes* seen) {
+  Value row = session().transaction.get(*stored_, key, access_, seen);
   if (!row) return HA_ERR_KEY_NOT_FOUND;
   const Bytes copy = Bytes::copy(key);
   return show(record, {copy, copy, std::move(*row)});
@@ -98,6 +101,20 @@ void Handler::position(const uchar* record) {
   } else if (current_) {
     std::memcpy(ref, current_->primary_key.view().data(), ref_length);
   }
+  if (current_ && mark(*current_) != 0) marked_ = {};
+}
+
+int Handler::mark(const Found& found) {
+  return guard([&] {
+    const std::string key(found.primary_key.view());
+    marked_.bytes += kMarkOverhead + key.size() + found.row.size();
+    if (marked_.bytes <= kMostMarkedBytes) {
+      marked_.rows[key] = found.row.compact();
+    } else {
+      marked_.rows.erase(key);
+    }
+    return 0;
+  });
 }
 
 std::string Handler::key_of_position(const uchar* position) const {
@@ -107,9 +124,11 @@ std::string Handler::key_of_position(const uchar* position) const {
 
 int Handler::rnd_pos(uchar* record, uchar* position) {
   return guard([&] {
-    const Value key = walk_.key;
-    const int error = get(record, key_of_position(position));
-    walk_.key = key;
+    const std::string key = key_of_position(position);
+    const auto marked = marked_.rows.find(key);
+    const Value walked = walk_.key;
+    const int error = get(record, key, marked == marked_.rows.end() ? nullptr : &marked->second);
+    walk_.key = walked;
     return error;
   });
 }

@@ -167,6 +167,7 @@ int Handler::start_stmt(THD* thd, thr_lock_type lock) {
   // XA PREPARE would only warn that this engine cannot.
   if (thd->transaction->xid_state.is_explicit_XA()) return refuse("XA transactions");
   return guard([&] {
+    marked_ = {};
     access_ = Session::of(thd).join(lock);
     return 0;
   });
@@ -178,6 +179,7 @@ int Handler::reset() {
   index_end();
   current_.reset();
   shown_ = {};
+  marked_ = {};
   insert_ = {};
   return 0;
 }

@@ -129,7 +129,11 @@ int Handler::end_bulk_insert() {
   const bool has_failed = thd->is_error();
   if (!has_failed && may_check_at_commit()) return 0;
   const int error = guard([&] {
-    const std::optional<Duplicate> duplicate = session().transaction.find_duplicate();
+    Transaction& transaction = session().transaction;
+    std::optional<Duplicate> duplicate;
+    // CREATE TABLE ... SELECT would keep its table if only the commit failed.
+    if (is_private() && !has_failed) duplicate = transaction.spill(*stored_, true);
+    if (!duplicate) duplicate = transaction.find_duplicate();
     return duplicate ? show_duplicate(*duplicate) : 0;
   });
   // The statement would not have come as far as its error.

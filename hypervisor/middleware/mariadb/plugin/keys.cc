@@ -9,11 +9,29 @@
 namespace lostwax {
 namespace {
 
-// The server compares with these two otherwise than with the rest.
+// The server's comparisons in these collations do not go by their weights and padding alone.
+constexpr uint kBig5ChineseCi = 1;
+constexpr uint kBig5ChineseNopadCi = 1025;
 constexpr uint kCp1250CzechCs = 34;
 constexpr uint kTis620ThaiNopadCi = 1042;
 
+// Big5's own weights count strokes, and are the same for characters that compare as different.
+std::string weigh_by_code(CHARSET_INFO* collation, View text) {
+  std::string weights(text);
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (collation->charlen(&text[at], text.end()) == 2) {
+      ++at;
+    } else {
+      weights[at] = static_cast<char>(collation->sort_order[static_cast<uchar>(text[at])]);
+    }
+  }
+  return weights;
+}
+
 std::string weigh(CHARSET_INFO* collation, uint level, View text) {
+  if (collation->number == kBig5ChineseCi || collation->number == kBig5ChineseNopadCi) {
+    return weigh_by_code(collation, text);
+  }
   // The bound is for text in which each character has the greatest length.
   std::string weights(collation->strnxfrmlen((text.size() + 1) * collation->mbmaxlen), '\0');
   const size_t size =
@@ -24,7 +42,9 @@ std::string weigh(CHARSET_INFO* collation, uint level, View text) {
 }
 
 std::string weigh_space(CHARSET_INFO* collation, uint level) {
-  if (collation->state & MY_CS_NOPAD || collation->number == kCp1250CzechCs) return "";
+  // NO PAD holds for the letters alone. Accents and case are always compared with padding.
+  if (collation->state & MY_CS_NOPAD && level <= MY_STRXFRM_LEVEL1) return "";
+  if (collation->number == kCp1250CzechCs) return "";
   std::string space(collation->mbminlen, '\0');
   collation->fill(space.data(), space.size(), ' ');
   return weigh(collation, level, space);
