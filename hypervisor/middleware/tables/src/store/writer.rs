@@ -169,7 +169,9 @@ impl Writer {
         let (changes, has_dropped) = (edit.changes, edit.has_dropped);
         drop(edit);
         // A dropped space's pages are free only after a checkpoint, and it could be slow to replay.
-        if has_dropped || !self.journal.append(group, changes, &state, quota)? {
+        // Without the reserve, the journal might promise what no checkpoint has room for.
+        let skips_journal = has_dropped || self.ceiling.is_some();
+        if skips_journal || !self.journal.append(group, changes, &state, quota)? {
             self.checkpoint(transaction, state)?;
         } else {
             state.save(&mut transaction.open_table(STATE)?)?;

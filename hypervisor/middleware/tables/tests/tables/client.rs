@@ -179,7 +179,7 @@ impl Client {
             [6] => Err(No::Failed(String::from_utf8(reply.bytes()).unwrap())),
             status => panic!("the status {status:?}"),
         };
-        assert_eq!(reply.0.position(), length.into());
+        assert_eq!(reply.0.position(), u64::from(length));
         answer
     }
 
@@ -207,7 +207,10 @@ impl Client {
     }
 
     pub fn get_many(&mut self, places: &[(u64, Bytes)], wants_values: bool) -> Vec<Option<Bytes>> {
-        let value = |reply: &mut Reply| wants_values.then(|| reply.bytes()).unwrap_or_default();
+        let value = |reply: &mut Reply| match wants_values {
+            true => reply.bytes(),
+            false => Vec::new(),
+        };
         let values = self.ask(Request::get(places, (!wants_values).into()), |reply| {
             (0..reply.u32())
                 .map(|_| reply.flag().then(|| value(reply)))

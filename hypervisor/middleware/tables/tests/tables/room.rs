@@ -1,7 +1,7 @@
 //! A full quota and a full disk.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind::StorageFull;
+use std::io::{self, ErrorKind::StorageFull};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -12,11 +12,16 @@ use tempfile::tempdir;
 use crate::client::{Change, Client, No, delete, insert, put};
 use crate::rig::{MIB, Rig, noise};
 
+/// So that a delete seldom frees a page, and an insert seldom finds room in one.
+fn scattered(key: u32) -> [u8; 4] {
+    key.wrapping_mul(0x9e37_79b1).to_be_bytes()
+}
+
 /// Inserts rows from `first` on, `batch` to a commit, and returns the first that did not fit.
 fn fill(client: &mut Client, first: u32, batch: u32, bytes: usize) -> u32 {
     let mut next = first;
     loop {
-        let row = |key: u32| insert(0, key.to_be_bytes(), noise(key.into(), bytes));
+        let row = |key: u32| insert(0, scattered(key), noise(key.into(), bytes));
         match client.commit(&(next..next + batch).map(row).collect::<Vec<_>>()) {
             Ok(()) => next += batch,
             Err(why) => {
@@ -28,7 +33,7 @@ fn fill(client: &mut Client, first: u32, batch: u32, bytes: usize) -> u32 {
 }
 
 fn deletes(keys: impl Iterator<Item = u32>) -> Vec<Change> {
-    keys.map(|key| delete(0, key.to_be_bytes())).collect()
+    keys.map(|key| delete(0, scattered(key))).collect()
 }
 
 #[test]
@@ -40,7 +45,7 @@ fn a_full_quota_refuses_cleanly_and_deletes_make_room() {
         let rows = fill(&mut client, 0, batch, bytes);
         let [_, used, entries] = client.usage(0);
         assert!((QUOTA - MIB..=QUOTA).contains(&used), "{used}");
-        assert_eq!(entries, rows.into());
+        assert_eq!(entries, u64::from(rows));
         assert!(rig.folder.bytes() <= QUOTA + QUOTA / 8 + 9 * MIB);
 
         // It touches every page, and so needs a copy of each.
@@ -74,6 +79,11 @@ fn a_full_disk_refuses_cleanly_while_readers_read_on() {
     let (same_capacity, lengths) = (capacity.clone(), Mutex::new(BTreeMap::new()));
     let witness: Witness = Box::new(move |name, act| {
         let mut lengths = lengths.lock().unwrap();
+        if name == "journal" && lengths.get("reserve") == Some(&0) {
+            return Err(io::Error::other(
+                "a commit may not fit into the next checkpoint",
+            ));
+        }
         if let Act::Resize(length) = act {
             let before = lengths.get(name).copied().unwrap_or(0);
             let after = lengths.values().sum::<u64>() - before + length;
@@ -96,22 +106,24 @@ fn a_full_disk_refuses_cleanly_while_readers_read_on() {
     });
     let [quota, used, entries] = client.usage(0);
     assert!(
-        used < quota - MIB && rows > 3000 && entries == rows.into(),
+        used < quota - MIB && rows > 3000 && entries == u64::from(rows),
         "{rows}"
     );
 
-    // Not a byte more is to be had, over and over.
+    // Each round leaves the leaves emptier, and takes more pages.
     let (mut oldest, mut next) = (0, rows);
-    for _ in 0..4 {
-        client
-            .commit(&deletes((oldest..oldest + 900).step_by(3)))
-            .unwrap();
-        client.commit(&deletes(oldest..oldest + 900)).unwrap();
-        let refilled = fill(&mut client, next, 40, 1000);
-        assert!(refilled > next);
-        (oldest, next) = (oldest + 900, refilled);
+    for _ in 0..3 {
+        client.commit(&deletes(oldest..oldest + 600)).unwrap();
+        oldest += 600;
+        next = fill(&mut client, next, 20, 4100);
     }
+    let reserve = rig.root.path().join("reserve").metadata().unwrap();
+    assert!(next > rows && reserve.len() == 0);
     assert_eq!(rig.killed().client(0).all(0).len() as u32, next - oldest);
+    client.commit(&[Change::Drop(0)]).unwrap();
+    next = fill(&mut client, 0, 40, 1000);
+    assert!(next > rows / 2);
+
     capacity.store(u64::MAX, SeqCst);
     fill(&mut client, next, 40, 1000);
     assert!(client.usage(0)[1] > quota - MIB);
