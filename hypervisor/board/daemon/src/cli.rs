@@ -1,17 +1,16 @@
 //! The command line.
 
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::{fmt, fs, panic, process};
+use std::{fs, panic, process};
 
 use clap::{Args, Parser};
 use lostwax_iobond::control::MAX_FIRMWARE_BYTES;
+pub use lostwax_module::log_as;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::fmt::format::Writer;
-use tracing_subscriber::fmt::time::{FormatTime, SystemTime};
 
 use crate::base::{Base, backend_program};
 use crate::config::Config;
@@ -83,26 +82,6 @@ pub(crate) fn exit_code(outcome: Result<()>) -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
-}
-
-/// Logs to standard error, which the daemon and its back ends share.
-pub fn log_as(name: &str) {
-    struct Prefix(String);
-    impl FormatTime for Prefix {
-        fn format_time(&self, to: &mut Writer<'_>) -> fmt::Result {
-            SystemTime
-                .format_time(to)
-                .and_then(|()| write!(to, " {}", self.0))
-        }
-    }
-    let format = tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_target(false);
-    // Standard error may be a file that has outgrown what a back end may write.
-    format
-        .log_internal_errors(false)
-        .with_timer(Prefix(name.into()))
-        .init();
 }
 
 fn check(path: &Path) -> Result<()> {

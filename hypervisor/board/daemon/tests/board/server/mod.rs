@@ -1,8 +1,9 @@
 //! A base server in a folder of its own.
 
+mod board;
+mod nbd;
+
 use std::fs::{self, File};
-use std::io;
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::sync::{Arc, Mutex};
@@ -11,13 +12,15 @@ use std::time::{Duration, Instant};
 
 use lostwax_backend::wait::Signal;
 use lostwax_board::confined::{Answer, Confined};
-use lostwax_board_sim::{Card, Description, Machine, Wires};
+use lostwax_board_sim::Card;
 use reqwest::blocking::{Client, RequestBuilder};
 use rustix::process::{self, Pid};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::guest::Guest;
+use board::{Board, Socketed};
+pub use nbd::Nbd;
 
 pub const DEADLINE: Duration = Duration::from_secs(120);
 pub const PASSWORD: &str = "0123456789abcdef";
@@ -62,58 +65,6 @@ pub fn openssl(folder: &Path, line: &str) {
         .current_dir(folder)
         .output();
     assert!(done.unwrap().status.success(), "{line}");
-}
-
-/// What a test can see of a simulated board.
-#[derive(Default)]
-pub struct Board {
-    wires: Option<Wires>,
-    pub from_network: bool,
-    pub has_variables: bool,
-    pub firmware: (u64, Vec<u8>),
-}
-
-struct Socketed(Arc<Mutex<Board>>);
-
-impl Machine for Socketed {
-    fn describe(&self) -> Description {
-        Description {
-            model: "Test board".into(),
-            flash_bytes: FLASH_BYTES as u32,
-            firmware_version: self.0.lock().unwrap().firmware.0,
-            ..Description::default()
-        }
-    }
-
-    fn power_on(&mut self, _: [u8; 6], from_network: bool, has_channel: bool) -> io::Result<Wires> {
-        let [disk, net, channel, serial] = [(); 4].map(|()| UnixStream::pair().unwrap());
-        let mut board = self.0.lock().unwrap();
-        (board.from_network, board.has_variables) = (from_network, true);
-        board.wires = Some(Wires {
-            functions: [disk.0, net.0],
-            channel: has_channel.then_some(channel.0),
-            serial: serial.0,
-        });
-        Ok(Wires {
-            functions: [disk.1, net.1],
-            channel: has_channel.then_some(channel.1),
-            serial: serial.1,
-        })
-    }
-
-    fn power_off(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn erase_variables(&mut self) -> io::Result<()> {
-        self.0.lock().unwrap().has_variables = false;
-        Ok(())
-    }
-
-    fn flash(&mut self, version: u64, code: &[u8]) -> io::Result<()> {
-        self.0.lock().unwrap().firmware = (version, code.into());
-        Ok(())
-    }
 }
 
 pub fn mac(slot: usize) -> [u8; 6] {
@@ -425,57 +376,4 @@ pub fn says(answer: Value, words: &str) {
         answer["error"]["message"].as_str().unwrap().contains(words),
         "{answer}"
     );
-}
-
-/// An NBD server on a file of zeros, `disk` in its folder.
-pub struct Nbd {
-    pub server: Option<Helper>,
-    pub folder: TempDir,
-    options: Vec<String>,
-}
-
-impl Nbd {
-    /// `options` are nbdkit's filters and their settings.
-    pub fn new(options: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        File::create(folder.path().join("disk"))
-            .unwrap()
-            .set_len(VOLUME_BYTES)
-            .unwrap();
-        let options = options.split_whitespace().map(Into::into).collect();
-        let mut nbd = Self {
-            server: None,
-            folder,
-            options,
-        };
-        nbd.start();
-        nbd
-    }
-
-    pub fn start(&mut self) {
-        let [socket, ready] = ["socket", "ready"].map(|name| self.folder.path().join(name));
-        let _ = (fs::remove_file(socket), fs::remove_file(&ready));
-        let mut nbdkit = Command::new("nbdkit");
-        nbdkit
-            .args([
-                "-f",
-                "--log=null",
-                "-U",
-                "socket",
-                "-P",
-                "ready",
-                "file",
-                "disk",
-            ])
-            .args(&self.options);
-        self.server = Some(Helper(nbdkit.current_dir(&self.folder).spawn().unwrap()));
-        until(|| ready.exists());
-    }
-
-    pub fn pool(&self) -> String {
-        format!(
-            "targets = ['nbd+unix:///?socket={}/socket']",
-            self.folder.path().display()
-        )
-    }
 }
