@@ -4,5 +4,6 @@ mod check;
 mod faults;
 mod hostile;
 mod moving;
+mod sample;
 mod sim;
 mod variables;

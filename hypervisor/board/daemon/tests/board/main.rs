@@ -12,5 +12,6 @@ mod load;
 mod middleware;
 mod net;
 mod redfish;
+mod samples;
 mod server;
 mod volumes;
