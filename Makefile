@@ -21,7 +21,7 @@ help: ## List these targets
 demo: build ## Deploy Debian to an emulated node through Ironic, and watch the hypervisor leave
 	@build/bin/lostwax-lab demo
 
-test: lint test-unit build provider bochs engine ## Lint, types, unit tests and the core end-to-end tests
+test: lint test-unit build provider bochs ## Lint, types, unit tests and the core end-to-end tests
 	$(VENV)/pytest lab/tests/api
 	$(VENV)/pytest lab/tests/sql -m "not full"
 	$(VENV)/pytest lab/tests/e2e -m "not full"
@@ -92,7 +92,7 @@ lint: setup ## The formatters and linters of every language, and mypy
 	! $(GO) gofmt -l . | grep .
 	$(GO) vet ./...
 	clang-format --dry-run --Werror $(CXX_FILES)
-	scripts/mariadb-engine
+	scripts/mariadb-engine --if-offered
 	build/terraform/bin/terraform fmt -check -recursive terraform-provider/examples packer-templates/terraform
 	scripts/packer fmt -check -diff -recursive packer-templates
 	scripts/packer validate packer-templates/debian

@@ -5,18 +5,24 @@
 MARIADB_SERIES=10.11
 MARIADB_PACKAGES=(mariadb-{server,client}{,-core} libmariadb-dev libmariadbd-dev)
 
-# mariadb_fetch FOLDER [VERSION] leaves FOLDER/server, FOLDER/source and FOLDER/version.
+# mariadb_fetch FOLDER [VERSION] leaves FOLDER/server, FOLDER/source and FOLDER/version. Where
+# the distribution has another series, it leaves FOLDER/not-offered instead, which says so.
 mariadb_fetch() {
     local folder=$1 wanted=$2 version versions
     [[ -e $folder/version && (-z $wanted || $wanted == "$(<"$folder/version")") ]] && return
     have apt-get || die "the MariaDB engine is built from Debian's or Ubuntu's packages, with apt"
 
+    rm -f "$folder/not-offered"
     say "Fetching MariaDB's headers and server (once)."
     mariadb_sources "$folder/apt"
     versions=${wanted:-$(mariadb_versions "$folder/apt")}
-    [[ -n $versions ]] ||
-        die "the engine is for MariaDB $MARIADB_SERIES, which apt does not offer here. Build it" \
-            "on Debian 12 or Ubuntu 24.04"
+    if [[ -z $versions ]]; then
+        [[ -n $(mariadb_apt "$folder/apt" apt-cache madison mariadb-server-core) ]] ||
+            die "apt offers no MariaDB at all. Check its sources"
+        echo "the engine is for MariaDB $MARIADB_SERIES, which apt does not offer here. Build it" \
+            "on Debian 12 or Ubuntu 24.04" >"$folder/not-offered"
+        return
+    fi
     for version in $versions; do
         if mariadb_download "$folder/apt" "$version" >"$folder/download.log" 2>&1; then
             mariadb_unpack "$folder"

@@ -5,10 +5,16 @@ import shutil
 
 import pytest
 
-from .servers import OURS, PEER, Module, Server
+from .servers import BUILT, OURS, PEER, Module, Server
 from .twins import Twins
 
 ENGINE = os.environ.get("LOSTWAX_SQL_ENGINE", OURS)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def offered():
+    if (cause := BUILT / "not-offered").exists():
+        pytest.skip(f"THE STORAGE ENGINE IS NOT TESTED: {cause.read_text().strip()}")
 
 
 @pytest.fixture(scope="session")
