@@ -14,6 +14,7 @@ from lostwax_lab.terraform import Workspace
 
 pytestmark = pytest.mark.full
 
+NODES = 5
 SSH_PORT = 22
 FROM_THE_DRIVE = "$(cluster-info '.hosts[].address')"
 
@@ -43,7 +44,7 @@ def booted(members):
 class TestTwoClusters:
     @pytest.fixture(scope="class")
     def image(self, lab, rack, mpi):
-        for number in range(5):
+        for number in range(NODES):
             cluster.vouch(rack(f"member-{number}", cluster.HARDWARE, **cluster.NODE_FIELDS))
         return import_image(lab, mpi)
 
@@ -112,3 +113,16 @@ class TestTwoClusters:
         assert peers_in_force() == before
         assert reaches(blue[0], blue[1].address) == [True, True]
         assert list(map(boot_id, blue)) == boots
+
+    def test_a_member_that_migrates_stays_in_its_cluster_and_its_fence(self, lab, red, blue):
+        moving, peer = blue
+        boots, used = list(map(boot_id, blue)), {each.node.name for each in (*red, *blue)}
+        (spare,) = {f"member-{number}" for number in range(NODES)} - used
+        cluster.openstack(lab, "migrate", moving.node.name, f"--to={spare}", "--wait")
+        moving.follow(lab.node(spare))
+        moving.wait_for_ssh()
+        assert list(map(boot_id, blue)) == boots
+        assert reaches(moving, peer.address) == reaches(peer, moving.address) == [True, True]
+        assert reaches(moving, red[0].address) == [False, False]
+        shown = json.loads(cluster.openstack(lab, "cluster", "show", "blue", "--json"))
+        assert [each["node"] for each in shown["Members"]] == [spare, peer.node.name]
