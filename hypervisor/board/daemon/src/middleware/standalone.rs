@@ -1,6 +1,7 @@
 //! `lostwax-middleware`: a channel and modules beside any QEMU VM.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::num::NonZeroU64;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
@@ -206,7 +207,11 @@ impl Host {
         let text = format!("{:#}\n", metrics::middleware(&self.middleware.view()));
         if text != self.published {
             let draft = path.with_added_extension("new");
-            let written = fs::write(&draft, &text).and_then(|()| fs::rename(&draft, path));
+            // The folder may be that of QEMU's user, who could leave a link in the draft's place.
+            files::remove(&draft)?;
+            let written = File::create_new(&draft)
+                .and_then(|mut file| file.write_all(text.as_bytes()))
+                .and_then(|()| fs::rename(&draft, path));
             written.to(format_args!("write {}", path.display()))?;
             self.published = text;
         }

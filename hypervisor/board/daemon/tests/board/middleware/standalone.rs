@@ -116,6 +116,18 @@ fn a_vm_keeps_its_tables_through_kills_upgrades_and_power_cycles() {
 }
 
 #[test]
+fn the_metrics_are_not_written_through_a_link() {
+    let host = Host::new();
+    let path = |name| host.folder.path().join(name);
+    fs::write(path("other"), "kept").unwrap();
+    // It fails while a draft is being written.
+    until(|| std::os::unix::fs::symlink("other", path("metrics.new")).is_ok());
+    let _vm = host.connect();
+    host.ids();
+    assert_eq!(host.read("other"), "kept");
+}
+
+#[test]
 fn wrong_options_are_refused_with_the_cause() {
     let host = Host::new();
     for (from, to, words) in [
