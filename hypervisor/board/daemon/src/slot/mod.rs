@@ -155,7 +155,7 @@ impl Slot {
     pub(crate) fn upgrade(&self) -> Result<()> {
         let known = self.view().middleware.troubles;
         let watches = self.act(|guest| guest.replace_backend().map(|()| guest.watches()))?;
-        if await_any(&watches, 2 * TICK) && self.view().hardware.is_on {
+        if !watches.is_empty() && await_any(&watches, 2 * TICK) && self.view().hardware.is_on {
             return Err(Error::Conflict("a new process has ended at once".into()));
         }
         let mut troubles = self.view().middleware.troubles.into_iter();
