@@ -148,6 +148,8 @@ impl Folder {
 
     /// A file of that length that goes when it is closed. All such files together keep to `most`.
     pub fn scratch(&self, length: u64, most: u64) -> io::Result<File> {
+        // It costs the host's disk its blocks and its name, also if nothing is ever written to it.
+        self.0.gauge.spend(1, 0);
         let naming = self.0.naming.lock();
         // NFS has no O_TMPFILE.
         let fd = self.open_fd(SCRATCH, OFlags::CREATE)?;

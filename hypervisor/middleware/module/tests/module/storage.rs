@@ -38,6 +38,7 @@ fn scratch_files_share_a_bound_and_leave_nothing() {
     drop(first);
     let _second = folder.scratch(100, 100).unwrap();
     assert!(!root.path().join("scratch").exists());
+    assert_eq!(folder.flow().operations.total, 3);
 }
 
 #[test]
