@@ -13,7 +13,7 @@ from lostwax_lab.machine.network_boot import PCI_SLOT
 from lostwax_lab.machine.qemu import DMA_ENGINE_SLOT
 
 from . import guest
-from .boards.test_firmware import CODE, program, unused_offset
+from .flash import CODE, program, unused_offset
 
 HYPERVISOR = 256 * MIB
 UNUSED = HYPERVISOR + 0x20

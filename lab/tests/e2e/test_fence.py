@@ -11,7 +11,7 @@ from lostwax_lab.errors import DeployError
 from lostwax_lab.rack.network import TENANT
 
 from . import disks, traffic
-from .test_transfers import Machines, migrate
+from .machines import Machines, migrate
 from .traveller import HARDWARE, boot_id
 
 pytestmark = pytest.mark.full

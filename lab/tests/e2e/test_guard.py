@@ -19,9 +19,9 @@ from lostwax_lab.standalone import import_image
 
 from . import disks, guest, intruder
 from .intruder import BY_CPU, BY_DMA, SCRATCH, successes
+from .machines import Machines
 from .test_bochs import AMD, INTEL, findings
 from .test_resident import report
-from .test_transfers import Machines
 from .traveller import HARDWARE, boot_id, read_variable, write_variable
 
 pytestmark = pytest.mark.full

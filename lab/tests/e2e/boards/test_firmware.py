@@ -5,29 +5,17 @@ import pytest
 from lostwax_lab import host
 from lostwax_lab.errors import ApiError
 
+from ..flash import CODE, program, unused_offset
 from . import steps
 
 pytestmark = pytest.mark.full
 
-# The flash ends at 4 GiB, with the variables below the code.
-CODE = (1 << 32) - host.FIRMWARE_CODE.stat().st_size
 VARIABLE = "/sys/firmware/efi/efivars/Tenant-6c6f7374-7761-4078-8000-000000000000"
 MOUNT = "modprobe efivarfs; mount -t efivarfs none /sys/firmware/efi/efivars"
-PROGRAM, READ_ARRAY = 0x10, 0xFF
-"""Commands of Intel's flash chips."""
-
-
-def unused_offset(code):
-    """In the middle of a blank stretch, where a change does the firmware no harm."""
-    return code.index(b"\xff" * 8192) + 4096
 
 
 def peek(guest, address):
     return int(guest.run(f"devmem {address} 8"), 16)
-
-
-def program(guest, address, byte):
-    guest.run("; ".join(f"devmem {address} 8 {it}" for it in (PROGRAM, byte, READ_ARRAY)))
 
 
 @pytest.fixture(scope="class")

@@ -8,11 +8,11 @@ from lostwax_lab import wait
 from lostwax_lab.boards import enrolment
 from lostwax_lab.boards.guest import SlotGuest
 from lostwax_lab.errors import DeployError, GuestError, LabError
-from lostwax_lab.instance import COPY_TIMEOUT
 from lostwax_lab.machine.hardware import GIB, MIB
 
 from .. import osc
 from ..traveller import boot_id, read_variable, write_variable
+from .progress import finish_copy
 
 SECRET = "the-last-tenants-secret"
 FILE = "/root/secret"
@@ -35,17 +35,6 @@ def assert_no_secrets(guest):
     guest.run(f"test ! -e {FILE}")
     with pytest.raises(GuestError, match="No such file"):
         read_variable(guest)
-
-
-def finish_copy(guest):
-    slot = guest.node
-    slot.lab.ironic.set_field(slot.name, "instance_info/lostwax_background_copy", value=True)
-
-    def is_done():
-        return slot.record()["properties"].get("lostwax_status", {}).get("state") == "done"
-
-    wait.until(is_done, "the copy to end", COPY_TIMEOUT, 0.5)
-    assert (guest.status()["state"], guest.fill()) == ("revoked", None)
 
 
 def test_enrol_deploy_and_undeploy_to_the_next_tenant(bases, small):

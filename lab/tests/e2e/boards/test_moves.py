@@ -8,11 +8,10 @@ import pytest
 from lostwax_lab import wait
 from lostwax_lab.boards import enrolment
 from lostwax_lab.boards.guest import SlotGuest
-from lostwax_lab.instance import BOOT_TIMEOUT
 
 from .. import osc
 from ..traveller import boot_id
-from .test_ironic import finish_copy
+from .progress import finish_copy, journal, wait_until_at_rest
 
 pytestmark = pytest.mark.full
 
@@ -73,22 +72,10 @@ class Tenant:
             yield
 
 
-def journal(slot):
-    return slot.record()["driver_internal_info"].get("lostwax_journal")
-
-
 def switch(slot, target):
     """Through Ironic, whose power sync would undo it otherwise."""
     slot.lab.ironic.change("PUT", slot.name, "/states/power", {"target": target})
     wait.until(lambda: slot.record()["power_state"] == target, f"{slot.name}: {target}", 120)
-
-
-def wait_until_at_rest(slot, state):
-    def is_at_rest():
-        record = slot.record()
-        return (record["provision_state"], record["reservation"]) == (state, None)
-
-    wait.until(lambda: not journal(slot) and is_at_rest(), f"{slot.name}: {state}", BOOT_TIMEOUT)
 
 
 @pytest.fixture(scope="class")

@@ -7,8 +7,7 @@ from lostwax_lab.boards.guest import SlotGuest
 from lostwax_lab.machine.hardware import MIB
 
 from .. import osc
-from ..boards.test_ironic import finish_copy
-from ..boards.test_moves import wait_until_at_rest
+from ..boards.progress import finish_copy, wait_until_at_rest
 from . import steps
 
 pytestmark = pytest.mark.full

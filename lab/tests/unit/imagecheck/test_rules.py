@@ -11,7 +11,6 @@ from lostwax_lab.errors import LabError
 from lostwax_lab.guests.commands import run
 from lostwax_lab.imagecheck import Status, check, initramfs
 
-MIB = 1 << 20
 LOADER = "EFI/BOOT/BOOTX64.EFI"
 
 
