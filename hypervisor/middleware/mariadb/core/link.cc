@@ -107,10 +107,10 @@ void Link::send(const Caller& caller, Request& request) {
   ++traffic_.round_trips;
 }
 
-size_t Link::read_some(const Caller& caller, Clock::time_point deadline, char* to, size_t size,
-                       int flags) {
+// Never with MSG_WAITALL, which vsock fails with ENOMEM for a size that passes its buffer.
+size_t Link::read_some(const Caller& caller, Clock::time_point deadline, char* to, size_t size) {
   for (;;) {
-    const ssize_t received = recv(socket_, to, size, flags);
+    const ssize_t received = recv(socket_, to, size, 0);
     if (received == 0) throw Broken{"it closed the connection"};
     if (received > 0) return static_cast<size_t>(received);
     check_stall(caller, deadline);
@@ -121,7 +121,7 @@ Reply Link::receive(const Caller& caller, Clock::time_point deadline) {
   uint32_t length;
   size_t have = 0;
   while (have < sizeof length) {
-    have += read_some(caller, deadline, &head_[have], head_.size() - have, 0);
+    have += read_some(caller, deadline, &head_[have], head_.size() - have);
   }
   std::memcpy(&length, head_.data(), sizeof length);
   length = le32toh(length);
@@ -132,7 +132,7 @@ Reply Link::receive(const Caller& caller, Clock::time_point deadline) {
   return Reply(Bytes::make(length, [&](char* frame) {
     std::memcpy(frame, &head_[sizeof length], have);
     while (have < length) {
-      have += read_some(caller, deadline, frame + have, length - have, MSG_WAITALL);
+      have += read_some(caller, deadline, frame + have, length - have);
     }
   }));
 }

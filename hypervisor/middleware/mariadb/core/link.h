@@ -54,7 +54,7 @@ class Link {
   Reply receive(const Caller&, Clock::time_point deadline = Clock::time_point::max());
 
  private:
-  size_t read_some(const Caller&, Clock::time_point deadline, char* to, size_t size, int flags);
+  size_t read_some(const Caller&, Clock::time_point deadline, char* to, size_t size);
 
   int socket_;
   Traffic& traffic_;
