@@ -6,7 +6,7 @@ use crate::register::block;
 use crate::{Line, Register};
 
 pub const WINDOW_BYTES: usize = SERIAL + Line::BYTES;
-pub const SHADOW_BYTES: usize = Function::ALL.len() * MAX_QUEUES * QUEUE_BYTES;
+pub const SHADOW_BYTES: usize = Function::Socket.shadow_bytes();
 
 /// A page, and the few bytes that go with one in a request.
 pub const BUFFER_BYTES: usize = 4160;
@@ -65,6 +65,11 @@ impl Function {
             Self::Network => 2,
             Self::Socket => 3,
         }
+    }
+
+    /// The shadow memory of a card whose last function this is.
+    pub const fn shadow_bytes(self) -> usize {
+        (self as usize + 1) * MAX_QUEUES * QUEUE_BYTES
     }
 }
 

@@ -189,7 +189,8 @@ impl Backend {
     fn serve_board(&mut self, mut handles: Handles) -> io::Result<()> {
         let bond = Bond {
             window: handles.map(Handle::DataWindow, data::WINDOW_BYTES)?,
-            shadow: handles.map(Handle::ShadowMemory, data::SHADOW_BYTES)?,
+            // A card need not have the channel's function.
+            shadow: handles.map(Handle::ShadowMemory, Function::Network.shadow_bytes())?,
         };
         let serial = Serial::Card {
             line: bond.serial(),
