@@ -2,6 +2,9 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
+use lostwax_backend::protocol::{Handle, Handles, Order, Plan, shared_memory};
+use lostwax_board::backend::Backend;
+use lostwax_iobond::data;
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -189,4 +192,23 @@ fn a_configuration_is_read_as_people_save_it_or_refused_with_the_cause() {
     assert!(refusal(folder.path(), "check --config it").contains("save it as UTF-8"));
     write(configuration(17, "").as_bytes());
     assert!(refusal(folder.path(), "check --config it").contains("up to 16 boards"));
+}
+
+#[test]
+fn a_back_end_serves_a_card_without_a_vsock_function() {
+    let memory = |bytes| shared_memory("card", bytes).unwrap();
+    let mut card = Handles::default()
+        .with(Handle::DataWindow, memory(data::WINDOW_BYTES))
+        .with(Handle::ShadowMemory, memory(0x20c_8000));
+    let lines = [0, 1].map(|function| [Handle::Interrupt(function), Handle::Doorbell(function)]);
+    let serial = [Handle::SerialInterrupt, Handle::SerialDoorbell];
+    for &line in lines.as_flattened().iter().chain(&serial) {
+        let signal = lostwax_backend::wait::Signal::new().unwrap();
+        card = card.with_copy(line, signal).unwrap();
+    }
+    let runtime = tempfile::tempdir().unwrap();
+    let mut backend = Backend::spawn(&program("backend"), "b0", &Plan::default()).unwrap();
+    let served = backend.serve(runtime.path(), Order::ServeBoard, card);
+    backend.end().unwrap();
+    served.unwrap();
 }
