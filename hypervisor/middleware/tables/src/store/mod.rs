@@ -19,7 +19,7 @@ use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use lostwax_module::Folder;
+use lostwax_module::{Budget, Folder};
 use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
 use redb::{Database, ReadableDatabase};
 
@@ -33,11 +33,16 @@ use writer::Writer;
 
 pub type Outcome = Result<(), Refusal>;
 
+/// A read from the cache meets no I/O limit, so a guest could else keep a host's CPU busy with each
+/// of its connections.
+const MOST_READERS: usize = 8;
+
 /// Empty while the writer reopens it, and for good after a failure.
 type Slot = Arc<RwLock<Option<Database>>>;
 
 pub struct Store {
     database: Slot,
+    readers: Arc<Budget>,
     writer: Mutex<Writer>,
     queue: Mutex<Queue>,
     written: Condvar,
@@ -63,6 +68,7 @@ impl Store {
         let writer = Writer::open(folder, database.clone())?;
         Ok(Self {
             database,
+            readers: Budget::new(MOST_READERS),
             used: writer.state().used.into(),
             claim: writer.state().claim.into(),
             writer: writer.into(),
@@ -81,6 +87,7 @@ impl Store {
     }
 
     pub fn read<T>(&self, mut read: impl FnMut(&View) -> Result<T>) -> Result<T> {
+        let _turn = self.readers.lease(1);
         let mut attempt = || {
             let database = self.database.read();
             read(&View(database.as_ref().ok_or(Error::Closed)?.begin_read()?))
@@ -131,5 +138,36 @@ impl Store {
 
     fn first_cause(&self, error: Error) -> Error {
         Error::Earlier(self.failure.get_or_init(|| error.to_string()).clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn only_so_many_read_at_once() {
+        let root = tempfile::tempdir().unwrap();
+        let store = Store::open(&Folder::at(root.path()).unwrap()).unwrap();
+        let all = Barrier::new(MOST_READERS + 1);
+        let linger = |_: &View| {
+            all.wait();
+            all.wait();
+            Ok(())
+        };
+        let has_room = thread::scope(|scope| {
+            for _ in 0..MOST_READERS {
+                scope.spawn(|| store.read(linger).unwrap());
+            }
+            all.wait();
+            let has_room = store.readers.try_lease(1).is_some();
+            all.wait();
+            has_room
+        });
+        assert!(!has_room);
+        assert!(store.readers.try_lease(MOST_READERS).is_some());
     }
 }
