@@ -8,16 +8,16 @@ from pathlib import Path
 import pytest
 
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
-from lostwax_lab.machine.hardware import EPYC, Hardware
+from lostwax_lab.machine.hardware import EPYC
 
 from . import disks, guest, moves
 from .tenant import Tenant
+from .test_bochs import INTEL, LATE_INTEL, full
 from .test_migration import migrate
 from .traveller import HARDWARE
 
 # Left to itself, the hypervisor may find an emulator's vector instructions too slow.
 FORCED = {"driver_info": {"lostwax_vectors": True}}
-INTEL = Hardware.on_bochs("intel", memory_mib=512, disk_bytes=HARDWARE.disk_bytes)
 
 _START = """
 echo {program} | base64 -d | gunzip > /tmp/hold; chmod +x /tmp/hold
@@ -33,10 +33,6 @@ for log in /tmp/hold.0 /tmp/hold.1; do
 done
 sort -u /tmp/hold.0 /tmp/hold.1
 """
-
-
-def full(*values, name):
-    return pytest.param(*values, id=name, marks=pytest.mark.full)
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +57,7 @@ def assert_held(instance, bits):
         pytest.param(HARDWARE, "AVX2", 256, id="avx2"),
         full(replace(HARDWARE, cpu_model=f"{EPYC},-avx2"), "SSE4.1", 256, name="sse-under-avx"),
         full(INTEL, "AVX2", 256, name="intel"),
-        full(replace(INTEL, cpu_model="tigerlake"), "AVX2", 512, name="late-intel"),
+        full(LATE_INTEL, "AVX2", 512, name="late-intel"),
     ],
 )
 def test_the_registers_outlast_the_copy_and_the_leaving(rack, light, holder, hardware, unit, bits):
