@@ -97,6 +97,17 @@ def test_a_script_has_the_results_of_innodb(twins, name):
     assert twins.sessions[0].run("CHECK TABLE t")[0][3] == "OK"
 
 
+def test_an_index_merge_sees_virtual_columns(sql):
+    sql.run(
+        "CREATE TABLE t (id INT PRIMARY KEY, x INT AS (id + 1), y INT AS (500 - x), "
+        "KEY (x DESC), KEY (y DESC))"
+    )
+    sql.run("INSERT INTO t (id) SELECT seq FROM seq_1_to_500")
+    query = "SELECT id FROM t FORCE INDEX (x, y) WHERE x BETWEEN 3 AND 6 OR y BETWEEN 3 AND 6"
+    assert sql.run(f"EXPLAIN {query}")[0][3] == "index_merge"
+    assert sql.numbers(query) == [2, 3, 4, 5, 493, 494, 495, 496]
+
+
 @pytest.fixture
 def pair(server, sql):
     sql.run("CREATE TABLE t (id INT PRIMARY KEY, k INT, v TEXT, KEY (k), UNIQUE (v))")

@@ -20,6 +20,8 @@ class Caller {
   virtual Clock::duration lock_patience() const = 0;
   // How long to wait for a module that cannot be reached.
   virtual Clock::duration module_patience() const = 0;
+  // Whether that holds also for a module that has never answered.
+  virtual bool needs_module() const { return false; }
   // The most memory that one transaction's writes and locks may take.
   virtual size_t transaction_bytes() const = 0;
 };

@@ -129,6 +129,8 @@ std::optional<Found> Cursor::resolve(Candidate&& candidate) const {
   if (const Write* own = transaction_.writes_.find(*scan_.rows, entry.value.view())) {
     const bool is_stale = !candidate.is_own && !access_.mode && !table_.is_temporary &&
                           transaction_.has_outrun_snapshot(table_, entry.value.view());
+    // Every row looks so to a snapshot that has lost its history since the fetch.
+    if (is_stale) database_.history.check(*snapshot_, *scan_.rows);
     if (is_stale || !own->after) return std::nullopt;
     entry.row = own->after;
   }

@@ -188,6 +188,11 @@ void History::rewind(const Caller& caller, const Snapshot& snapshot, const Scan&
   for (Entry& entry : fetched) rewind_key(rows, moment, entry.value.view(), entry.row);
 }
 
+void History::check(const Snapshot& snapshot, Space space) const {
+  const Lock lock(mutex_);
+  keys_since(snapshot.moment(), space);
+}
+
 bool History::has_changed(const Snapshot& snapshot, Space space, const Range& range) const {
   const Lock lock(mutex_);
   const auto past = pasts_.find(space);

@@ -57,6 +57,8 @@ class History {
   void await(const Caller&, Space, const Range&);
   // Whether an ended commit may have touched the range since the snapshot.
   bool has_changed(const Snapshot&, Space, const Range&) const;
+  // Throws if the snapshot has lost versions of the space.
+  void check(const Snapshot&, Space) const;
   size_t bytes() const;
 
  private:

@@ -97,7 +97,7 @@ void Pool::Return::operator()(Lane* lane) const {
 
 Clock::duration Pool::patience(const Caller& caller) const {
   const Clock::duration patience = caller.module_patience();
-  return has_claimed_ ? patience : std::min(patience, kFirstPatience);
+  return has_claimed_ || caller.needs_module() ? patience : std::min(patience, kFirstPatience);
 }
 
 Reply Pool::exchange(const Caller& caller, Lane& lane, Request& request, bool& is_unanswered) {

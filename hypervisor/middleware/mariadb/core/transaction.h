@@ -59,6 +59,8 @@ class Transaction {
   std::optional<uint64_t> count(const Table&);
   // Gives up the lock that the last read won for its row, if nothing has been locked since.
   void unlock_last_row(const Table&);
+  // Whether it holds nothing but its snapshot.
+  bool has_only_read() const { return tables_.empty() && owner_.bytes() == 0; }
 
   // Writing. A row that turns out to be a duplicate changes nothing. `old` has been read under
   // lock.

@@ -58,6 +58,11 @@ int roll_back_to_savepoint(handlerton*, THD* thd, void* savepoint) {
   return 0;
 }
 
+// That is how mariadb-dump lets go of each table, whatever its engine.
+bool can_release_tables(handlerton*, THD* thd) {
+  return Session::of(thd).transaction.has_only_read();
+}
+
 int start(void* plugin) {
   const std::optional<Address> address = Address::parse(settings::address ? settings::address : "");
   if (!address) {
@@ -77,6 +82,7 @@ int start(void* plugin) {
   hton->savepoint_offset = sizeof(WriteSet::Mark);
   hton->savepoint_set = set_savepoint;
   hton->savepoint_rollback = roll_back_to_savepoint;
+  hton->savepoint_rollback_can_release_mdl = can_release_tables;
   return guard([&] {
     engine.emplace(hton, *address, settings::history_bytes);
     return 0;

@@ -131,6 +131,7 @@ class Handler final : public handler {
   std::string key_of_position(const uchar* position) const;
   int seek(uchar* record, Range, Direction, Walk::End);
   int step(uchar* record);
+  void compute_key(uint index);
   int turn(uchar* record, Direction);
   int get(uchar* record, View key, const Bytes* seen = nullptr);
   int show(uchar* record, Found);

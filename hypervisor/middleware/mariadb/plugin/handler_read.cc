@@ -52,7 +52,20 @@ int Handler::seek(uchar* record, Range range, Direction direction, Walk::End end
 
 int Handler::step(uchar* record) {
   std::optional<Found> found = walk_.cursor->next();
-  return found ? show(record, std::move(*found)) : HA_ERR_END_OF_FILE;
+  if (!found) return HA_ERR_END_OF_FILE;
+  show(record, std::move(*found));
+  if (keyread_enabled() && walk_.slot != kRows) compute_key(index_of(walk_.slot));
+  return 0;
+}
+
+// An index merge reads keys alone whatever index_flags() says. The server then leaves virtual
+// columns to the engine, and yet compares them with the end of the range.
+void Handler::compute_key(uint index) {
+  const KEY& key = table->key_info[index];
+  for (uint part = 0; part < key.user_defined_key_parts; ++part) {
+    Field* field = table->field[key.key_part[part].fieldnr - 1];
+    if (!field->stored_in_db()) table->update_virtual_field(field, true);
+  }
 }
 
 // Goes on from the last key, with a new cursor if the old one would not get there.

@@ -127,8 +127,10 @@ int Handler::close() {
 
 int Handler::rename_table(const char* from, const char* to) {
   return raise_text(guard([&] {
-    const ThreadCaller caller(ha_thd());
+    // KILL must not leave this in doubt, for the server would keep the old name of the definition.
+    const ThreadCaller caller(nullptr);
     const std::shared_ptr<Table> renamed = catalog().find(caller, from);
+    for (const char* name : {from, to}) session().sync_folder_at_end(name);
     catalog().rename(caller, from, to);
     // ALTER's copy takes the place of the table that older snapshots knew.
     if (renamed->maker == ha_thd()->query_id) renamed->born = engine->database.history.tick();
@@ -144,6 +146,8 @@ int Handler::delete_table(const char* name) {
     const ThreadCaller caller(ha_thd(), is_guess ? Patience::None : Patience::Full);
     const std::shared_ptr<Table> dropped = catalog().find(caller, name);
     if (Session* session = Session::find(ha_thd())) session->transaction.forget(*dropped);
+    // ALTER has by now put the definition of its copy in the place of this one.
+    if (!dropped->is_temporary) my_sync_dir_by_file(name, MYF(0));
     catalog().drop(caller, name);
     return 0;
   });

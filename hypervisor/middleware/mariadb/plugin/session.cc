@@ -42,6 +42,10 @@ Clock::duration ThreadCaller::module_patience() const {
   return std::chrono::seconds(patience_ == Patience::Full ? settings::retry_seconds : 0);
 }
 
+// At its start the server finishes or undoes the DDL that a crash has cut short. It tries once, and
+// moves the definitions whether or not the rows have followed.
+bool ThreadCaller::needs_module() const { return !mysqld_server_started; }
+
 size_t ThreadCaller::transaction_bytes() const { return settings::transaction_bytes; }
 
 Session::Session(THD* thd) : thd_(thd), caller_(thd), transaction(engine->database, caller_) {}
@@ -85,7 +89,18 @@ void Session::begin_with_snapshot() {
   if (thd_->tx_isolation >= ISO_REPEATABLE_READ) transaction.begin_snapshot();
 }
 
+void Session::sync_folder_at_end(const char* table) {
+  trans_register_ha(thd_, false, engine->hton, 0);
+  unsynced_folders_.emplace(table, dirname_length(table));
+}
+
+void Session::sync_folders() {
+  for (const std::string& folder : unsynced_folders_) my_sync_dir(folder.c_str(), MYF(0));
+  unsynced_folders_.clear();
+}
+
 void Session::end_statement() {
+  sync_folders();
   statement_start_ = transaction.mark();
   unchecked_table = nullptr;
   if (thd_->tx_isolation < ISO_REPEATABLE_READ) transaction.end_snapshot();

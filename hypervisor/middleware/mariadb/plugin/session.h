@@ -20,6 +20,7 @@ class ThreadCaller final : public Caller {
   bool is_killed() const override;
   Clock::duration lock_patience() const override;
   Clock::duration module_patience() const override;
+  bool needs_module() const override;
   size_t transaction_bytes() const override;
 
  private:
@@ -38,6 +39,9 @@ class Session {
   void begin_with_snapshot();
   // Whether the end of this statement is the end of its transaction.
   bool is_autocommit() const;
+  // The server renames a table's definition after the engine has renamed its rows, and does not
+  // wait for the disk. If the power then failed, the rows would have a name that nobody knows.
+  void sync_folder_at_end(const char* table);
 
   // These end the statement, or with `all` the transaction.
   int commit(bool all);
@@ -46,13 +50,16 @@ class Session {
 
  private:
   explicit Session(THD*);
+  ~Session() { sync_folders(); }
 
+  void sync_folders();
   void end_statement();
   int commit_transaction();
 
   THD* const thd_;
   const ThreadCaller caller_;
   WriteSet::Mark statement_start_ = 0;
+  std::set<std::string> unsynced_folders_;
 
  public:
   Transaction transaction;

@@ -165,6 +165,18 @@ TEST_F(TransactionTest, ASnapshotFailsOnlyForTheTableWhoseHistoryHasOverflowed) 
   EXPECT_FALSE(second.transaction.get(*other, key(1), kSnapshot));
 }
 
+TEST_F(TransactionTest, ASnapshotThatLosesItsHistoryDuringAWalkSkipsNoRow) {
+  first.fill(100);
+  second.transaction.begin_snapshot();
+  second.update(10, {10, 0, 1000});
+  Cursor cursor = second.open(kByGroup, kSnapshot);
+  ASSERT_TRUE(cursor.next());
+  database.history.set_limit(0);
+  first.remove(99);
+  first.commit();
+  EXPECT_EQ(fault_of([&] { cursor.next(); }), Fault::SnapshotTooOld);
+}
+
 TEST_F(TransactionTest, ACommitInDoubtEndsOlderSnapshots) {
   second.transaction.begin_snapshot();
   store.before_answer = [] { throw Error(Fault::InDoubt); };
