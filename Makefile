@@ -43,9 +43,8 @@ test-unit: setup ## Rust, Go, C++ and Python unit tests alone
 	$(VENV)/pytest scripts/tests ironic-driver/tests/unit lab/tests/unit
 
 build: setup ## Make build/lostwax.efi and the commands in build/bin
-	$(CARGO) build $(UEFI) --target-dir target
+	scripts/hypervisor
 	$(CARGO) build $(HOST) --release --bins --target-dir target
-	@install -C -m 644 target/x86_64-unknown-uefi/hypervisor/lostwax.efi build/lostwax.efi
 	@install -C -D -t build/bin $(PROGRAMS:%=target/release/lostwax-%)
 	@ln -sf ../venv/bin/lostwax-lab build/bin/lostwax-lab
 
