@@ -71,7 +71,9 @@ def test_the_registers_outlast_the_copy_and_the_leaving(rack, light, holder, har
     assert instance.fresh_status()["hypervisor"]["fetched_bytes"] > fetched
     guest.assert_mid_copy(instance)
 
-    instance.set_background_copy(True)
+    # The holders keep the disk busy, and the copy's usual share would take Bochs very long.
+    copy = {"background_copy": True, "moderation": {"busy_share_percent": 100}}
+    node.lab.images.request("PATCH", f"/v1/deployments/{instance.id}", copy)
     instance.wait_until_left()
     assert_held(instance, bits)
 
