@@ -12,7 +12,7 @@ from lostwax_lab.machine.spec import MIB, Hardware
 from lostwax_lab.rack import conductors
 
 from ..e2e import guest, moves, osc
-from ..e2e.test_resident import report, send_away
+from ..e2e.test_resident import report
 from ..e2e.traveller import boot_id
 
 pytestmark = pytest.mark.full
@@ -126,4 +126,3 @@ def test_an_instance_notices_nothing(lab, earlier_hypervisor, installed, restart
     moves.settle(instance)
     assert boots(node, paths.hypervisor())
     assert_unharmed()
-    send_away(instance)

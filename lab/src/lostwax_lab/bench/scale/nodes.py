@@ -1,4 +1,4 @@
-"""A thousand nodes on one replica, and ten thousand. All of them start at the same moment."""
+"""Some racks of nodes on one replica, and ten times as many. All start at the same moment."""
 
 import shutil
 import time
@@ -15,7 +15,7 @@ _WIRE = f"--wire={load.SERVICE}"
 
 
 def measure(ground: Ground) -> Json:
-    nodes = 20 if ground.quick else 1000
+    nodes = 20 if ground.quick else 300
     with load.cable() as cable:
         return growth.compare(
             lambda count: _costs(ground, cable, count), nodes, growth.FACTOR * nodes, work="nodes"
