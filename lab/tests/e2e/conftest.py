@@ -87,7 +87,12 @@ def lab(request, built_guests, built_agent, fetched_ipxe, fetched_registry):
             pass
         yield running
         return
-    state = private_state("e2e")
+    yield from own_lab(request, "e2e")
+
+
+def own_lab(request, name):
+    """Its logs are kept if a test fails."""
+    state = private_state(name)
     request.config.stash[KEPT] = state.root
     try:
         yield Lab.start(state, tethered=True)

@@ -7,9 +7,8 @@ import pytest
 
 from lostwax_lab import guests
 from lostwax_lab.image import Image
-from lostwax_lab.lab import Lab, discard, private_state
 
-from ..e2e.conftest import KEPT, pytest_terminal_summary, rack, wanted  # noqa: F401
+from ..e2e.conftest import own_lab, pytest_terminal_summary, rack, wanted  # noqa: F401
 from . import base, earlier
 from .tools import CARGO_HOME, GIT_URL, released, run
 
@@ -84,11 +83,4 @@ def earlier_hypervisor(built_earlier):
 
 @pytest.fixture(scope="session")
 def lab(request, small, built_base_guest, built_earlier):
-    state = private_state("release")
-    request.config.stash[KEPT] = state.root
-    try:
-        yield Lab.start(state, tethered=True)
-    finally:
-        discard(state)
-    if not request.session.testsfailed:
-        shutil.rmtree(state.root)
+    yield from own_lab(request, "release")
