@@ -4,6 +4,7 @@
 
 mod api;
 mod cli;
+mod damaged;
 mod export;
 mod fleet;
 mod imports;

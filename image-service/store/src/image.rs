@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::chunk::{CHUNK, Chunk, Digest, ZEROS};
 use crate::manifest::Manifest;
-use crate::{Access, Checksum, Cost, Error, Exports, Plain, Store, Url};
+use crate::{Access, Checksum, Cost, Error, Exports, Listing, Plain, Store, Url};
 
 pub(crate) const PREFIX: &str = "images";
 const MAX_NAME_BYTES: usize = 128;
@@ -172,7 +172,12 @@ impl Store {
         self.document(&name.key())
     }
 
-    /// All images, by name.
+    /// By name.
+    pub fn list_images(&self) -> Result<Listing<Image>, Error> {
+        self.listing(&self.image_names()?, |name| self.image(name))
+    }
+
+    /// All images, by name. One that cannot be read is an error.
     pub fn images(&self) -> Result<Vec<Image>, Error> {
         let images = self.each(&self.image_names()?, |name| self.image(name))?;
         Ok(images.into_iter().flatten().collect())

@@ -87,9 +87,9 @@ impl ImportRecord {
 }
 
 impl Store {
-    /// Also one that has expired.
+    /// Also one that has expired. One that is damaged is deleted: a running import writes it again.
     pub fn import_record(&self, name: &ImageName) -> Result<Option<ImportRecord>, Error> {
-        self.document(&key(name))
+        self.passing_document(&key(name))
     }
 
     /// Also those that have expired.
@@ -115,11 +115,13 @@ impl Store {
                     *old = new.clone();
                 }
                 Ok::<_, Error>(())
-            })?;
+            });
             match standing {
-                Some(standing) => return Ok(standing),
-                None if self.create_document(&key(name), new)? => return Ok(new.clone()),
-                None => {}
+                Ok(Some(standing)) => return Ok(standing),
+                Ok(None) if self.create_document(&key(name), new)? => return Ok(new.clone()),
+                Ok(None) => {}
+                Err(Error::DamagedRecord { .. }) => self.delete_import_record(name)?,
+                Err(error) => return Err(error),
             }
         }
     }

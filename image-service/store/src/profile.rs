@@ -64,7 +64,7 @@ impl Store {
 
     /// That of a public image with this content. An import is not worth failing for it.
     pub(crate) fn profile_of_twin(&self, manifest: Digest) -> Option<Vec<u32>> {
-        let images = self.images().ok()?.into_iter();
+        let images = self.list_images().ok()?.sound.into_iter();
         images
             .filter(|image| image.manifest == manifest && !image.access.private)
             .find_map(|image| image.profile)

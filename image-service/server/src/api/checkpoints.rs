@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Api, ApiError, blocking};
+use crate::damaged::with_damaged;
 
 #[derive(Serialize)]
 pub struct CheckpointJson {
@@ -39,9 +40,12 @@ impl From<Checkpoint> for CheckpointJson {
 }
 
 pub async fn list(State(api): State<Api>) -> Result<Json<Value>, ApiError> {
-    let all = blocking(move || Ok(api.store.checkpoints()?)).await?;
-    let all: Vec<_> = all.into_iter().map(CheckpointJson::from).collect();
-    Ok(Json(json!({"checkpoints": all})))
+    let all = blocking(move || Ok(api.store.list_checkpoints()?)).await?;
+    let sound: Vec<_> = all.sound.into_iter().map(CheckpointJson::from).collect();
+    Ok(Json(with_damaged(
+        json!({"checkpoints": sound}),
+        &all.damaged,
+    )))
 }
 
 pub async fn show(

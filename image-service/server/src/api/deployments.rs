@@ -160,7 +160,7 @@ pub async fn list(
                 .collect(),
             next: found.next,
         };
-        Ok(page.into_json("deployments", listing.limit))
+        Ok(page.into_json("deployments", listing.limit, &found.damaged))
     })
     .await
 }

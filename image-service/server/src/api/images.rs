@@ -41,10 +41,11 @@ pub async fn list(
     Query(listing): Query<Listing>,
 ) -> Result<Json<Value>, ApiError> {
     blocking(move || {
-        let images = api.imports.all()?.into_iter();
+        let all = api.imports.all()?;
+        let images = all.sound.into_iter();
         let images = images.filter(|image| listing.includes(image));
         let page = Page::first(images, listing.limit, |image| image.name.clone());
-        Ok(page.into_json("images", listing.limit))
+        Ok(page.into_json("images", listing.limit, &all.damaged))
     })
     .await
 }

@@ -2,8 +2,11 @@
 //! repeats nothing when items come and go.
 
 use axum::Json;
+use lostwax_store::Unreadable;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use crate::damaged::with_damaged;
 
 const MAX_LIMIT: usize = 1000;
 
@@ -48,11 +51,11 @@ impl<Item: Serialize, Place: ToString> Page<Item, Place> {
     }
 
     /// Only a call with a limit gets `next`.
-    pub fn into_json(self, key: &str, limit: Option<Limit>) -> Json<Value> {
+    pub fn into_json(self, key: &str, limit: Option<Limit>, damaged: &[Unreadable]) -> Json<Value> {
         let mut page = json!({key: self.items});
         if limit.is_some() {
             page["next"] = json!(self.next.map(|place| place.to_string()));
         }
-        Json(page)
+        Json(with_damaged(page, damaged))
     }
 }

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::body::{Incoming, MAX_JSON_BYTES};
 use super::transfer_request::{Create, deployment_id};
 use super::{Api, ApiError, blocking};
+use crate::damaged::with_damaged;
 use crate::fleet::Standing;
 
 type Answer = Result<Json<TransferJson>, ApiError>;
@@ -117,8 +118,11 @@ pub async fn list(
     let of = deployment.map(|text| deployment_id("deployment", &text));
     let of = of.transpose()?;
     let all = blocking(move || Ok(api.fleet.transfers(of)?)).await?;
-    let all: Vec<_> = all.into_iter().map(TransferJson::from).collect();
-    Ok(Json(json!({"transfers": all})))
+    let sound: Vec<_> = all.sound.into_iter().map(TransferJson::from).collect();
+    Ok(Json(with_damaged(
+        json!({"transfers": sound}),
+        &all.damaged,
+    )))
 }
 
 pub async fn show(State(api): State<Api>, Id(id): Id) -> Answer {

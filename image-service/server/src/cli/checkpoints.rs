@@ -1,7 +1,7 @@
 //! `checkpoints`: a table of them, or the removal of one.
 
 use indicatif::HumanBytes;
-use lostwax_store::{ImageName, Store};
+use lostwax_store::{ImageName, Listing, Store};
 use serde_json::json;
 
 use super::{Error, Output};
@@ -22,8 +22,8 @@ pub fn run(store: &Store, options: &Options, output: Output) -> Result<(), Error
         store.remove_checkpoint(name)?;
         return output.print(&json!({"removed": name}), &format!("Removed {name}."));
     }
-    let all = store.checkpoints()?.into_iter();
-    let all: Vec<_> = all.map(CheckpointJson::from).collect();
+    let Listing { sound, damaged } = store.list_checkpoints()?;
+    let all: Vec<_> = sound.into_iter().map(CheckpointJson::from).collect();
     let mut rows = vec![["NAME", "CREATED", "MEMORY", "DISK", "NODE"].map(String::from)];
     rows.extend(all.iter().map(|it| {
         let [memory, disk] = [it.memory_bytes, it.disk_bytes].map(|it| HumanBytes(it).to_string());
@@ -35,5 +35,5 @@ pub fn run(store: &Store, options: &Options, output: Output) -> Result<(), Error
         format!("{name:width$}  {created:20}  {memory:>11}  {disk:>11}  {node}")
     };
     let lines: Vec<_> = rows.into_iter().map(line).collect();
-    output.print(&json!({"checkpoints": all}), &lines.join("\n"))
+    output.print_list(json!({"checkpoints": all}), &lines, &damaged)
 }

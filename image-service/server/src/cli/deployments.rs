@@ -71,7 +71,7 @@ pub fn list(store: &StoreOptions, output: Output) -> Result<(), Error> {
         line.trim_end().to_owned()
     };
     let lines: Vec<_> = rows.iter().map(line).collect();
-    output.print(&json!({"deployments": all}), &lines.join("\n"))
+    output.print_list(json!({"deployments": all}), &lines, &records.damaged)
 }
 
 pub fn release(store: &StoreOptions, options: &Release, output: Output) -> Result<(), Error> {

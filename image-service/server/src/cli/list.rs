@@ -1,7 +1,7 @@
 //! `list`: a table of the images.
 
 use indicatif::HumanBytes;
-use lostwax_store::{Image, Store};
+use lostwax_store::{Image, Listing, Store};
 use serde_json::json;
 
 use super::{Error, Output};
@@ -27,7 +27,10 @@ fn cells(image: &Image) -> [String; 6] {
 }
 
 pub fn run(store: &Store, output: Output) -> Result<(), Error> {
-    let images = store.images()?;
+    let Listing {
+        sound: images,
+        damaged,
+    } = store.list_images()?;
     let mut rows = vec![HEADINGS.map(String::from)];
     rows.extend(images.iter().map(cells));
     let width = rows.iter().map(|[name, ..]| name.len()).max().unwrap_or(0);
@@ -41,5 +44,5 @@ pub fn run(store: &Store, output: Output) -> Result<(), Error> {
     };
     let lines: Vec<_> = rows.into_iter().map(line).collect();
     let images: Vec<_> = images.into_iter().map(ImageStatus::from).collect();
-    output.print(&json!({"images": images}), &lines.join("\n"))
+    output.print_list(json!({"images": images}), &lines, &damaged)
 }

@@ -26,10 +26,11 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use lostwax_store::ImageName;
+use lostwax_store::{ImageName, Unreadable};
 use lostwax_wire::DeploymentId;
 use serde_json::{Value, json};
 
+use crate::damaged::with_damaged;
 pub use error::Error;
 use progress::Bar;
 use store::StoreOptions;
@@ -142,6 +143,18 @@ impl Output {
             false => writeln!(io::stdout(), "{text}"),
         };
         printed.map_err(Error::Output)
+    }
+
+    fn print_list(
+        self,
+        json: Value,
+        lines: &[String],
+        damaged: &[Unreadable],
+    ) -> Result<(), Error> {
+        for Unreadable { problem, .. } in damaged {
+            eprintln!("lostwax-images: warning: {problem}");
+        }
+        self.print(&with_damaged(json, damaged), &lines.join("\n"))
     }
 }
 

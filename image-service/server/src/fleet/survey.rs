@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use lostwax_store::{Deployment, ImageName, NodeHash, Place};
+use lostwax_store::{Deployment, ImageName, NodeHash, Place, Unreadable};
 use lostwax_wire::{DeploymentId, State};
 
 use super::board::Board;
@@ -33,6 +33,8 @@ pub struct Page {
     pub deployments: Vec<Deployment>,
     /// Where the next page starts, if there is one.
     pub next: Option<Place>,
+    /// Of the records that were read for it.
+    pub damaged: Vec<Unreadable>,
 }
 
 #[derive(Default)]
@@ -52,6 +54,7 @@ pub struct Headcount {
 struct Survey {
     live: Vec<Deployment>,
     revoked: Vec<(Place, NodeHash)>,
+    damaged: Vec<Unreadable>,
 }
 
 impl Filter {
@@ -67,7 +70,7 @@ impl Filter {
 }
 
 impl Fleet {
-    /// The oldest deployments after a place. A record that is damaged is logged and left out.
+    /// The oldest deployments after a place.
     pub fn page(
         &self,
         filter: &Filter,
@@ -77,7 +80,7 @@ impl Fleet {
         let board = self.replica.board()?;
         let needs_revoked = filter.state.is_none_or(|state| state == State::Revoked);
         let has_checked = self.headcount.lock().is_some();
-        let survey = self.survey(&board, needs_revoked || !has_checked)?;
+        let mut survey = self.survey(&board, needs_revoked || !has_checked)?;
 
         let node = filter.node.as_deref().map(NodeHash::of);
         let revoked = survey.revoked.into_iter();
@@ -100,7 +103,8 @@ impl Fleet {
                 None => self.look(place.id, &board),
             });
             for record in records {
-                deployments.extend(record?.filter(|record| filter.includes(record)));
+                let record = self.set_aside(record, &mut survey.damaged)?;
+                deployments.extend(record.filter(|record| filter.includes(record)));
             }
         }
         let has_more = deployments.len() > limit;
@@ -109,7 +113,11 @@ impl Fleet {
             .last()
             .filter(|_| has_more)
             .map(Deployment::place);
-        Ok(Page { deployments, next })
+        Ok(Page {
+            deployments,
+            next,
+            damaged: survey.damaged,
+        })
     }
 
     /// Brings every deployment that is not revoked into memory, and up to date.
@@ -148,7 +156,7 @@ impl Fleet {
         for batch in Vec::from_iter(unsorted).chunks(BATCH) {
             let look = |&(id, is_indexed): &_| self.sort(id, is_indexed, board);
             for record in self.replica.each(batch, look) {
-                match record? {
+                match self.set_aside(record, &mut survey.damaged)? {
                     Some(record) if record.lifecycle.state() == State::Revoked => {
                         let node = NodeHash::of(&record.node);
                         survey.revoked.push((record.place(), node));
@@ -205,19 +213,28 @@ impl Fleet {
         Ok(record)
     }
 
+    /// Only an outage stops a survey.
+    fn set_aside(
+        &self,
+        read: Result<Option<Deployment>, StoreError>,
+        damaged: &mut Vec<Unreadable>,
+    ) -> Result<Option<Deployment>, StoreError> {
+        match read {
+            Err(error) if !error.is_passing() => {
+                self.replica.troubles.report("index", &error);
+                damaged.extend(Unreadable::of(&error));
+                Ok(None)
+            }
+            other => other,
+        }
+    }
+
     fn summarize(
         &self,
         loaded: Result<Option<Arc<Member>>, StoreError>,
         board: &Board,
     ) -> Result<Option<Deployment>, StoreError> {
-        let member = match loaded {
-            Err(error) if !error.is_passing() => {
-                self.replica.troubles.report("index", &error);
-                None
-            }
-            other => other?,
-        };
-        Ok(member.map(|member| {
+        Ok(loaded?.map(|member| {
             member.consult(board);
             let mut record = member.read(Clone::clone);
             record.activity.log = Default::default();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lostwax_store::{Account, NewTransfer, Outcome, Transfer};
+use lostwax_store::{Account, Listing, NewTransfer, Outcome, Transfer, Unreadable};
 use lostwax_wire::{DeploymentId, Progress, Step, TransferId};
 
 use super::{Fleet, StoreError};
@@ -30,11 +30,29 @@ impl Fleet {
     }
 
     /// The oldest first.
-    pub fn transfers(&self, of: Option<DeploymentId>) -> Result<Vec<Standing>, StoreError> {
-        let mut all = self.replica.store.transfers()?;
-        all.retain(|transfer| of.is_none_or(|id| transfer.ends().contains(&id)));
-        let all = self.replica.each(&all, |it| self.standing(it.clone()));
-        all.into_iter().collect()
+    pub fn transfers(&self, of: Option<DeploymentId>) -> Result<Listing<Standing>, StoreError> {
+        let Listing {
+            mut sound,
+            mut damaged,
+        } = self.replica.store.list_transfers()?;
+        sound.retain(|transfer| of.is_none_or(|id| transfer.ends().contains(&id)));
+        let standings = self.replica.each(&sound, |it| self.standing(it.clone()));
+        let mut listed = Vec::new();
+        for (transfer, standing) in sound.into_iter().zip(standings) {
+            listed.push(standing.or_else(|error| {
+                // It is the record of an end, which has only figures to add.
+                damaged.push(Unreadable::of(&error).ok_or(error)?);
+                Ok::<_, StoreError>(Standing {
+                    progress: transfer.progress,
+                    silence: None,
+                    transfer,
+                })
+            })?);
+        }
+        Ok(Listing {
+            sound: listed,
+            damaged,
+        })
     }
 
     pub fn cancel_transfer(&self, id: TransferId) -> Result<Standing, StoreError> {

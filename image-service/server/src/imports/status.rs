@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lostwax_store::{Checksum, Error, Exports, Image, ImageName, ImportRecord};
+use lostwax_store::{Checksum, Error, Exports, Image, ImageName, ImportRecord, Listing};
 use serde::{Deserialize, Serialize};
 
 use super::Imports;
@@ -110,7 +110,7 @@ impl Imports {
     }
 
     /// By name.
-    pub fn all(&self) -> Result<Vec<ImageStatus>, Error> {
+    pub fn all(&self) -> Result<Listing<ImageStatus>, Error> {
         let jobs: Vec<_> = self.jobs.lock().values().cloned().collect();
         let own: Vec<_> = jobs
             .iter()
@@ -119,14 +119,16 @@ impl Imports {
         let stored = self.store.import_records()?.into_iter();
         let stored = stored.filter(|(name, record)| self.counts(name, record));
         let mut records: BTreeMap<_, _> = stored.chain(own).collect();
-        let images = self.store.images()?.into_iter();
-        let mut images: BTreeMap<_, _> = images.map(|it| (it.name.clone(), it)).collect();
+        let Listing { sound, damaged } = self.store.list_images()?;
+        let mut images: BTreeMap<_, _> =
+            sound.into_iter().map(|it| (it.name.clone(), it)).collect();
         let names: BTreeSet<_> = records.keys().chain(images.keys()).cloned().collect();
         let status = |name| {
             let (record, image) = (records.remove(&name), images.remove(&name));
             ImageStatus::of_name(name, record, image)
         };
-        Ok(names.into_iter().filter_map(status).collect())
+        let sound = names.into_iter().filter_map(status).collect();
+        Ok(Listing { sound, damaged })
     }
 
     pub(super) fn record(&self, name: &ImageName) -> Result<Option<ImportRecord>, Error> {

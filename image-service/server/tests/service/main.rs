@@ -17,6 +17,7 @@ mod harness;
 mod hostile;
 mod imports;
 mod instance;
+mod listings;
 mod migrations;
 mod monitoring;
 mod multicast;

@@ -13,7 +13,8 @@ pub use state::{SavedPart, SavedState};
 
 use crate::document::{self, as_text};
 use crate::{
-    Deployment, Digest, Error, ImageName, ImageReader, Lineage, Scratch, Store, TransferError,
+    Deployment, Digest, Error, ImageName, ImageReader, Lineage, Listing, Scratch, Store,
+    TransferError,
 };
 
 pub(crate) const PREFIX: &str = "checkpoints";
@@ -111,7 +112,12 @@ impl Store {
         self.document(&key(name))
     }
 
-    /// All checkpoints, by name.
+    /// By name.
+    pub fn list_checkpoints(&self) -> Result<Listing<Checkpoint>, Error> {
+        self.listing(&self.checkpoint_names()?, |name| self.checkpoint(name))
+    }
+
+    /// All checkpoints, by name. One that cannot be read is an error.
     pub fn checkpoints(&self) -> Result<Vec<Checkpoint>, Error> {
         let all = self.each(&self.checkpoint_names()?, |name| self.checkpoint(name))?;
         Ok(all.into_iter().flatten().collect())

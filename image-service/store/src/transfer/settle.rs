@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use lostwax_wire::{DeploymentId, State, TransferId};
 
 use super::{Lineage, Transfer, TransferError};
-use crate::{Deployment, Error, Store};
+use crate::{Deployment, Error, Listing, Store};
 
 pub(crate) const PREFIX: &str = "transfers";
 
@@ -50,6 +50,13 @@ impl Store {
     }
 
     /// The oldest first.
+    pub fn list_transfers(&self) -> Result<Listing<Transfer>, Error> {
+        let mut all = self.listing(&self.transfer_ids()?, |&id| self.sound_transfer(id))?;
+        all.sound.sort_by_key(|it| (it.created, it.id));
+        Ok(all)
+    }
+
+    /// The same, but one that is damaged counts as missing, and one of a later release is an error.
     pub fn transfers(&self) -> Result<Vec<Transfer>, Error> {
         let all = self.each(&self.transfer_ids()?, |&id| self.transfer(id))?;
         let mut all: Vec<_> = all.into_iter().flatten().collect();

@@ -15,6 +15,7 @@ paths:
                 required: [checkpoints]
                 properties:
                   checkpoints: {type: array, items: {$ref: "#/components/schemas/Checkpoint"}}
+                  damaged: {$ref: "#/components/schemas/Damaged"}
               example: {checkpoints: []}
 
   /v1/checkpoints/{name}:

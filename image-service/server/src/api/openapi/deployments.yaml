@@ -38,6 +38,7 @@ paths:
                 required: [deployments]
                 properties:
                   deployments: {type: array, items: {$ref: "#/components/schemas/Deployment"}}
+                  damaged: {$ref: "#/components/schemas/Damaged"}
                   next: {$ref: "#/components/schemas/Next"}
               example: {deployments: [], next: null}
         "400": {$ref: "#/components/responses/Refused"}

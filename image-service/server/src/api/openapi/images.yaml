@@ -28,6 +28,7 @@ paths:
                 required: [images]
                 properties:
                   images: {type: array, items: {$ref: "#/components/schemas/Image"}}
+                  damaged: {$ref: "#/components/schemas/Damaged"}
                   next: {$ref: "#/components/schemas/Next"}
               example: {images: [], next: null}
         "400": {$ref: "#/components/responses/Refused"}

@@ -103,6 +103,15 @@ components:
       minLength: 1
       maxLength: 255
       pattern: '^[^\x00-\x20\x7f-\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]([^\x00-\x1f\x7f-\x9f]*[^\x00-\x20\x7f-\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000])?$'
+    Damaged:
+      description: Only if there are any. The records that the list lacks, since they cannot be read.
+      type: array
+      items:
+        type: object
+        required: [key, problem]
+        properties:
+          key: {type: string, description: "In the store, such as `images/debian`."}
+          problem: {type: string, description: With its cure.}
     Next:
       description: Only in answer to a `limit`. The next page's `marker`, or null on the last page.
       type: [string, "null"]

@@ -21,6 +21,7 @@ paths:
                 required: [transfers]
                 properties:
                   transfers: {type: array, items: {$ref: "#/components/schemas/Transfer"}}
+                  damaged: {$ref: "#/components/schemas/Damaged"}
               example: {transfers: []}
         "400": {$ref: "#/components/responses/Refused"}
     post:
