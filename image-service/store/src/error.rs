@@ -11,8 +11,29 @@ use crate::{
 /// Why the store could not do as asked.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("there is no store at {0}; check the path, or import an image to make one")]
+    #[error(
+        "there is no store at {0}; check the path and that its file system is mounted, \
+         or import an image to make one"
+    )]
     NoStore(PathBuf),
+    #[error(
+        "there is no store at {0}, and --existing-store forbids a new one; \
+         check the path, and that its file system is mounted"
+    )]
+    NotExisting(PathBuf),
+    #[error(
+        "there is no store at {store}, and {mount_point} is in /etc/fstab but is not mounted; \
+         mount it, or take it out of that file"
+    )]
+    Unmounted {
+        store: PathBuf,
+        mount_point: PathBuf,
+    },
+    #[error(
+        "the store at {0} has vanished: its file lostwax-store is gone; \
+         mount its file system again, or put the store back"
+    )]
+    Vanished(PathBuf),
     #[error(
         "{0} is not a store: it has other files in images/, and no file lostwax-store; \
          check the path, or give a new folder"
@@ -108,6 +129,7 @@ impl Error {
     pub fn is_passing(&self) -> bool {
         match self {
             Self::Io { .. } | Self::Cache { .. } | Self::Thread(_) | Self::Paused => true,
+            Self::Vanished(_) => true,
             Self::S3(error) => matches!(error, S3Error::Request { .. }),
             _ => false,
         }

@@ -137,8 +137,8 @@ impl Store {
     /// A bucket must exist, and have working conditional writes.
     pub fn create_with(location: &Path, settings: &Settings) -> Result<Self, Error> {
         let store = Self::connect(location, settings, Purpose::Create)?;
-        if !store.is_marked()? {
-            store.create_document(MARKER_KEY, &Marker {})?;
+        if !store.is_marked()? && store.create_document(MARKER_KEY, &Marker {})? {
+            log::info!("made a new, empty store at {}", location.display());
         }
         store.backend.folder().map(Folder::sweep).transpose()?;
         Ok(store)
@@ -171,7 +171,7 @@ impl Store {
     }
 
     /// An empty folder opens, and may be the mount point of a store that is not mounted.
-    fn ensure_marked(&self) -> Result<(), Error> {
+    pub fn ensure_marked(&self) -> Result<(), Error> {
         match self.backend.get(MARKER_KEY)? {
             Some(_) => Ok(()),
             None => Err(Error::NoStore(self.location.to_path_buf())),
@@ -183,6 +183,9 @@ impl Store {
         let is_marked = || self.document::<Marker>(MARKER_KEY).map(|it| it.is_some());
         if is_marked()? {
             return Ok(true);
+        }
+        if self.settings.must_exist {
+            return Err(Error::NotExisting(self.location.to_path_buf()));
         }
         // Many folders have an `images` in them, and `remove` would delete from it.
         let foreign = || Error::NotAStore(self.location.to_path_buf());

@@ -16,6 +16,8 @@ pub struct Settings {
     pub patience: Duration,
     /// Names and values as in the environment. Those that start with `AWS_` count.
     pub s3_variables: Vec<(String, String)>,
+    /// A place that holds no store is an error, also for a call that would make one.
+    pub must_exist: bool,
 }
 
 impl Default for Settings {
@@ -26,6 +28,7 @@ impl Default for Settings {
             cache_bytes: 0,
             patience: Duration::from_secs(30),
             s3_variables: Vec::new(),
+            must_exist: false,
         }
     }
 }

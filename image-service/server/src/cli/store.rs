@@ -4,6 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use clap::builder::BoolishValueParser;
 use clap::value_parser;
 use lostwax_store::{Settings, Size, Store, is_remote};
 
@@ -21,6 +22,10 @@ pub struct StoreOptions {
         value_name = "DIR_OR_S3_URL"
     )]
     store: Option<PathBuf>,
+    /// Fail if there is no store, and never make one: for a store that may not be mounted
+    #[arg(long, global = true, env = "LOSTWAX_EXISTING_STORE")]
+    #[arg(value_parser = BoolishValueParser::new())]
+    existing_store: bool,
     /// The most memory to keep chunks in
     #[arg(long, global = true, env = "LOSTWAX_MEMORY_CACHE")]
     #[arg(value_name = "SIZE", default_value = "256MiB")]
@@ -48,7 +53,13 @@ type Opener = fn(&Path, &Settings) -> Result<Store, lostwax_store::Error>;
 
 impl StoreOptions {
     pub fn open(&self) -> Result<Store, Error> {
-        self.connect(Store::open_with)
+        let store = self.connect(Store::open_with)?;
+        if !self.store.as_deref().is_some_and(is_remote)
+            && let Err(error) = store.ensure_marked()
+        {
+            eprintln!("lostwax-images: warning: {error}");
+        }
+        Ok(store)
     }
 
     /// Makes the store if need be.
@@ -68,6 +79,7 @@ impl StoreOptions {
             cache_bytes: self.cache_size.0,
             patience: Duration::from_secs(self.store_timeout),
             s3_variables: variables.collect(),
+            must_exist: self.existing_store,
         };
         match open(location, &settings) {
             // A service's user often has no home to write to.

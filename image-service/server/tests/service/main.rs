@@ -20,6 +20,7 @@ mod instance;
 mod listings;
 mod migrations;
 mod monitoring;
+mod mounts;
 mod multicast;
 mod node;
 mod openapi;

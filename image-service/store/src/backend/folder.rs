@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::files::{At, Owner, found, parent, private_file, sync_directory};
 use super::{Backend, Entry, Expect, Object, Visitor};
@@ -14,6 +15,7 @@ const WRITE_LOCK: &str = "write.lock";
 pub(crate) struct Folder {
     pub(super) root: PathBuf,
     pub(super) owner: Owner,
+    has_had_marker: AtomicBool,
 }
 
 impl Folder {
@@ -23,8 +25,22 @@ impl Folder {
             other => other.at(root).map(|_| Self {
                 root: root.into(),
                 owner: Owner::of(&root.join(MARKER_KEY)),
+                has_had_marker: root.join(MARKER_KEY).exists().into(),
             }),
         }
+    }
+
+    /// Once a file system is unmounted, every object seems deleted, and a write would land on the
+    /// one below. So this comes before each write, and after each read that finds nothing.
+    fn ensure_present(&self) -> Result<(), Error> {
+        let marker = self.root.join(MARKER_KEY);
+        let has_had_marker = self.has_had_marker.load(Relaxed);
+        if marker.try_exists().at(&marker)? {
+            self.has_had_marker.store(true, Relaxed);
+        } else if has_had_marker {
+            return Err(Error::Vanished(self.root.clone()));
+        }
+        Ok(())
     }
 
     pub(super) fn staging(&self) -> PathBuf {
@@ -38,6 +54,7 @@ impl Folder {
 
     /// Excludes other writers, in this process and in others, until the file is dropped.
     pub(super) fn lock(&self) -> Result<File, Error> {
+        self.ensure_present()?;
         self.owner.make_directory(&self.staging())?;
         let path = self.root.join(WRITE_LOCK);
         let file = private_file(&path)?;
@@ -63,6 +80,9 @@ impl Backend for Folder {
     fn read(&self, key: &str) -> Result<Option<Object>, Error> {
         let path = self.root.join(key);
         let bytes = found(fs::read(&path)).at(&path)?;
+        if bytes.is_none() {
+            self.ensure_present()?;
+        }
         Ok(bytes.map(|bytes| Object { bytes, tag: None }))
     }
 
@@ -108,7 +128,11 @@ impl Backend for Folder {
 
     fn walk(&self, prefix: &str, visit: Visitor<'_>) -> Result<(), Error> {
         let directory = self.root.join(prefix);
-        for name in self.names(&directory).at(&directory)? {
+        let names = self.names(&directory).at(&directory)?;
+        if names.is_empty() {
+            self.ensure_present()?;
+        }
+        for name in names {
             let (key, path) = (format!("{prefix}/{name}"), directory.join(name));
             match found(fs::metadata(&path)).at(&path)? {
                 Some(it) if it.is_dir() => self.walk(&key, visit)?,

@@ -3,6 +3,7 @@
 mod batch;
 mod files;
 mod folder;
+mod mounts;
 mod s3;
 
 use std::path::Path;
@@ -15,7 +16,7 @@ pub(crate) use folder::Folder;
 pub(crate) use s3::PROBES;
 pub use s3::{S3Error, S3Fault};
 
-use crate::{Error, Settings};
+use crate::{Error, MARKER_KEY, Settings};
 
 pub(crate) struct Object {
     pub bytes: Vec<u8>,
@@ -132,6 +133,16 @@ pub(crate) fn connect(
             bucket.ensure_conditional_writes()?;
         }
         return Ok(Arc::new(bucket));
+    }
+    let marker = location.join(MARKER_KEY);
+    if !marker.try_exists().unwrap_or(true) {
+        if let Some(mount_point) = mounts::unmounted_above(location) {
+            let store = location.into();
+            return Err(Error::Unmounted { store, mount_point });
+        }
+        if settings.must_exist {
+            return Err(Error::NotExisting(location.into()));
+        }
     }
     if purpose == Purpose::Create {
         make_directory(location)?;
