@@ -47,6 +47,9 @@ pub struct ImportRecord {
     pub source_bytes: Option<u64>,
     pub size: Option<u64>,
     pub error: Option<String>,
+    /// It is to repair the image that has the name.
+    #[serde(default)]
+    pub is_repair: bool,
     /// In seconds of Unix time.
     expires: u64,
 }
@@ -69,6 +72,7 @@ impl ImportRecord {
             source_bytes: None,
             size: None,
             error: None,
+            is_repair: false,
             expires: now() + life.as_secs(),
         })
     }

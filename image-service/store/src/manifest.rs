@@ -117,7 +117,8 @@ impl Store {
         if let Some(manifest) = shared.upgrade() {
             return Ok(manifest);
         }
-        let manifest = Arc::new(Manifest::load(self, digest)?);
+        let loaded = Manifest::load(self, digest);
+        let manifest = Arc::new(self.caches.suspects.note(digest, loaded)?);
         *shared = Arc::downgrade(&manifest);
         Ok(manifest)
     }

@@ -64,9 +64,10 @@ pub async fn show(
 ) -> Result<Json<Detailed>, ApiError> {
     blocking(move || {
         let status = api.imports.status(&name)?.ok_or(Error::NoImage(name))?;
-        let image = match status.state {
-            ImageState::Ready => api.store.image(&status.name)?,
-            ImageState::Importing | ImageState::Failed => None,
+        let image = match status.data_bytes {
+            Some(_) => api.store.image(&status.name)?,
+            // Its first import has not ended well yet.
+            None => None,
         };
         let sector_size = match image.map(|image| api.store.sector_bytes(&image)) {
             Some(Err(outage)) if outage.is_passing() => return Err(outage.into()),

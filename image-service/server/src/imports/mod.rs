@@ -124,13 +124,23 @@ impl Imports {
         self.submit(request.check(&self.files, &self.options)?)
     }
 
-    fn submit(self: &Arc<Self>, download: Download) -> Result<Accepted, Refusal> {
+    fn submit(self: &Arc<Self>, mut download: Download) -> Result<Accepted, Refusal> {
         let name = download.plan.name.clone();
         let origin = download.plan.origin(download.id);
         // Before the image is looked for, or an import that ends in between would go unseen.
         let running = self.record(&name)?.filter(|it| it.error.is_none());
-        if let Some(image) = self.store.image(&name)? {
-            return download.recognize(image).map(Accepted::Ready);
+        let image = match self.store.image(&name) {
+            // The import replaces it.
+            Err(Error::DamagedRecord { .. }) => None,
+            other => other?,
+        };
+        if let Some(image) = &image {
+            download.recognize(image)?;
+            download.plan.is_repair =
+                download.plan.is_repair || self.store.has_met_damage(image)?;
+            if !download.plan.is_repair {
+                return Ok(Accepted::Ready(image.clone().into()));
+            }
         }
         let claim = match running {
             Some(running) => Claim::behind(running, &name, &origin)?,
@@ -149,7 +159,10 @@ impl Imports {
                 record
             }
         };
-        Ok(Accepted::Running(ImageStatus::of_import(name, record)))
+        Ok(Accepted::Running(match image {
+            Some(image) => ImageStatus::of_repair(image, record),
+            None => ImageStatus::of_import(name, record),
+        }))
     }
 
     pub fn upload(
@@ -166,7 +179,8 @@ impl Imports {
 
     fn claim(self: &Arc<Self>, plan: &Plan, origin: ImportOrigin) -> Result<Claim, Refusal> {
         let (name, _claiming) = (&plan.name, self.claiming.lock());
-        let new = ImportRecord::new(origin, LEASE)?;
+        let mut new = ImportRecord::new(origin, LEASE)?;
+        new.is_repair = plan.is_repair;
         let origin = &new.origin;
         // The other replica may be dead, and an upload cannot wait for its lease to show that.
         let displaces = |other: &ImportRecord| {

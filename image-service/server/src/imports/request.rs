@@ -9,7 +9,7 @@ use lostwax_store::{
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use super::{DownloadOptions, ImageStatus, Refusal};
+use super::{DownloadOptions, Refusal};
 
 /// The body of `POST /v1/images`.
 #[derive(Deserialize)]
@@ -27,6 +27,7 @@ pub struct Request {
     ca_bundle: Option<String>,
     auth_file: Option<PathBuf>,
     plain_http: Option<bool>,
+    repair: Option<bool>,
 }
 
 /// The query of `PUT /v1/images/NAME`.
@@ -46,6 +47,7 @@ pub(super) struct Plan {
     pub checksum: Option<Checksum>,
     pub format: Option<DiskFormat>,
     pub access: Access,
+    pub is_repair: bool,
 }
 
 /// A request that has been checked.
@@ -68,20 +70,24 @@ impl Plan {
 }
 
 impl Download {
-    /// Whether the image that has the name is the one that is asked for.
-    pub fn recognize(&self, image: Image) -> Result<ImageStatus, Refusal> {
+    /// Whether the image that has the name is the one that is asked for. A repair may come from any
+    /// file, since its import compares the content.
+    pub fn recognize(&self, image: &Image) -> Result<(), Refusal> {
         if image.access.contradicts(&self.plan.access) {
-            return Err(Error::OtherAccess(image.name).into());
+            return Err(Error::OtherAccess(image.name.clone()).into());
+        }
+        if self.plan.is_repair {
+            return Ok(());
         }
         let formats = self.plan.format.zip(image.format.as_ref());
         let is_other_format = formats.is_some_and(|(asked, known)| asked.to_string() != *known);
         if is_other_format || !image.is_from(self.id, self.plan.checksum.as_ref()) {
             let checksums = image.checksums.iter().map(ToString::to_string);
-            let known: Vec<_> = image.format.into_iter().chain(checksums).collect();
-            let (name, known) = (image.name, known.join(", "));
+            let known: Vec<_> = image.format.iter().cloned().chain(checksums).collect();
+            let (name, known) = (image.name.clone(), known.join(", "));
             return Err(Refusal::Taken { name, known });
         }
-        Ok(image.into())
+        Ok(())
     }
 }
 
@@ -116,6 +122,7 @@ impl Request {
             checksum: checksum.transpose()?,
             format: self.format,
             access,
+            is_repair: self.repair.unwrap_or_default(),
         };
         Ok(Download {
             plan,
@@ -133,6 +140,7 @@ impl UploadOptions {
             checksum: self.checksum,
             format: self.format,
             access: access(self.owner, self.private)?,
+            is_repair: false,
         })
     }
 }

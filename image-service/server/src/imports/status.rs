@@ -83,6 +83,23 @@ impl ImageStatus {
         }
     }
 
+    /// The image can be deployed meanwhile, and also after a failure, as far as it is sound.
+    pub(super) fn of_repair(image: Image, record: ImportRecord) -> Self {
+        let image = Self::from(image);
+        match record.error {
+            Some(error) => Self {
+                error: Some(format!("the last repair failed: {error}")),
+                ..image
+            },
+            None => Self {
+                state: ImageState::Importing,
+                received_bytes: record.received_bytes,
+                source_bytes: record.source_bytes,
+                ..image
+            },
+        }
+    }
+
     /// A download shows until it has let go of the name, so that whoever sees its image can also
     /// remove it.
     fn of_name(
@@ -91,9 +108,12 @@ impl ImageStatus {
         image: Option<Image>,
     ) -> Option<Self> {
         let is_downloading = |it: &ImportRecord| it.error.is_none() && it.origin.source.is_some();
-        match record.filter(|record| image.is_none() || is_downloading(record)) {
-            Some(record) => Some(Self::of_import(name, record)),
-            None => image.map(Self::from),
+        match (record, image) {
+            (Some(record), Some(image)) if record.is_repair => Some(Self::of_repair(image, record)),
+            (Some(record), image) if image.is_none() || is_downloading(&record) => {
+                Some(Self::of_import(name, record))
+            }
+            (_, image) => image.map(Self::from),
         }
     }
 }
@@ -102,11 +122,12 @@ impl Imports {
     pub fn status(&self, name: &ImageName) -> Result<Option<ImageStatus>, Error> {
         // In this order, since a record goes only after its image has come.
         let record = self.record(name)?;
-        Ok(ImageStatus::of_name(
-            name.clone(),
-            record,
-            self.store.image(name)?,
-        ))
+        let image = match self.store.image(name) {
+            // The import is to replace it.
+            Err(Error::DamagedRecord { .. }) if record.is_some() => None,
+            other => other?,
+        };
+        Ok(ImageStatus::of_name(name.clone(), record, image))
     }
 
     /// By name.

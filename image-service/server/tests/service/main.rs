@@ -30,6 +30,7 @@ mod paging;
 mod profiles;
 mod protocol;
 mod registry;
+mod repairs;
 mod replicas;
 mod residents;
 mod roster;

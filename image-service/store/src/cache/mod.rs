@@ -4,6 +4,7 @@
 
 mod disk;
 mod memory;
+mod suspects;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use crate::chunk::{self, Chunk, Sound, ZEROS};
 use crate::{Digest, Error, Settings, Store};
 use disk::DiskCache;
 use memory::{Form, MemoryCache};
+use suspects::Suspects;
 
 /// A chunk's plain bytes, which have been checked. Clones are cheap.
 #[derive(Clone)]
@@ -37,6 +39,7 @@ impl AsRef<[u8]> for Plain {
 pub(crate) struct Caches {
     memory: MemoryCache,
     disk: Option<DiskCache>,
+    pub suspects: Suspects,
     disk_reads: Counter,
     disk_errors: Counter,
     store_reads: Counter,
@@ -69,6 +72,7 @@ impl Caches {
         Ok(Self {
             memory: MemoryCache::new(settings.memory_cache_bytes),
             disk,
+            suspects: Suspects::default(),
             disk_reads: counter!(READS, "from" => "cache"),
             disk_errors: counter!(DISK_ERRORS),
             store_reads: counter!(READS, "from" => "store"),
@@ -118,7 +122,8 @@ impl Store {
             }
             caches.disk_errors.increment(1);
         }
-        let sound = self.chunk(digest).inspect_err(|error| {
+        let read = caches.suspects.note(digest, self.chunk(digest));
+        let sound = read.inspect_err(|error| {
             if let Error::DamagedContent { .. } = error {
                 caches.damaged.increment(1);
             }

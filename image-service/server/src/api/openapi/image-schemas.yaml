@@ -44,7 +44,7 @@ components:
       properties:
         name: {$ref: "#/components/schemas/ImageName"}
         state: {$ref: "#/components/schemas/ImageState"}
-        error: {type: [string, "null"], description: Why the import failed.}
+        error: {type: [string, "null"], description: "Why the import failed, or the last repair of an image that is ready."}
         size: {type: [integer, "null"], description: "Of the disk, in bytes."}
         sector_size:
           description: >-
@@ -115,6 +115,10 @@ components:
           type: [string, "null"]
           format: auth-file
         plain_http: {type: [boolean, "null"], default: false, description: The registry has no TLS.}
+        repair:
+          description: Fetch it even if the image is there, and mend what is damaged of that.
+          type: [boolean, "null"]
+          default: false
       anyOf:
         - properties: {private: {enum: [false, null]}}
         - required: [owner]

@@ -39,7 +39,8 @@ paths:
       description: >-
         Asking again is safe, and retries an import that failed. Four run at once, and more wait
         their turn. 200 means that the image is there, known by its checksum or, with none, by its
-        source. 409 means that the name is taken by another.
+        source. One in which the service has met damage is fetched again, as with `repair`. 409
+        means that the name is taken by another.
       requestBody:
         required: true
         content:
