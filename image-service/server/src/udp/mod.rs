@@ -19,6 +19,7 @@ mod lobby;
 mod meters;
 mod peer;
 mod queue;
+mod ration;
 mod read;
 mod read_ahead;
 mod receiver;

@@ -75,7 +75,7 @@ pub fn receive(server: &Server, datagram: &mut [u8], from: Route) -> Result<(), 
 
 pub fn reject(server: &Server, rejection: Rejection, to: Route) {
     server.meters.rejections.increment(1);
-    server.socket.send(&rejection.datagram(), to);
+    server.socket.send_rationed(&rejection.datagram(), to);
 }
 
 struct Receiver<'a> {

@@ -6,12 +6,14 @@
 use std::io::{self, IoSliceMut};
 use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use metrics::Counter;
 use quinn_udp::{BATCH_SIZE, RecvMeta, Transmit, UdpSocketState};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::meters::counter;
+use super::ration::Ration;
 
 /// The kernel may grant less (`net.core.rmem_max`).
 const RECEIVE_BUFFER_BYTES: usize = 16 << 20;
@@ -49,9 +51,11 @@ pub struct Socket {
     state: UdpSocketState,
     address: SocketAddr,
     can_segment: bool,
+    ration: Ration,
     received: Counter,
     sent: Counter,
     unsent: Counter,
+    withheld: Counter,
 }
 
 /// Room for one batch. A buffer may take a run of datagrams, so each has the full size.
@@ -72,6 +76,7 @@ impl Socket {
             address: socket.local_addr()?,
             // Asked only now: later one refusal on one route would turn it off for all.
             can_segment: state.max_gso_segments() > 1,
+            ration: Ration::new(state.send_buffer_size((&socket).into())?),
             socket,
             state,
             received: counter(
@@ -81,6 +86,11 @@ impl Socket {
             ),
             sent: counter("sent_bytes", "UDP payload sent by unicast", &[]),
             unsent: counter("send_errors", "Sends that the kernel refused", &[]),
+            withheld: counter(
+                "withheld_rejections",
+                "Rejections that were too many to send",
+                &[],
+            ),
         })
     }
 
@@ -117,6 +127,14 @@ impl Socket {
     /// Never waits. A datagram that cannot be sent is as good as lost.
     pub fn send(&self, datagram: &[u8], route: Route) {
         let _ = self.count(self.transmit(datagram, None, route), datagram);
+    }
+
+    /// For an answer to a datagram that proves nothing about its sender.
+    pub fn send_rationed(&self, datagram: &[u8], route: Route) {
+        match self.ration.take(Instant::now()) {
+            true => self.send(datagram, route),
+            false => self.withheld.increment(1),
+        }
     }
 
     /// Sleeps until less than half of the buffer is in use.

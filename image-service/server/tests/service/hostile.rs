@@ -1,12 +1,14 @@
 //! Nodes that do not. They speak through a bare session, since the client would not say such things.
 
 use std::net::UdpSocket;
+use std::time::Instant;
 
 use lostwax_wire::{
     ChunkIndex, Credentials, DiskIdentity, Fetch, Hello, MAX_DATAGRAM_BYTES, MAX_TEXT_BYTES,
     Message, Object, Packet, Rejection, Reply, Request, Response, Session, Stage, Status, Tag,
 };
 
+use crate::caller::metric;
 use crate::disks::noise;
 use crate::harness::{DEADLINE, Deployed, Service};
 use crate::node::{Node, bind_to, disk, fresh_bytes};
@@ -145,6 +147,24 @@ fn a_session_is_answered_only_where_its_welcome_went() {
     let answer = Socket::to(&service).ask(&datagram);
     assert_eq!(answer, Rejection::UnknownSession.datagram());
     rogue.is_served();
+}
+
+#[test]
+fn datagrams_that_prove_nothing_get_few_answers() {
+    const SENT: u32 = 2000;
+    let (service, _, mut node) = greeted();
+    let (stranger, datagram) = (Socket::to(&service), node.seal(1, Request::Describe));
+    let start = Instant::now();
+    for count in 1..=SENT {
+        stranger.send(&datagram);
+        // Which also keeps the receive buffer from overflowing.
+        if count % 50 == 0 {
+            node.is_served();
+        }
+    }
+    let answered = f64::from(SENT) - metric(&service, "lostwax_udp_withheld_rejections_total");
+    let most = 128.0 * (start.elapsed().as_secs_f64() + 1.0) + 1.0;
+    assert!((1.0..=most).contains(&answered), "{answered} of {most}");
 }
 
 #[test]
