@@ -13,6 +13,7 @@ mod memory_types;
 mod paging;
 mod pci;
 mod pe;
+mod sample;
 mod sleep;
 mod snapshot;
 mod strings;
