@@ -4,7 +4,5 @@
 
 #[cfg(feature = "https")]
 pub mod https;
-#[cfg(feature = "link")]
-pub mod link;
 pub mod size;
 pub mod syscalls;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::chunk::{CHUNK, Chunk, Digest, ZEROS};
 use crate::manifest::Manifest;
-use crate::{Access, Checksum, Cost, Error, Exports, Listing, Plain, Store, Url};
+use crate::{Access, Checksum, Cost, Error, Exports, Listing, Plain, Store};
 
 pub(crate) const PREFIX: &str = "images";
 const MAX_NAME_BYTES: usize = 128;
@@ -85,16 +85,6 @@ pub struct Image {
     pub(crate) manifest: Digest,
     /// The chunks that a boot used, in order.
     pub(crate) profile: Option<Vec<u32>>,
-}
-
-impl Image {
-    /// Whether this is known to be what `url` holds. A checksum, if given, decides alone.
-    pub fn came_from(&self, url: &Url, checksum: Option<&Checksum>) -> bool {
-        match checksum {
-            Some(checksum) => self.checksums.contains(checksum),
-            None => self.sources.contains(&url.digest()),
-        }
-    }
 }
 
 /// Reads an image's content, and checks all that it reads.

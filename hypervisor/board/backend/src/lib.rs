@@ -11,15 +11,13 @@
 
 pub mod console;
 mod disk;
-pub mod limit;
 pub mod net;
 pub mod port;
 pub mod protocol;
 mod run;
-pub mod sandbox;
 pub mod transport;
 pub mod volume;
-pub mod wait;
 pub mod worker;
 
+pub use lostwax_cell::{limit, sandbox, wait};
 pub use run::run;

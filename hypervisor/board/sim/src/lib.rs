@@ -7,6 +7,7 @@
 
 mod card;
 mod function;
+mod guest;
 mod relay;
 pub mod vsock;
 
@@ -14,6 +15,7 @@ use std::io;
 use std::os::unix::net::UnixStream;
 
 pub use card::Card;
+pub use guest::GuestEnd;
 use lostwax_iobond::control::Command;
 
 #[derive(Default)]

@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 
-use lostwax_backend::protocol::socket::{self, SocketType};
+use lostwax_cell::socket::{self, SocketType};
 
 use crate::cli::Alone;
 use crate::host::Host;

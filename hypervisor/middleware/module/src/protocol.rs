@@ -6,7 +6,8 @@
 
 use serde::{Deserialize, Serialize};
 
-pub use lostwax_backend::protocol::{Flow, Handle, Handles, Limits, Mailbox};
+pub use lostwax_cell::limit::{Flow, Limits};
+pub use lostwax_cell::mail::{Handle, Handles, Mailbox};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::AsFd;
 
 use libc::*;
-use lostwax_backend::sandbox::{self, Cell};
+use lostwax_cell::sandbox::{self, Cell};
 use lostwax_common::syscalls::guarded;
 use rustix::fs::{AtFlags, Gid, Uid};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use lostwax_backend::wait::{Waits, is_readable};
+use lostwax_cell::wait::{Waits, is_readable};
 use rustix::net::SocketFlags;
 
 use crate::host::Host;

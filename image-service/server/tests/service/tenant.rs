@@ -9,8 +9,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use lostwax_common::link;
 use lostwax_hal::{Access, Disk, Gate, NotGuestMemory, Payload, Span, Ticket, Verdict};
+use lostwax_link::{Link, Stopwatch};
 use lostwax_stream::{Engine, Found, Startup, Turn};
 use lostwax_wire::{MacAddress, Request};
 
@@ -18,7 +18,6 @@ use crate::disks::noise;
 use crate::harness::{DEADLINE, Deployed, Service};
 use crate::node::DISK_BYTES;
 pub use file_disk::FileDisk;
-use link::{Link, Stopwatch};
 
 pub const MAC: MacAddress = MacAddress([0x52, 0x54, 0, 0, 0, 1]);
 
@@ -53,7 +52,7 @@ impl Tenant {
         fs::write(path, garbage()).unwrap();
         let mut disk = FileDisk::open(path).unwrap();
         let mut service =
-            link::connect(&[images.wire], 1472, deployed.credentials.clone()).unwrap();
+            lostwax_link::connect(&[images.wire], 1472, deployed.credentials.clone()).unwrap();
         service.give_up_after(DEADLINE);
         let clock = Stopwatch(Instant::now());
         let mut startup = Startup {

@@ -4,11 +4,11 @@ use std::io;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use lostwax_common::link::{self, Link, Stopwatch};
 use lostwax_hal::{
     Access, Attachment, Disk, DiskError, DiskInfo, DiskOp, Gate, NotGuestMemory, Payload, Span,
     TRANSFER_BYTES, Ticket, Verdict,
 };
+use lostwax_link::{Link, Stopwatch};
 use lostwax_stream::{Activity, Engine, Service, StartError, Startup, Turn};
 use lostwax_virtq::{Area, Memory, Segment, feature};
 use lostwax_wire::{BootConfig, DiskIdentity, MacAddress, Stage, State};
@@ -32,9 +32,9 @@ impl Source {
     pub fn connect(config: &str) -> io::Result<Self> {
         let config = BootConfig::parse(config.as_bytes()).map_err(io::Error::other)?;
         let services: Vec<_> = config.services().into_iter().map(Into::into).collect();
-        let payload_bytes = link::payload_bytes(config.mtu);
+        let payload_bytes = lostwax_link::payload_bytes(config.mtu);
         Ok(Self {
-            service: link::connect(&services, payload_bytes, config.credentials)?,
+            service: lostwax_link::connect(&services, payload_bytes, config.credentials)?,
             machine: config.mac,
         })
     }

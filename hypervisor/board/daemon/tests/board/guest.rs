@@ -4,11 +4,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
-use lostwax_backend::protocol::shared_memory;
-use lostwax_board_sim::Wires;
-use lostwax_virtq::{Area, Bytes, Descriptor, Driver, Layout, Memory, Rings, Used};
-use vhost::vhost_user::Frontend;
-use vhost::{VhostBackend, VhostUserMemoryRegionInfo, VringConfigData};
+use lostwax_board_sim::{GuestEnd, Wires};
+use lostwax_virtq::{Bytes, Descriptor, Driver, Used};
 use vmm_sys_util::eventfd::{EFD_CLOEXEC, EFD_NONBLOCK, EventFd};
 
 use crate::server::DEADLINE;
@@ -18,7 +15,6 @@ pub const SIZE: u16 = 64;
 pub const DATA: u64 = 0x10_0000;
 const RAM_BYTES: usize = 32 << 20;
 const TABLES: u64 = 0x8_0000;
-const MAPPED_AT: u64 = 1 << 32;
 
 pub struct Ring {
     pub driver: Driver,
@@ -29,28 +25,14 @@ pub struct Ring {
 
 /// One function of the board, with memory of its own.
 pub struct Device {
-    frontend: Frontend,
-    ram: Area,
+    guest: GuestEnd,
     pub rings: Vec<Ring>,
 }
 
 impl Device {
     fn new(socket: UnixStream) -> Self {
-        let (frontend, file) = (
-            Frontend::from_stream(socket, 4),
-            shared_memory("ram", RAM_BYTES).unwrap(),
-        );
-        let region = VhostUserMemoryRegionInfo {
-            guest_phys_addr: 0,
-            memory_size: RAM_BYTES as u64,
-            userspace_addr: MAPPED_AT,
-            mmap_offset: 0,
-            mmap_handle: file.as_raw_fd(),
-        };
-        frontend.set_mem_table(&[region]).unwrap();
         Self {
-            frontend,
-            ram: Area::map(file, 0, RAM_BYTES).unwrap(),
+            guest: GuestEnd::new(socket, 4, RAM_BYTES).unwrap(),
             rings: Vec::new(),
         }
     }
@@ -58,27 +40,15 @@ impl Device {
     /// Resets it, and starts so many queues with these of its features.
     pub fn start(&mut self, queues: usize, wanted: u64) {
         for queue in 0..self.rings.drain(..).count() {
-            self.frontend.get_vring_base(queue).unwrap();
+            self.guest.stop_queue(queue).unwrap();
         }
         self.bytes(0, DATA as usize).zero();
-        let features = self.frontend.get_features().unwrap() & wanted;
-        self.frontend.set_features(features).unwrap();
+        let features = self.guest.negotiate(wanted).unwrap();
         for queue in 0..queues {
-            let layout = Layout::at((queue * Layout::BYTES) as u64, SIZE);
             let [kick, call] = [(); 2].map(|()| EventFd::new(EFD_NONBLOCK | EFD_CLOEXEC).unwrap());
-            let addresses = VringConfigData {
-                desc_table_addr: MAPPED_AT + layout.descriptors,
-                avail_ring_addr: MAPPED_AT + layout.available,
-                used_ring_addr: MAPPED_AT + layout.used,
-                ..VringConfigData::default()
-            };
-            self.frontend.set_vring_num(queue, SIZE).unwrap();
-            self.frontend.set_vring_addr(queue, &addresses).unwrap();
-            self.frontend.set_vring_call(queue, &call).unwrap();
-            self.frontend.set_vring_kick(queue, &kick).unwrap();
-            let rings = Rings::new(&Memory::of(self.ram.clone()), layout).unwrap();
+            let driver = self.guest.start_queue(queue, SIZE, features, &kick, &call);
             self.rings.push(Ring {
-                driver: Driver::new(rings, features),
+                driver: driver.unwrap(),
                 kick,
                 call,
                 seen: 0,
@@ -87,7 +57,7 @@ impl Device {
     }
 
     pub fn bytes(&self, address: u64, length: usize) -> Bytes<'_> {
-        self.ram.bytes().at(address as usize, length)
+        self.guest.ram.bytes().at(address as usize, length)
     }
 
     pub fn get(&self, address: u64, length: usize) -> Vec<u8> {

@@ -6,14 +6,13 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use lostwax_backend::protocol::shared_memory;
 use lostwax_channel::packet::{FULL_PAYLOAD_BYTES, HEADER_BYTES, Header};
-use lostwax_virtq::{Area, Descriptor, Driver, Layout, Memory, RING_FEATURES, Rings, Used};
-use vhost::vhost_user::Frontend;
-use vhost::{VhostBackend, VhostUserMemoryRegionInfo, VringConfigData};
+use lostwax_virtq::{Descriptor, Driver, Layout, RING_FEATURES, Used};
 use vmm_sys_util::epoll::{ControlOperation, Epoll, EpollEvent, EventSet};
 use vmm_sys_util::eventfd::{EFD_CLOEXEC, EFD_NONBLOCK, EventFd};
 use zerocopy::IntoBytes;
+
+use crate::GuestEnd;
 
 /// It sleeps until its interrupt, so a lost one is an error.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -26,7 +25,6 @@ const TRANSMIT_BYTES: usize = HEADER_BYTES + FULL_PAYLOAD_BYTES;
 const RECEIVE_BUFFERS: usize = 2 * Layout::BYTES;
 const TRANSMIT_BUFFERS: usize = RECEIVE_BUFFERS + SIZE as usize * RECEIVE_BYTES;
 const RAM_BYTES: usize = 16 << 20;
-const MAPPED_AT: u64 = 1 << 32;
 
 struct Ring {
     driver: Driver,
@@ -35,24 +33,10 @@ struct Ring {
 }
 
 impl Ring {
-    fn start(frontend: &Frontend, ram: &Area, queue: usize, call: &EventFd) -> io::Result<Self> {
-        let layout = Layout::at((queue * Layout::BYTES) as u64, SIZE);
-        let (start, kick) = (queue * Layout::BYTES, event()?);
-        ram.bytes().at(start, Layout::BYTES).zero();
-        let addresses = VringConfigData {
-            desc_table_addr: MAPPED_AT + layout.descriptors,
-            avail_ring_addr: MAPPED_AT + layout.available,
-            used_ring_addr: MAPPED_AT + layout.used,
-            ..VringConfigData::default()
-        };
-        let started = (frontend.set_vring_num(queue, SIZE))
-            .and_then(|()| frontend.set_vring_addr(queue, &addresses))
-            .and_then(|()| frontend.set_vring_call(queue, call))
-            .and_then(|()| frontend.set_vring_kick(queue, &kick));
-        started.map_err(io::Error::other)?;
-        let rings = Rings::new(&Memory::of(ram.clone()), layout).map_err(io::Error::other)?;
+    fn start(guest: &GuestEnd, queue: usize, call: &EventFd) -> io::Result<Self> {
+        let kick = event()?;
         Ok(Self {
-            driver: Driver::new(rings, RING_FEATURES),
+            driver: guest.start_queue(queue, SIZE, RING_FEATURES, &kick, call)?,
             kick,
             seen: 0,
         })
@@ -86,8 +70,7 @@ impl Ring {
 
 /// Packets to and from the device, whatever they say.
 pub struct Queues {
-    frontend: Frontend,
-    ram: Area,
+    guest: GuestEnd,
     interrupt: EventFd,
     epoll: Epoll,
     receive: Ring,
@@ -98,29 +81,15 @@ pub struct Queues {
 
 impl Queues {
     pub fn new(socket: UnixStream) -> io::Result<Self> {
-        let (frontend, file) = (
-            Frontend::from_stream(socket, 2),
-            shared_memory("ram", RAM_BYTES)?,
-        );
-        let region = VhostUserMemoryRegionInfo {
-            guest_phys_addr: 0,
-            memory_size: RAM_BYTES as u64,
-            userspace_addr: MAPPED_AT,
-            mmap_offset: 0,
-            mmap_handle: file.as_raw_fd(),
-        };
-        let negotiated = (frontend.set_mem_table(&[region]))
-            .and_then(|_| frontend.get_features())
-            .and_then(|features| frontend.set_features(features & RING_FEATURES));
-        negotiated.map_err(io::Error::other)?;
-        let (ram, interrupt, epoll) = (Area::map(file, 0, RAM_BYTES)?, event()?, Epoll::new()?);
+        let guest = GuestEnd::new(socket, 2, RAM_BYTES)?;
+        guest.negotiate(RING_FEATURES)?;
+        let (interrupt, epoll) = (event()?, Epoll::new()?);
         let readable = EpollEvent::new(EventSet::IN, 0);
         epoll.ctl(ControlOperation::Add, interrupt.as_raw_fd(), readable)?;
         let mut queues = Self {
-            receive: Ring::start(&frontend, &ram, 0, &interrupt)?,
-            transmit: Ring::start(&frontend, &ram, 1, &interrupt)?,
-            frontend,
-            ram,
+            receive: Ring::start(&guest, 0, &interrupt)?,
+            transmit: Ring::start(&guest, 1, &interrupt)?,
+            guest,
             interrupt,
             epoll,
             free: VecDeque::new(),
@@ -132,11 +101,10 @@ impl Queues {
     /// As at a reboot.
     pub fn reset(&mut self) -> io::Result<()> {
         for queue in [0, 1] {
-            let stopped = self.frontend.get_vring_base(queue);
-            stopped.map_err(io::Error::other)?;
+            self.guest.stop_queue(queue)?;
         }
-        self.receive = Ring::start(&self.frontend, &self.ram, 0, &self.interrupt)?;
-        self.transmit = Ring::start(&self.frontend, &self.ram, 1, &self.interrupt)?;
+        self.receive = Ring::start(&self.guest, 0, &self.interrupt)?;
+        self.transmit = Ring::start(&self.guest, 1, &self.interrupt)?;
         self.stock()
     }
 
@@ -173,7 +141,7 @@ impl Queues {
             }
         };
         let address = TRANSMIT_BUFFERS + usize::from(head) * TRANSMIT_BYTES;
-        let buffer = self.ram.bytes().at(address, TRANSMIT_BYTES);
+        let buffer = self.guest.ram.bytes().at(address, TRANSMIT_BYTES);
         buffer.write(0, packet);
         self.kicks += u64::from(self.transmit.offer(head, address, packet.len(), 0)?);
         Ok(())
@@ -188,7 +156,7 @@ impl Queues {
             }
         };
         let address = RECEIVE_BUFFERS + used.head as usize * RECEIVE_BYTES;
-        let packet = self.ram.bytes().at(address, used.written as usize);
+        let packet = self.guest.ram.bytes().at(address, used.written as usize);
         let (mut header, mut payload) = (Header::default(), vec![0; packet.len() - HEADER_BYTES]);
         packet.read(0, header.as_mut_bytes());
         packet.read(HEADER_BYTES, &mut payload);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use lostwax_backend::limit::Throttle;
+use lostwax_cell::limit::Throttle;
 use parking_lot::{Condvar, Mutex};
 
 use crate::protocol::{Flow, Limits};

@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 
-use lostwax_backend::protocol::socket::{self, SocketType};
+use lostwax_cell::socket::{self, SocketType};
 use lostwax_module::MOST_CONNECTIONS;
 use lostwax_module::protocol::{Handles, Limits, Mailbox, Order};
 use tempfile::{TempDir, tempdir};

@@ -9,7 +9,7 @@ use std::process::{Child, Command};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use lostwax_backend::protocol::socket::{self, SocketType};
+use lostwax_cell::socket::{self, SocketType};
 use lostwax_module::protocol::{Handle, Handles, Limits, Mailbox, Order, Plan, Status};
 use serde::Serialize;
 

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use lostwax_common::link::{self, Link, Stopwatch};
 use lostwax_hal::Disk;
+use lostwax_link::{Link, Stopwatch};
 use lostwax_store::Size;
 use lostwax_stream::{Engine, Service, StartError, Startup, Turn};
 use lostwax_wire::{Brief, DiskIdentity, Profile, Rejection, Request, Stage, Stall, State, Status};
@@ -40,7 +40,7 @@ impl<'a> Rescue<'a> {
         disk: FileDisk,
         timeout: Duration,
     ) -> Result<Self, FinishError> {
-        let service = link::connect(
+        let service = lostwax_link::connect(
             &source.services,
             source.payload_bytes,
             source.credentials.clone(),

@@ -7,7 +7,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use lostwax_common::link;
 use lostwax_store::Store;
 use lostwax_wire::{
     BootConfig, Credentials, DeploymentId, MAX_CONFIG_BYTES, MAX_DATAGRAM_BYTES, MacAddress,
@@ -44,7 +43,7 @@ impl Source {
         let config = config.map_err(|cause| FinishError::Config(path.into(), cause))?;
         Ok(Self {
             services: config.services().into_iter().map(Into::into).collect(),
-            payload_bytes: link::payload_bytes(config.mtu),
+            payload_bytes: lostwax_link::payload_bytes(config.mtu),
             credentials: config.credentials,
             machine: config.mac,
             own: None,

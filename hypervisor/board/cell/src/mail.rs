@@ -6,6 +6,7 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+#[cfg(feature = "map")]
 use lostwax_virtq::Area;
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::net::{
@@ -33,7 +34,7 @@ pub enum Handle {
     ControlDoorbell,
     DataWindow,
     ShadowMemory,
-    /// By [`Function`](lostwax_iobond::data::Function).
+    /// By IO-Bond's `Function`.
     Interrupt(u8),
     Doorbell(u8),
     SerialInterrupt,
@@ -95,6 +96,7 @@ impl Handles {
         self.0.remove(&handle).map(T::from).ok_or_else(missing)
     }
 
+    #[cfg(feature = "map")]
     pub fn map(&mut self, handle: Handle, bytes: usize) -> io::Result<Area> {
         Area::map(self.take(handle)?, 0, bytes)
     }

@@ -4,15 +4,12 @@
 //! and then answers each [`Order`]. Every answer is a [`Status`]. An upgrade has a new daemon talk
 //! to an old back end, so a field is never removed, and a new one has a default.
 
-mod mail;
-pub mod socket;
-
-use std::num::NonZeroU64;
-
+pub use lostwax_cell::limit::{Flow, Limits, Meter};
+pub use lostwax_cell::mail::{Handle, Handles, Mailbox, shared_memory};
+pub use lostwax_cell::socket;
 use serde::{Deserialize, Serialize};
 
 use crate::volume::Kind;
-pub use mail::{Handle, Handles, Mailbox, shared_memory};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -48,31 +45,6 @@ pub enum Order {
     Quit,
 }
 
-/// Each is per second. The NIC's hold for each direction by itself.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Limits {
-    pub iops: Option<NonZeroU64>,
-    pub disk_bytes: Option<NonZeroU64>,
-    pub packets: Option<NonZeroU64>,
-    pub network_bytes: Option<NonZeroU64>,
-}
-
-impl Limits {
-    pub fn to_array(self) -> [Option<NonZeroU64>; 4] {
-        [self.iops, self.disk_bytes, self.packets, self.network_bytes]
-    }
-
-    pub fn from_array([iops, disk_bytes, packets, network_bytes]: [Option<NonZeroU64>; 4]) -> Self {
-        Self {
-            iops,
-            disk_bytes,
-            packets,
-            network_bytes,
-        }
-    }
-}
-
 /// Counts start anew with each back end.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -80,21 +52,6 @@ pub struct Status {
     pub version: String,
     pub disk: DiskStatus,
     pub net: NetStatus,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Meter {
-    pub total: u64,
-    /// How often the limit was reached.
-    pub throttled: u64,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Flow {
-    pub operations: Meter,
-    pub bytes: Meter,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -3,13 +3,53 @@
 use std::num::NonZeroU64;
 use std::time::{Duration, Instant};
 
-use crate::protocol::{Flow, Meter};
+use serde::{Deserialize, Serialize};
 
 /// What a guest can save up, in seconds of its rate.
 const BURST: f64 = 0.05;
 
 /// Waking for each single request would cost more than serving it.
 const SHORTEST_WAIT: Duration = Duration::from_millis(1);
+
+/// Each is per second. The NIC's hold for each direction by itself.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub iops: Option<NonZeroU64>,
+    pub disk_bytes: Option<NonZeroU64>,
+    pub packets: Option<NonZeroU64>,
+    pub network_bytes: Option<NonZeroU64>,
+}
+
+impl Limits {
+    pub fn to_array(self) -> [Option<NonZeroU64>; 4] {
+        [self.iops, self.disk_bytes, self.packets, self.network_bytes]
+    }
+
+    pub fn from_array([iops, disk_bytes, packets, network_bytes]: [Option<NonZeroU64>; 4]) -> Self {
+        Self {
+            iops,
+            disk_bytes,
+            packets,
+            network_bytes,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Meter {
+    pub total: u64,
+    /// How often the limit was reached.
+    pub throttled: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Flow {
+    pub operations: Meter,
+    pub bytes: Meter,
+}
 
 /// A token bucket that can go into debt, so that a request of any size gets through.
 #[derive(Default)]
@@ -25,6 +65,7 @@ impl Bucket {
         self.level = self.rate.map_or(0.0, |rate| self.level.min(rate * BURST));
     }
 
+    #[inline]
     fn refill(&mut self, time: Duration) {
         if let Some(rate) = self.rate {
             self.level = (self.level + rate * time.as_secs_f64()).min(rate * BURST);

@@ -1,5 +1,7 @@
 //! This system's network and clock, as the streaming engine's.
 
+#![forbid(unsafe_code)]
+
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::time::{Duration, Instant};
