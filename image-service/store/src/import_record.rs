@@ -47,6 +47,9 @@ pub struct ImportRecord {
     pub source_bytes: Option<u64>,
     pub size: Option<u64>,
     pub error: Option<String>,
+    /// It is to repair the image that has the name.
+    #[serde(default)]
+    pub is_repair: bool,
     /// In seconds of Unix time.
     expires: u64,
 }
@@ -69,6 +72,7 @@ impl ImportRecord {
             source_bytes: None,
             size: None,
             error: None,
+            is_repair: false,
             expires: now() + life.as_secs(),
         })
     }
@@ -87,9 +91,9 @@ impl ImportRecord {
 }
 
 impl Store {
-    /// Also one that has expired.
+    /// Also one that has expired. One that is damaged is deleted: a running import writes it again.
     pub fn import_record(&self, name: &ImageName) -> Result<Option<ImportRecord>, Error> {
-        self.document(&key(name))
+        self.passing_document(&key(name))
     }
 
     /// Also those that have expired.
@@ -115,11 +119,13 @@ impl Store {
                     *old = new.clone();
                 }
                 Ok::<_, Error>(())
-            })?;
+            });
             match standing {
-                Some(standing) => return Ok(standing),
-                None if self.create_document(&key(name), new)? => return Ok(new.clone()),
-                None => {}
+                Ok(Some(standing)) => return Ok(standing),
+                Ok(None) if self.create_document(&key(name), new)? => return Ok(new.clone()),
+                Ok(None) => {}
+                Err(Error::DamagedRecord { .. }) => self.delete_import_record(name)?,
+                Err(error) => return Err(error),
             }
         }
     }

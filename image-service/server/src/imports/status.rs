@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lostwax_store::{Checksum, Error, Exports, Image, ImageName, ImportRecord};
+use lostwax_store::{Checksum, Error, Exports, Image, ImageName, ImportRecord, Listing};
 use serde::{Deserialize, Serialize};
 
 use super::Imports;
@@ -83,6 +83,23 @@ impl ImageStatus {
         }
     }
 
+    /// The image can be deployed meanwhile, and also after a failure, as far as it is sound.
+    pub(super) fn of_repair(image: Image, record: ImportRecord) -> Self {
+        let image = Self::from(image);
+        match record.error {
+            Some(error) => Self {
+                error: Some(format!("the last repair failed: {error}")),
+                ..image
+            },
+            None => Self {
+                state: ImageState::Importing,
+                received_bytes: record.received_bytes,
+                source_bytes: record.source_bytes,
+                ..image
+            },
+        }
+    }
+
     /// A download shows until it has let go of the name, so that whoever sees its image can also
     /// remove it.
     fn of_name(
@@ -91,9 +108,12 @@ impl ImageStatus {
         image: Option<Image>,
     ) -> Option<Self> {
         let is_downloading = |it: &ImportRecord| it.error.is_none() && it.origin.source.is_some();
-        match record.filter(|record| image.is_none() || is_downloading(record)) {
-            Some(record) => Some(Self::of_import(name, record)),
-            None => image.map(Self::from),
+        match (record, image) {
+            (Some(record), Some(image)) if record.is_repair => Some(Self::of_repair(image, record)),
+            (Some(record), image) if image.is_none() || is_downloading(&record) => {
+                Some(Self::of_import(name, record))
+            }
+            (_, image) => image.map(Self::from),
         }
     }
 }
@@ -102,15 +122,16 @@ impl Imports {
     pub fn status(&self, name: &ImageName) -> Result<Option<ImageStatus>, Error> {
         // In this order, since a record goes only after its image has come.
         let record = self.record(name)?;
-        Ok(ImageStatus::of_name(
-            name.clone(),
-            record,
-            self.store.image(name)?,
-        ))
+        let image = match self.store.image(name) {
+            // The import is to replace it.
+            Err(Error::DamagedRecord { .. }) if record.is_some() => None,
+            other => other?,
+        };
+        Ok(ImageStatus::of_name(name.clone(), record, image))
     }
 
     /// By name.
-    pub fn all(&self) -> Result<Vec<ImageStatus>, Error> {
+    pub fn all(&self) -> Result<Listing<ImageStatus>, Error> {
         let jobs: Vec<_> = self.jobs.lock().values().cloned().collect();
         let own: Vec<_> = jobs
             .iter()
@@ -119,14 +140,16 @@ impl Imports {
         let stored = self.store.import_records()?.into_iter();
         let stored = stored.filter(|(name, record)| self.counts(name, record));
         let mut records: BTreeMap<_, _> = stored.chain(own).collect();
-        let images = self.store.images()?.into_iter();
-        let mut images: BTreeMap<_, _> = images.map(|it| (it.name.clone(), it)).collect();
+        let Listing { sound, damaged } = self.store.list_images()?;
+        let mut images: BTreeMap<_, _> =
+            sound.into_iter().map(|it| (it.name.clone(), it)).collect();
         let names: BTreeSet<_> = records.keys().chain(images.keys()).cloned().collect();
         let status = |name| {
             let (record, image) = (records.remove(&name), images.remove(&name));
             ImageStatus::of_name(name, record, image)
         };
-        Ok(names.into_iter().filter_map(status).collect())
+        let sound = names.into_iter().filter_map(status).collect();
+        Ok(Listing { sound, damaged })
     }
 
     pub(super) fn record(&self, name: &ImageName) -> Result<Option<ImportRecord>, Error> {
