@@ -35,12 +35,14 @@ def assert_not_published(lab, name, output):
     assert not (output / "SHA256SUMS").exists()
 
 
+@pytest.mark.full
 def test_the_stock_debian_passes_the_check(debian):
     report = imagecheck.check(debian.path)
     unusual = {each.name for each in report.verdicts if each.status != imagecheck.Status.PASSED}
     assert (unusual, report.passed, report.user) == ({"signed-loader"}, True, "debian")
 
 
+@pytest.mark.full
 def test_an_image_that_passes_is_published_with_its_profile(lab, small, tmp_path):
     image, output = tmp_path / "own.qcow2", tmp_path / "results"
     disks.with_kernel_options(small.path, tmp_path / "own.raw", "pipeline=passes")
