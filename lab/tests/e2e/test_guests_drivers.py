@@ -43,7 +43,7 @@ class Tinkerer(Tenant):
         super().__init__(node, image, lostwax_write_interval_ms=1000)
         self.controller = node.spec.hardware.controller
         self.run = self.instance.run
-        self._entry = self._device.replace("/dev/", "/sys/class/block/")
+        self._entry = self.device.replace("/dev/", "/sys/class/block/")
 
     def _filled_bytes(self):
         return self.instance.fresh_status()["hypervisor"]["filled_bytes"]
@@ -66,9 +66,9 @@ class Tinkerer(Tenant):
     @contextmanager
     def driver_unloaded(self):
         driver = DRIVERS[self.controller]
-        self.run(f"rmmod {driver}; test ! -e {self._device}")
+        self.run(f"rmmod {driver}; test ! -e {self.device}")
         yield
-        self.run(f"modprobe {driver}; until test -e {self._device}; do usleep 100000; done")
+        self.run(f"modprobe {driver}; until test -e {self.device}; do usleep 100000; done")
 
     def reload_driver(self):
         with self.step(), self.driver_unloaded():
@@ -118,8 +118,8 @@ class Tinkerer(Tenant):
         self._areas_used += 1
         for area in (filled, unfilled):
             start, length = area * AREA + 5 * BLOCK, MIB + 3 * BLOCK
-            extent = f"--offset {start} --length {length} {self._device}"
-            self.run(f"/usr/bin/blkdiscard {' '.join(options)} {extent}; sync {self._device}")
+            extent = f"--offset {start} --length {length} {self.device}"
+            self.run(f"/usr/bin/blkdiscard {' '.join(options)} {extent}; sync {self.device}")
             self._model[start : start + length] = bytes(length)
         self._written.remove(filled)
         self.verify()
