@@ -71,9 +71,6 @@ class SlotApi(BaseApi, System):
     def attach(self, volume: str | None) -> None:
         self.request("PATCH", self.path, {"Oem": {"Lostwax": {"Volume": _link(volume)}}})
 
-    def set_limits(self, **limits: int | None) -> None:
-        self.request("PATCH", self.path, {"Oem": {"Lostwax": {"Limits": limits}}})
-
     def set_tables(self, quota_bytes: int | None) -> None:
         """Of the attached volume. None turns the module off."""
         modules = {"tables": {"QuotaBytes": quota_bytes} if quota_bytes else None}

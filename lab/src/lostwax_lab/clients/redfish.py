@@ -71,10 +71,3 @@ class Redfish(System):
         """Add a certificate to one of Secure Boot's databases."""
         certificates = f"{self.path}/SecureBoot/SecureBootDatabases/{database}/Certificates"
         self.request("POST", certificates, {"CertificateString": pem, "CertificateType": "PEM"})
-
-    def bios(self) -> Json:
-        settings: Json = self.get(f"{self.path}/Bios")["Attributes"]
-        return settings
-
-    def set_bios(self, **settings: str) -> None:
-        self.request("PATCH", f"{self.path}/Bios/Settings", {"Attributes": settings})
