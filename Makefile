@@ -100,6 +100,7 @@ lint: setup ## The formatters and linters of every language, and mypy
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
 	$(VENV)/mypy
+	$(VENV)/lint-imports --no-cache --no-logo
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 
 format: setup ## Reformat all Rust, Go, C++ and Python

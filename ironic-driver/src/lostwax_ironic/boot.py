@@ -7,13 +7,11 @@ from typing import Any
 
 import sushy
 from ironic.common import boot_devices, boot_modes, exception, states
-from ironic.conductor import periodics
-from ironic.conductor import utils as manager_utils
+from ironic.conductor import periodics, utils as manager_utils
 from ironic.conductor.task_manager import TaskManager
 from ironic.drivers import base
 from ironic.drivers.modules import boot_mode_utils
-from ironic.drivers.modules.redfish import boot as redfish_boot
-from ironic.drivers.modules.redfish import management as redfish_management
+from ironic.drivers.modules.redfish import boot as redfish_boot, management as redfish_management
 from ironic.objects.node import Node
 
 from lostwax_ironic import (

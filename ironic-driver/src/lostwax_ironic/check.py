@@ -10,8 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from ironic.common import exception, states
-from ironic.conductor import inspection as ironic_inspection
-from ironic.conductor import utils as manager_utils
+from ironic.conductor import inspection as ironic_inspection, utils as manager_utils
 from ironic.conductor.task_manager import TaskManager
 from ironic.drivers import base
 from ironic.drivers.modules.inspector import agent
@@ -34,6 +33,7 @@ from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import BadField, NotFound, ServiceError
 from lostwax_ironic.inspection import Verdict
 from lostwax_ironic.polling import RETRY_SECONDS
+from lostwax_ironic.record_types import Check
 
 LOG = log.getLogger(__name__)
 
@@ -114,7 +114,7 @@ def _start(task: TaskManager) -> Verdict | None:
     power.switch_off(task)
     service, creator = client.connect(), orphans.creator()
     credentials = polling.through_outages(lambda: service.create_check(node.uuid, creator))
-    record.set_check(node, record.Check(credentials.deployment, since=time.time()))
+    record.set_check(node, Check(credentials.deployment, since=time.time()))
     try:
         network.connect(task)
         task.driver.boot.prepare_check(task, credentials)
@@ -136,7 +136,7 @@ def _not_run(task: TaskManager, why: Exception) -> Verdict:
     return Verdict(supported=None, reasons=(str(why),))
 
 
-def _is_over(run: record.Check) -> bool:
+def _is_over(run: Check) -> bool:
     with suppress(ServiceError):
         deployment = client.connect().deployment(run.deployment)
         if deployment.state == "revoked" or deployment.error:
@@ -144,7 +144,7 @@ def _is_over(run: record.Check) -> bool:
     return bool(time.time() - run.since > CONF.lostwax.contact_timeout)
 
 
-def _conclude(run: record.Check) -> Verdict:
+def _conclude(run: Check) -> Verdict:
     deployment = polling.through_outages(lambda: client.connect().deployment(run.deployment))
     if deployment.check:
         return inspection.of_report(deployment.check)

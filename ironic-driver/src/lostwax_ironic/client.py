@@ -20,6 +20,7 @@ from lostwax_ironic.errors import (
     ServiceUntrusted,
     Unbootable,
 )
+from lostwax_ironic.options import MODERATION_LIMITS
 from lostwax_ironic.resources import (
     Check,
     Checkpoint,
@@ -336,7 +337,7 @@ def _if_creators_are_known() -> Iterator[None]:
 
 def _policy_body(policy: Mapping[str, int | str | None]) -> dict[str, object]:
     rest: dict[str, object] = dict(policy)
-    moderation = {name: rest.pop(name) for name in conf.MODERATION_LIMITS if name in policy}
+    moderation = {name: rest.pop(name) for name in MODERATION_LIMITS if name in policy}
     return {**rest, "moderation": moderation}
 
 

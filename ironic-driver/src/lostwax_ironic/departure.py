@@ -10,8 +10,7 @@ from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 from oslo_log import log
 
-from lostwax_ironic import client, network, network_link, polling, record
-from lostwax_ironic.transfer import journal
+from lostwax_ironic import client, journal, network, network_link, polling, record
 
 LOG = log.getLogger(__name__)
 

@@ -19,9 +19,11 @@ from lostwax_ironic import (
     devices,
     ending,
     fallback,
+    fence_wish,
     finishing,
     guard,
     images,
+    journal,
     large_sectors,
     lifetime,
     network,
@@ -41,8 +43,8 @@ from lostwax_ironic import (
     waiting,
 )
 from lostwax_ironic.errors import Refused, Unbootable, Unsupported
-from lostwax_ironic.fence import admission, delivery, rules, silence, wish
-from lostwax_ironic.transfer import journal, service_steps, watch
+from lostwax_ironic.fence import admission, delivery, rules, silence
+from lostwax_ironic.transfer import service_steps, watch
 
 LOG = log.getLogger(__name__)
 
@@ -66,7 +68,7 @@ class LostwaxDeploy(
 
     def get_properties(self) -> dict[str, Any]:
         """Describe the ``driver_info`` fields that are not the boot interface's."""
-        return {**policy.PROPERTIES, **devices.PROPERTIES, **wish.PROPERTIES}
+        return {**policy.PROPERTIES, **devices.PROPERTIES, **fence_wish.PROPERTIES}
 
     def supports_deploy(self, task: TaskManager) -> bool:
         """Tell ``autodetect`` whether the node streams."""
@@ -120,12 +122,12 @@ class LostwaxDeploy(
         if drive and image and image.sector_size == large_sectors.SECTOR_BYTES:
             drive = large_sectors.convert(drive)
         node = task.node
-        fence = rules.of(node, admission.place(task)) if wish.is_wanted(node) else None
+        fence = rules.of(node, admission.place(task)) if fence_wish.is_wanted(node) else None
         return streaming.Order(drive, root_device.hints(node), policy.of(node), fence)
 
     def _connect(self, task: TaskManager) -> None:
         node = task.node
-        if wish.is_wanted(node):
+        if fence_wish.is_wanted(node):
             record.set_fence(node, admission.place(task, record.deployment(node)))
         if policy.is_resident(node):
             record.set_hidden(node, devices.hidden(node))

@@ -9,15 +9,14 @@ from contextlib import contextmanager
 from itertools import dropwhile
 
 from ironic.common import async_steps, driver_factory, exception, states
-from ironic.conductor import deployments
-from ironic.conductor import steps as conductor_steps
-from ironic.conductor import utils as manager_utils
+from ironic.conductor import deployments, steps as conductor_steps, utils as manager_utils
 from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 from oslo_log import log
 
 from lostwax_ironic import (
     adoption,
+    fence_wish,
     images,
     management_nic,
     names,
@@ -29,7 +28,6 @@ from lostwax_ironic import (
 )
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import BadField, CannotFallBack, Unsupported
-from lostwax_ironic.fence import wish
 
 LOG = log.getLogger(__name__)
 
@@ -56,7 +54,7 @@ def choose(task: TaskManager) -> bool:
 
 
 def _is_ours_alone(node: Node) -> bool:
-    return stored.is_wanted(node) or wish.is_wanted(node)
+    return stored.is_wanted(node) or fence_wish.is_wanted(node)
 
 
 def why_not(task: TaskManager) -> str | None:

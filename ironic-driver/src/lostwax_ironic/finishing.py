@@ -12,6 +12,7 @@ from oslo_log import log
 from lostwax_ironic import client, policy, progress, publisher, record, verdict
 from lostwax_ironic.errors import NotFound, ServiceRefused
 from lostwax_ironic.polling import RETRY_SECONDS, contained, every_poll, in_phase
+from lostwax_ironic.record_types import Phase
 
 LOG = log.getLogger(__name__)
 
@@ -27,7 +28,7 @@ class Watch:
 
     @every_poll(
         "finishing a copy",
-        when=in_phase(record.Phase.COPYING),
+        when=in_phase(Phase.COPYING),
         provision_state=states.ACTIVE,
         maintenance=False,
     )
@@ -66,7 +67,7 @@ def poll(task: TaskManager) -> None:
             show(task, deployment_id, reason)
         case verdict.Done() if policy.is_resident(node):
             if lock(task, deployment_id):
-                record.set_phase(task.node, record.Phase.RESIDENT)
+                record.set_phase(task.node, Phase.RESIDENT)
         case verdict.Done():
             if not record.is_paused(node) and lock(task, deployment_id):
                 finish(task, service, deployment)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ironic.common import utils
 from ironic.objects.node import Node
 
-from lostwax_ironic.conf import SETTINGS
+from lostwax_ironic.options import SETTINGS
 
 # Nova's ComputeCapabilitiesFilter compares by these, and Nova leaves them in the value.
 _OPERATOR = re.compile(r"^\s*(?:s?==|<in>|[<>]?=)\s+")

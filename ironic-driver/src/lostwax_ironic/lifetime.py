@@ -9,8 +9,9 @@ from ironic.common import exception
 from ironic.conductor import cleaning, deployments
 from ironic.conductor.task_manager import TaskManager
 
-from lostwax_ironic import record, tables
-from lostwax_ironic.fence import admission, wish
+from lostwax_ironic import fence_wish, record, tables
+from lostwax_ironic.fence import admission
+from lostwax_ironic.record_types import Tables
 
 _stock_validation = deployments.validate_node
 _stock_cleaning = cleaning.do_node_clean
@@ -25,7 +26,7 @@ def mend() -> None:
 def _validate_node(task: TaskManager, event: str = "deploy") -> None:
     _stock_validation(task, event=event)
     try:
-        if wish.is_wanted(task.node) and (found := admission.obstacle(task.node)):
+        if fence_wish.is_wanted(task.node) and (found := admission.obstacle(task.node)):
             raise found
         tables.check(task.node)
         if event == "deploy":
@@ -37,7 +38,7 @@ def _validate_node(task: TaskManager, event: str = "deploy") -> None:
 
 def _do_node_clean(task: TaskManager, *args: Any, **kwargs: Any) -> Any:
     node = task.node
-    record.set_tables(node, record.Tables())
+    record.set_tables(node, Tables())
     # One whose deployment lives goes with that.
     if record.lapsed_fence(node.driver_internal_info):
         record.set_fence(node, None)

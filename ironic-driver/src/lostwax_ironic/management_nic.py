@@ -8,6 +8,7 @@ from ironic.conductor.task_manager import TaskManager
 
 from lostwax_ironic import conf, fields, inspection, record
 from lostwax_ironic.errors import BadField
+from lostwax_ironic.record_types import Link
 
 MIN_MTU, MAX_MTU = 1280, 9000
 _MAC_FIELD = "driver_info/lostwax_management_mac"
@@ -40,7 +41,7 @@ class ManagementNic:
 def of(task: TaskManager) -> ManagementNic:
     """Read the settings from the node's ``driver_info`` and ports, and else from Neutron's port."""
     info = task.node.driver_info
-    link = record.link(task.node) or record.Link(plugged=False)
+    link = record.link(task.node) or Link(plugged=False)
     address = _address(str(info.get("lostwax_address") or "dhcp").strip())
     gateway = info.get("lostwax_gateway")
     if link.address and not info.get("lostwax_address"):

@@ -18,7 +18,7 @@ from lostwax_ironic import (
 )
 from lostwax_ironic.errors import BadField, Unsupported
 from lostwax_ironic.polling import RETRY_SECONDS
-from lostwax_ironic.record import Phase
+from lostwax_ironic.record_types import Phase
 
 LOG = log.getLogger(__name__)
 

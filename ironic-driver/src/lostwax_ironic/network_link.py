@@ -12,7 +12,7 @@ from oslo_log import log
 
 from lostwax_ironic import management_nic, network_neutron, network_ports, record
 from lostwax_ironic.network_ports import PROVISIONING_VIF, TENANT_VIF
-from lostwax_ironic.record import Link
+from lostwax_ironic.record_types import Link
 
 LOG = log.getLogger(__name__)
 

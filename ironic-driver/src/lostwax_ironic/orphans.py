@@ -13,10 +13,9 @@ from ironic.db import api as db_api
 from ironic.objects.node import Node
 from oslo_log import log
 
-from lostwax_ironic import client, polling, record
+from lostwax_ironic import client, journal, kin, polling, record
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import BadOption, Conflict, NotFound, ServiceError
-from lostwax_ironic.transfer import journal, kin
 
 LOG = log.getLogger(__name__)
 

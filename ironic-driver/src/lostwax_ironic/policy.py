@@ -13,10 +13,10 @@ from enum import StrEnum
 from ironic.common.exception import InvalidParameterValue
 from ironic.objects.node import Node
 
-from lostwax_ironic import fields, flavor, record
-from lostwax_ironic.conf import CONF, MODERATION_LIMITS, POLICIES, SETTINGS
+from lostwax_ironic import fence_wish, fields, flavor, record
+from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import BadField
-from lostwax_ironic.fence import wish as fence_wish
+from lostwax_ironic.options import MODERATION_LIMITS, POLICIES, SETTINGS
 
 Value = bool | int | str | None
 """``None`` stands for the image service's default."""

@@ -14,6 +14,7 @@ from oslo_log import log
 from lostwax_ironic import record
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import ServiceUnreachable
+from lostwax_ironic.record_types import Phase
 
 LOG = log.getLogger(__name__)
 
@@ -26,7 +27,7 @@ _Condition = Callable[[Mapping[str, Any]], bool]
 """A test of a node's ``driver_internal_info``."""
 
 
-def in_phase(phase: record.Phase) -> _Condition:
+def in_phase(phase: Phase) -> _Condition:
     """Return the condition that a node is in ``phase``."""
     return lambda info: record.phase(info) is phase
 

@@ -6,17 +6,14 @@ refuse, or end up off, and a rebuild would start while the old instance still wr
 
 import sushy
 from ironic.common import exception, states
-from ironic.conductor import task_manager
-from ironic.conductor import utils as manager_utils
+from ironic.conductor import task_manager, utils as manager_utils
 from ironic.conductor.task_manager import TaskManager
-from ironic.drivers.modules.redfish import management as redfish_management
-from ironic.drivers.modules.redfish import power as redfish_power
+from ironic.drivers.modules.redfish import management as redfish_management, power as redfish_power
 from ironic.objects.node import Node
 
-from lostwax_ironic import bmc, record
+from lostwax_ironic import bmc, journal, record
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import Fenced, PowerTimeout, TransferInProgress
-from lostwax_ironic.transfer import journal
 
 _ON = (sushy.PowerState.ON, sushy.PowerState.POWERING_ON)
 _stock_action = manager_utils.node_power_action

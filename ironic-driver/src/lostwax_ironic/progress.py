@@ -10,11 +10,10 @@ from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 from oslo_log import log
 
-from lostwax_ironic import notifications, policy, record, status, tables
+from lostwax_ironic import journal, notifications, policy, record, status, tables
 from lostwax_ironic.client import Deployment, Image
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.status import State, Status
-from lostwax_ironic.transfer import journal
 
 LOG = log.getLogger(__name__)
 

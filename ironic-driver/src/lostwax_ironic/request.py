@@ -8,6 +8,7 @@ from ironic.objects.node import Node
 from lostwax_ironic import (
     boot,
     devices,
+    fence_wish,
     images,
     inspection,
     network,
@@ -17,7 +18,7 @@ from lostwax_ironic import (
     steps,
 )
 from lostwax_ironic.errors import Unsupported
-from lostwax_ironic.fence import admission, wish
+from lostwax_ironic.fence import admission
 
 _USE_DIRECT = "use the deploy interface direct, or autodetect"
 
@@ -26,8 +27,8 @@ def validate(task: TaskManager) -> None:
     """Raise ``InvalidParameterValue`` unless the node can be deployed as it stands."""
     node = task.node
     deploy_utils.validate_capabilities(node)
-    if wish.is_wanted(node):
-        wish.check(node)
+    if fence_wish.is_wanted(node):
+        fence_wish.check(node)
     if found := obstacle(task):
         raise found
     images.source_of(node)
@@ -41,7 +42,7 @@ def obstacle(task: TaskManager) -> Unsupported | None:
     node = task.node
     return (
         boot.obstacle(task)
-        or (admission.obstacle(node) if wish.is_wanted(node) else None)
+        or (admission.obstacle(node) if fence_wish.is_wanted(node) else None)
         or of_machine(node)
         or inspection.obstacle(node)
         or secure_boot.obstacle(task)

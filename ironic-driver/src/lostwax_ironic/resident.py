@@ -10,10 +10,9 @@ from ironic.common import states
 from ironic.conductor import periodics
 from ironic.conductor.task_manager import TaskManager
 
-from lostwax_ironic import client, finishing, policy, polling, progress, record, verdict
+from lostwax_ironic import client, finishing, journal, policy, polling, progress, record, verdict
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import NotFound
-from lostwax_ironic.transfer import journal
 
 
 class Watch:

@@ -7,7 +7,7 @@ from oslo_log import log
 
 from lostwax_ironic import client, progress, publisher, record
 from lostwax_ironic.errors import BadOption, ServiceError
-from lostwax_ironic.record import Phase
+from lostwax_ironic.record_types import Phase
 
 LOG = log.getLogger(__name__)
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ironic.common import states
-from ironic.conductor import task_manager
-from ironic.conductor import utils as manager_utils
+from ironic.conductor import task_manager, utils as manager_utils
 from ironic.conductor.task_manager import TaskManager
 from ironic.drivers import base
 from oslo_log import log
@@ -15,6 +14,7 @@ from oslo_log import log
 from lostwax_ironic import (
     client,
     ending,
+    fence_wish,
     file_urls,
     formats,
     guard,
@@ -31,7 +31,6 @@ from lostwax_ironic import (
     verdict,
     waiting,
 )
-from lostwax_ironic.fence import wish
 from lostwax_ironic.polling import contained, every_poll, through_outages
 
 LOG = log.getLogger(__name__)
@@ -95,7 +94,7 @@ class StreamingDeploy(base.DeployInterface):
         revocation.end_deployment(node)
         network.after_hypervisor(task)
         # Until the new deployment has its media, a start would boot the old disk with no fence.
-        record.forget(node, keeps_fence=wish.is_wanted(node))
+        record.forget(node, keeps_fence=fence_wish.is_wanted(node))
         progress.clear(node)
 
     def get_deploy_steps(self, task: TaskManager) -> list[dict[str, Any]]:

@@ -8,8 +8,7 @@ from ironic.common.context import RequestContext
 from ironic.objects.node import Node
 from oslo_log import log
 
-from lostwax_ironic import publisher, record
-from lostwax_ironic.transfer import journal
+from lostwax_ironic import journal, publisher, record
 
 LOG = log.getLogger(__name__)
 

@@ -15,6 +15,7 @@ from ironic.objects.node import Node
 from lostwax_ironic import caller, fields, flavor, names, record
 from lostwax_ironic.errors import BadField, Unsupported
 from lostwax_ironic.policy import Setting, Source
+from lostwax_ironic.record_types import Tables
 
 NAME = "tables_quota_mb"
 _KEY = f"lostwax_{NAME}"
@@ -48,7 +49,7 @@ def admit(task: TaskManager) -> None:
     """Settle what a new instance has asked for. Its rebuilds keep that, on any node."""
     node, asked = task.node, _asked(task.node)
     if asked is None:
-        record.set_tables(node, record.Tables())
+        record.set_tables(node, Tables())
         return
     if not (caller.is_operator(task.context) or caller.is_service(task.context)):
         problem = "must go: only the cloud's administrators and services may turn tables on"
@@ -59,7 +60,7 @@ def admit(task: TaskManager) -> None:
             problem=f"asks for {asked.megabytes} MiB, but the node offers {offer}: put "
             f"{_KEY}:{asked.megabytes} or more in its properties/capabilities",
         )
-    record.set_tables(node, record.Tables(asked.megabytes, asked.source.value))
+    record.set_tables(node, Tables(asked.megabytes, asked.source.value))
 
 
 def has_changed(node: Node) -> bool:
@@ -67,7 +68,7 @@ def has_changed(node: Node) -> bool:
     return _text(node) != record.tables(node).seen
 
 
-def due(node: Node) -> record.Tables:
+def due(node: Node) -> Tables:
     """Return what the node's instance is to have now."""
     held = record.tables(node)
     if not has_changed(node):
@@ -75,7 +76,7 @@ def due(node: Node) -> record.Tables:
     return replace(held, node_mb=_of_node(node), seen=_text(node), retry_at=0)
 
 
-def carry(held: record.Tables, node: Node) -> None:
+def carry(held: Tables, node: Node) -> None:
     """Have an instance keep its quota on this node, until the node's own field changes."""
     record.set_tables(node, replace(held, seen=_text(node)))
 

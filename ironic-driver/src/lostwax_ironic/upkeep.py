@@ -8,15 +8,14 @@ from contextlib import suppress
 from typing import Any
 
 from ironic.common import exception, states
-from ironic.conductor import periodics, task_manager
-from ironic.conductor import utils as manager_utils
+from ironic.conductor import periodics, task_manager, utils as manager_utils
 from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 
-from lostwax_ironic import ending, fallback, names, polling, progress, record, revocation
+from lostwax_ironic import ending, fallback, journal, names, polling, progress, record, revocation
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.polling import RETRY_SECONDS
-from lostwax_ironic.transfer import journal
+from lostwax_ironic.record_types import Phase
 
 # Between two workers a node is unlocked for a moment.
 ABANDONED_SECONDS = 30
@@ -55,7 +54,7 @@ class Watch:
     def __init__(self) -> None:
         self._unlocked = polling.Sightings[tuple[Any, ...]]()
 
-    @polling.every_poll("revoking a deployment", when=polling.in_phase(record.Phase.REVOKING))
+    @polling.every_poll("revoking a deployment", when=polling.in_phase(Phase.REVOKING))
     def revoke(self, task: TaskManager, manager: Any, context: Any) -> None:
         """Tell an image service that is back."""
         with polling.contained(task):

@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from ironic.common import async_steps, states
-from ironic.conductor import deployments
-from ironic.conductor import utils as manager_utils
+from ironic.conductor import deployments, utils as manager_utils
 from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 
 from lostwax_ironic import client, fallback, progress, record, refusal, verdict
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import BadOption, ServiceError, ServiceFailed, ServiceUnreachable
+from lostwax_ironic.record_types import Wait
 
 _Look = Callable[[TaskManager, float, bool], verdict.Verdict]
 """Takes the seconds waited, and whether another conductor began the wait."""
@@ -102,9 +102,7 @@ def _resume(
     )
 
 
-def _look(
-    task: TaskManager, wait: record.Wait, inherited: bool
-) -> tuple[verdict.Verdict, float | None]:
+def _look(task: TaskManager, wait: Wait, inherited: bool) -> tuple[verdict.Verdict, float | None]:
     """Return the verdict, and since when the service has been out of order if it is."""
     if wait.unfit:
         return verdict.Unfit(wait.unfit), None

@@ -20,8 +20,7 @@ import pytest
 import sushy
 from ironic import objects
 from ironic.common import context, driver_factory, rpc, states
-from ironic.conductor import manager, task_manager
-from ironic.conductor import utils as manager_utils
+from ironic.conductor import manager, task_manager, utils as manager_utils
 from ironic.conf import CONF
 from ironic.db import api as db_api
 from ironic.db.sqlalchemy import models

@@ -15,6 +15,7 @@ from ironic.drivers.modules.redfish import boot as redfish_boot
 from lostwax_ironic import boot, record
 from lostwax_ironic.client import Credentials
 from lostwax_ironic.errors import MediaFailed
+from lostwax_ironic.record_types import Phase
 
 TWINS = {
     "lostwax": (redfish_boot.RedfishVirtualMediaBoot, "Cd"),
@@ -140,7 +141,7 @@ def test_the_bmc_is_told_of_restored_media_that_had_a_random_url(copying, bmc, p
 @every_method
 def test_a_resident_hypervisor_comes_back_after_the_agent(method, copying, bmc, service):
     with acquire(copying.node) as task:
-        record.set_phase(task.node, record.Phase.RESIDENT)
+        record.set_phase(task.node, Phase.RESIDENT)
         task.driver.boot.clean_up_instance(task)
         task.driver.management.set_boot_device(task, "bios")
         task.node.driver_info = {**task.node.driver_info, "lostwax_address": "192.0.2.77/24"}

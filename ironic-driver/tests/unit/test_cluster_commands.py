@@ -8,8 +8,8 @@ from unittest import mock
 import pytest
 from osc_lib.exceptions import CommandError
 
-from lostwax_client import operations
-from lostwax_client.cluster import calls, commands, records
+from lostwax_client import cluster_records, operations
+from lostwax_client.cluster import calls, commands
 
 CREATE = ("--image=debian", "--resource-class=metal", "--subnet=192.0.2.0/24")
 FENCE = {"epoch": 2, "addresses": ["own"], "networks": [], "drops": None, "guards": None}
@@ -59,12 +59,16 @@ class Rack:
             fence = FENCE | {"epoch_in_force": in_force, "peers": len(active) - 1}
             node["properties"]["lostwax_status"] = {"fence": fence}
         nodes = map(operations.Node.from_json, json.loads(json.dumps(self.where())))
-        return records.gather(self.allocations.values(), list(nodes))
+        return cluster_records.gather(self.allocations.values(), list(nodes))
 
     def allocate(self, uuid, blueprint, rank, committed):
         free = self.where(instance_uuid=None)
         error = self.verdicts.pop() if self.verdicts else None if free else "no available nodes"
-        extra = {records.KEY: blueprint.to_json(), records.RANK: rank, records.SIZE: committed}
+        extra = {
+            cluster_records.KEY: blueprint.to_json(),
+            cluster_records.RANK: rank,
+            cluster_records.SIZE: committed,
+        }
         self.allocations[uuid] = {"uuid": uuid, "extra": extra, "last_error": error}
         if not error:
             free[0]["instance_uuid"] = uuid
@@ -75,7 +79,7 @@ class Rack:
             node["instance_uuid"] = None
 
     def commit(self, first, size):
-        self.allocations[first]["extra"][records.SIZE] = size
+        self.allocations[first]["extra"][cluster_records.SIZE] = size
 
     def ports(self, node):
         addresses = f"fd00::{node.uuid}, 192.0.2.{ord(node.uuid)}"

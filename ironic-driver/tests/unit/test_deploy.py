@@ -11,8 +11,8 @@ from ironic.conductor import task_manager
 from ironic.drivers.modules import agent_client, image_utils
 
 from lostwax_ironic import client
-from lostwax_ironic.conf import MODERATION_LIMITS
 from lostwax_ironic.errors import ServiceRefused, ServiceUnreachable
+from lostwax_ironic.options import MODERATION_LIMITS
 
 DOWN = ServiceUnreachable(url="http://service.test", reason="Connection refused")
 

@@ -5,8 +5,7 @@ from unittest import mock
 
 import pytest
 from ironic.common import context, exception, keystone, states
-from ironic.common.glance_service import image_service as glance_service
-from ironic.common.glance_service import service_utils
+from ironic.common.glance_service import image_service as glance_service, service_utils
 from keystoneauth1.token_endpoint import Token
 
 from lostwax_ironic import images

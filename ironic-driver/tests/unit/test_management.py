@@ -2,6 +2,7 @@ import pytest
 
 from lostwax_ironic import record
 from lostwax_ironic.errors import CopyInProgress, MediaInUse
+from lostwax_ironic.record_types import Phase
 
 
 def test_the_list_of_virtual_media_does_not_give_the_url_away(copying, task):
@@ -21,7 +22,7 @@ def test_the_hypervisor_stays_in_the_boot_path(copying, task, bmc):
     management.detach_virtual_media(task, ["floppy"])
     assert (bmc.cd.image, bmc.override) == (url, ("Cd", "Continuous"))
 
-    record.set_phase(task.node, record.Phase.COMPLETE)
+    record.set_phase(task.node, Phase.COMPLETE)
     management.attach_virtual_media(task, "cdrom", "http://images.test/tools.iso")
     assert management.get_virtual_media(task)[0]["image"] == "http://images.test/tools.iso"
     management.detach_virtual_media(task)

@@ -13,8 +13,8 @@ from lostwax_lab.errors import DeployError, GuestError
 from lostwax_lab.instance import BOOT_TIMEOUT, COPY_TIMEOUT, Instance
 from lostwax_lab.lab import Lab
 from lostwax_lab.machine.hardware import MIB, Hardware
+from lostwax_lab.network import TENANT
 from lostwax_lab.node import Node
-from lostwax_lab.rack.network import TENANT
 
 HARDWARE = Hardware(cpus=1, memory_mib=512, disk_bytes=384 * MIB, tenant_nic="e1000e")
 RESOURCE_CLASS = "compute"

@@ -10,9 +10,9 @@ from lostwax_lab.clients.http import Json
 from lostwax_lab.errors import DeployError, GuestError, WaitError
 from lostwax_lab.image import Image
 from lostwax_lab.machine.console import HYPERVISOR_ERROR, LOGIN_PROMPT, Console
+from lostwax_lab.network import TENANT
 from lostwax_lab.node import Node
 from lostwax_lab.openstack.compute import Server, server_on
-from lostwax_lab.rack.network import TENANT
 
 if TYPE_CHECKING:
     from lostwax_lab.lab import Lab

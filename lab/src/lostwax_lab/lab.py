@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self, TypeVar, cast
 from xmlrpc.client import ServerProxy
 
-from lostwax_lab import host, paths, wait
+from lostwax_lab import host, network, paths, wait
 from lostwax_lab.bmc import quirks
 from lostwax_lab.boards.base import Base
 from lostwax_lab.boards.slot import Slot
@@ -26,7 +26,7 @@ from lostwax_lab.node import Node
 from lostwax_lab.openstack import Cloud
 from lostwax_lab.openstack.startup import Startup
 from lostwax_lab.paths import StateDir
-from lostwax_lab.rack import ironic, namespace, network, services
+from lostwax_lab.rack import ironic, namespace, services
 from lostwax_lab.rack.replica import SecondReplica
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from ipaddress import IPv4Address
 from typing import TYPE_CHECKING, Any
 
-from lostwax_lab import guests, wait
+from lostwax_lab import guests, network, wait
 from lostwax_lab.clients.http import Json
 from lostwax_lab.clients.redfish import Redfish
 from lostwax_lab.errors import ApiError, LabError
@@ -16,7 +16,7 @@ from lostwax_lab.machine import firmware, qemu, storage
 from lostwax_lab.machine.console import Console
 from lostwax_lab.machine.qmp import Monitor
 from lostwax_lab.machine.spec import GIB, MIB, ROOT, NodeSpec
-from lostwax_lab.rack import network, pxe
+from lostwax_lab.rack import pxe
 from lostwax_lab.switch.enrolment import enrol_ports
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from lostwax_lab.clients.http import Json
 from lostwax_lab.errors import DeployError
 from lostwax_lab.image import Image
 from lostwax_lab.instance import Guest, Machine, config_drive
-from lostwax_lab.rack.network import WIRE_ADDRESS
+from lostwax_lab.network import WIRE_ADDRESS
 
 if TYPE_CHECKING:
     from lostwax_lab.lab import Lab

@@ -8,11 +8,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lostwax_lab import paths
+from lostwax_lab import network, paths
 from lostwax_lab.clients.http import Json
 from lostwax_lab.errors import HostError, TerraformError
 from lostwax_lab.paths import StateDir
-from lostwax_lab.rack import network
 
 TERRAFORM = "terraform/bin/terraform"
 TOFU = "opentofu/bin/tofu"

@@ -7,8 +7,7 @@ import pytest
 
 from lostwax_lab import guests
 from lostwax_lab.guests import bootstrap
-from lostwax_lab.guests.ipxe import WITH_DRIVERS
-from lostwax_lab.guests.ipxe import ensure as ensure_ipxe
+from lostwax_lab.guests.ipxe import WITH_DRIVERS, ensure as ensure_ipxe
 from lostwax_lab.guests.small import PAYLOAD
 from lostwax_lab.image import Image
 from lostwax_lab.lab import Lab, discard, private_state

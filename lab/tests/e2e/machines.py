@@ -4,7 +4,7 @@ from lostwax_lab.migration import resident
 from lostwax_lab.migration.resident import Resident
 from lostwax_lab.migration.transfer import FINAL_STATES, Move
 from lostwax_lab.migration.witness import Witness
-from lostwax_lab.rack.network import TENANT
+from lostwax_lab.network import TENANT
 from lostwax_lab.standalone import import_image
 
 from . import disks

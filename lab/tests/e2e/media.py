@@ -2,8 +2,8 @@
 
 import re
 
+from lostwax_lab import network
 from lostwax_lab.clients.http import Client
-from lostwax_lab.rack import network
 
 
 def fetch(path):

@@ -6,10 +6,10 @@ import re
 import struct
 from contextlib import contextmanager, suppress
 
-from lostwax_lab import wait
+from lostwax_lab import network, wait
 from lostwax_lab.faults.relay import switch_port
-from lostwax_lab.rack import network, pxe
-from lostwax_lab.rack.network import MANAGEMENT
+from lostwax_lab.network import MANAGEMENT
+from lostwax_lab.rack import pxe
 
 from . import media
 

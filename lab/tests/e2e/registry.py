@@ -8,8 +8,7 @@ from pathlib import Path
 
 import requests
 
-from lostwax_lab import host, wait
-from lostwax_lab.rack import network
+from lostwax_lab import host, network, wait
 
 PROGRAM = "docker-registry"
 _ADDRESS = f"{network.LOOPBACK}:5000"

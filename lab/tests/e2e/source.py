@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from lostwax_lab.rack import network
+from lostwax_lab import network
 
 
 @dataclass

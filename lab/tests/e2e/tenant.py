@@ -13,9 +13,9 @@ import struct
 from pathlib import PurePath
 
 from lostwax_lab import wait
-from lostwax_lab.faults.disk import DiskFaults, Survivors, lost_bytes
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
 from lostwax_lab.machine.spec import MIB
+from lostwax_lab.machine.volatile_disk import DiskFaults, Survivors, lost_bytes
 
 from . import disks, guest
 from .disks import BLOCK, SECTOR

@@ -8,7 +8,7 @@ import pytest
 from lostwax_lab import cluster, terraform, wait
 from lostwax_lab.instance import Instance
 from lostwax_lab.migration.resident import wait_until_resident
-from lostwax_lab.rack.network import MANAGEMENT, TENANT, WIRE_PORT
+from lostwax_lab.network import MANAGEMENT, TENANT, WIRE_PORT
 from lostwax_lab.standalone import import_image
 from lostwax_lab.terraform import Workspace
 

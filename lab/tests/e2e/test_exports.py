@@ -13,7 +13,7 @@ from lostwax_lab import host, paths, wait
 from lostwax_lab.bench.images.ground import Ground
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
 from lostwax_lab.machine.hardware import MIB, Hardware
-from lostwax_lab.rack.network import JUMBO_MTU, TENANT
+from lostwax_lab.network import JUMBO_MTU, TENANT
 
 # Noise, a hole, and a last sector that is cut short.
 CONTENT = Random(1).randbytes(3 * MIB) + bytes(MIB) + Random(2).randbytes(70_000)

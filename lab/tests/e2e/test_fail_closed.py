@@ -5,7 +5,7 @@ import pytest
 from lostwax_lab import cluster, wait
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
 from lostwax_lab.machine.console import LOGIN_PROMPT
-from lostwax_lab.rack.network import TENANT
+from lostwax_lab.network import TENANT
 
 from .moves import settle
 

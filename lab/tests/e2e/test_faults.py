@@ -5,11 +5,11 @@ import time
 import pytest
 
 from lostwax_lab import wait
-from lostwax_lab.faults.disk import DiskFaults
 from lostwax_lab.faults.link import DEAD, Damage
 from lostwax_lab.faults.relay import Relay
 from lostwax_lab.instance import BOOT_TIMEOUT
 from lostwax_lab.machine.spec import Hardware
+from lostwax_lab.machine.volatile_disk import DiskFaults
 
 from . import disks, guest
 from .tenant import DISK_BYTES, Tenant

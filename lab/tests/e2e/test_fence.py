@@ -8,7 +8,7 @@ import pytest
 
 from lostwax_lab import wait
 from lostwax_lab.errors import DeployError
-from lostwax_lab.rack.network import TENANT
+from lostwax_lab.network import TENANT
 
 from . import disks, traffic
 from .machines import Machines, migrate

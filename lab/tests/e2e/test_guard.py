@@ -14,7 +14,7 @@ from lostwax_lab.machine.console import LOGIN_PROMPT
 from lostwax_lab.machine.hardware import IOMMUS, MIB
 from lostwax_lab.migration.resident import Resident
 from lostwax_lab.migration.transfer import Move
-from lostwax_lab.rack.network import TENANT
+from lostwax_lab.network import TENANT
 from lostwax_lab.standalone import import_image
 
 from . import disks, guest, intruder

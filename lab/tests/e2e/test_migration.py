@@ -11,7 +11,7 @@ from lostwax_lab.instance import BOOT_TIMEOUT, Instance
 from lostwax_lab.machine import firmware
 from lostwax_lab.machine.hardware import MIB
 from lostwax_lab.migration.witness import Witness
-from lostwax_lab.rack.network import MANAGEMENT, shape
+from lostwax_lab.network import MANAGEMENT, shape
 
 from . import guest, moves, osc
 from .traveller import HARDWARE, boot_id, soil, travelling

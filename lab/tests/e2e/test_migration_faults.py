@@ -11,7 +11,7 @@ from lostwax_lab.faults.partition import unheard, unplugged
 from lostwax_lab.machine.console import LOGIN_PROMPT
 from lostwax_lab.migration.transfer import TIMEOUT
 from lostwax_lab.migration.witness import Witness
-from lostwax_lab.rack.network import MANAGEMENT, shape
+from lostwax_lab.network import MANAGEMENT, shape
 
 from . import guest, moves
 from .traveller import HARDWARE, boot_id

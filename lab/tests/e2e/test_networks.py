@@ -8,7 +8,7 @@ from lostwax_lab.guests.small import PAYLOAD
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
 from lostwax_lab.machine import qemu
 from lostwax_lab.machine.hardware import MIB, NICS, Hardware
-from lostwax_lab.rack.network import JUMBO_MTU, MANAGEMENT
+from lostwax_lab.network import JUMBO_MTU, MANAGEMENT
 from lostwax_lab.rack.router import REMOTE, routed
 
 pytestmark = pytest.mark.full

@@ -6,10 +6,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from lostwax_lab import imagecheck, terraform
+from lostwax_lab import imagecheck, network, terraform
 from lostwax_lab.guests.disk import ROOT_START
 from lostwax_lab.pipeline import packer
-from lostwax_lab.rack import network
 from lostwax_lab.terraform import Workspace
 
 from . import disks

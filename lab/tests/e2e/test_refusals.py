@@ -8,11 +8,10 @@ from dataclasses import replace
 
 import pytest
 
-from lostwax_lab import wait
+from lostwax_lab import network, wait
 from lostwax_lab.instance import Instance
 from lostwax_lab.machine.console import HYPERVISOR_ERROR
 from lostwax_lab.machine.spec import MIB, Hardware
-from lostwax_lab.rack import network
 from lostwax_lab.rack.services import CONTACT_TIMEOUT
 
 from . import disks, media

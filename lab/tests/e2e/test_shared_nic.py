@@ -6,7 +6,7 @@ import pytest
 
 from lostwax_lab import standalone, wait
 from lostwax_lab.migration import resident
-from lostwax_lab.rack.network import MANAGEMENT, TENANT
+from lostwax_lab.network import MANAGEMENT, TENANT
 
 from . import disks, guest, traffic
 from .traveller import HARDWARE, boot_id

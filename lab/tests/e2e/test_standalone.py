@@ -10,7 +10,7 @@ from lostwax_lab import paths, wait
 from lostwax_lab.instance import BOOT_TIMEOUT, LEAVE_TIMEOUT
 from lostwax_lab.machine.console import LOGIN_PROMPT
 from lostwax_lab.machine.hardware import MIB, Hardware
-from lostwax_lab.rack.network import MANAGEMENT, WIRE_ADDRESS
+from lostwax_lab.network import MANAGEMENT, WIRE_ADDRESS
 from lostwax_lab.rack.router import routed
 
 from . import disks, media

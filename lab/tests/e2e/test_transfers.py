@@ -13,7 +13,7 @@ from lostwax_lab.machine import firmware
 from lostwax_lab.machine.hardware import MIB, Disk
 from lostwax_lab.migration.resident import Resident
 from lostwax_lab.migration.transfer import Move, Transfer
-from lostwax_lab.rack.network import MANAGEMENT, shape
+from lostwax_lab.network import MANAGEMENT, shape
 
 from . import disks, guest
 from .machines import Machines, migrate

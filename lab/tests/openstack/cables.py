@@ -1,7 +1,7 @@
 """What the switch, Neutron and the guest each see of a node's NICs."""
 
 from lostwax_lab import host, wait
-from lostwax_lab.rack.network import MANAGEMENT
+from lostwax_lab.network import MANAGEMENT
 from lostwax_lab.switch import fabric
 
 TIMEOUT = 300

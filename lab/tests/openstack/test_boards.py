@@ -4,9 +4,9 @@ import pytest
 
 from lostwax_lab.boards import enrolment
 from lostwax_lab.boards.guest import SlotGuest
+from lostwax_lab.network import TENANT
 from lostwax_lab.openstack import compute
 from lostwax_lab.openstack.projects import neutron
-from lostwax_lab.rack.network import TENANT
 from lostwax_lab.switch import fabric
 
 pytestmark = pytest.mark.full

@@ -6,8 +6,8 @@ from lostwax_lab import wait
 from lostwax_lab.errors import ApiError
 from lostwax_lab.instance import Instance
 from lostwax_lab.machine.hardware import GIB, Hardware
+from lostwax_lab.network import MANAGEMENT, TENANT
 from lostwax_lab.openstack.projects import glance, neutron
-from lostwax_lab.rack.network import MANAGEMENT, TENANT
 
 from . import cables
 

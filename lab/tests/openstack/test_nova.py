@@ -7,9 +7,9 @@ import pytest
 
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
 from lostwax_lab.machine.hardware import GIB, Hardware
+from lostwax_lab.network import MANAGEMENT
 from lostwax_lab.openstack import compute
 from lostwax_lab.openstack.projects import glance, nova
-from lostwax_lab.rack.network import MANAGEMENT
 
 from . import cables
 

@@ -4,13 +4,12 @@ import json
 
 import pytest
 
-from lostwax_lab import host
+from lostwax_lab import host, network
 from lostwax_lab.instance import Instance
 from lostwax_lab.machine.hardware import GIB, Hardware
 from lostwax_lab.openstack import compute
 from lostwax_lab.openstack.projects import keystone, neutron, nova
 from lostwax_lab.pipeline.publish import GLANCE_PROPERTIES
-from lostwax_lab.rack import network
 
 from ..e2e import disks
 from ..e2e.command import lostwax_lab

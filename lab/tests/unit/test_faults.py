@@ -5,9 +5,9 @@ import struct
 
 import pytest
 
-from lostwax_lab.faults import disk
-from lostwax_lab.faults.disk import SECTOR, DiskFaults, Survivors, VolatileDisk
 from lostwax_lab.faults.link import DEAD, Damage, Direction, swap_words
+from lostwax_lab.machine import volatile_disk
+from lostwax_lab.machine.volatile_disk import SECTOR, DiskFaults, Survivors, VolatileDisk
 
 WRITE = 8 * SECTOR
 
@@ -35,9 +35,11 @@ def test_a_loss_of_power_takes_back_unflushed_writes(volatile, survivors, left):
         volatile.write(place * WRITE, letter * WRITE)
     assert letters(volatile, 3) == b"dcb"
     DiskFaults(survivors=survivors).save(volatile.path)
-    disk.close(volatile)
+    volatile_disk.close(volatile)
     assert letters(volatile, 3) == left
-    assert disk.lost_bytes(volatile.path) == (4 if survivors is Survivors.NONE else 2) * WRITE
+    assert (
+        volatile_disk.lost_bytes(volatile.path) == (4 if survivors is Survivors.NONE else 2) * WRITE
+    )
 
 
 def test_by_chance_writes_are_kept_lost_and_torn(volatile):
@@ -52,7 +54,7 @@ def test_by_chance_writes_are_kept_lost_and_torn(volatile):
 
 
 def test_a_full_cache_writes_back_its_oldest(volatile, monkeypatch):
-    monkeypatch.setattr(disk, "CACHE_BYTES", WRITE)
+    monkeypatch.setattr(volatile_disk, "CACHE_BYTES", WRITE)
     volatile.write(WRITE, b"a" * WRITE)
     volatile.write(2 * WRITE, b"b" * WRITE)
     volatile.lose_power(Survivors.NONE, random.Random(0))
@@ -62,9 +64,9 @@ def test_a_full_cache_writes_back_its_oldest(volatile, monkeypatch):
 def test_writes_fail_for_as_long_as_ordered(volatile):
     DiskFaults(fail_writes=True).save(volatile.path)
     with pytest.raises(OSError, match="as ordered"):
-        disk.pwrite(volatile, b"a" * WRITE, 0, 0)
+        volatile_disk.pwrite(volatile, b"a" * WRITE, 0, 0)
     DiskFaults().save(volatile.path)
-    disk.pwrite(volatile, b"b" * WRITE, WRITE, 0)
+    volatile_disk.pwrite(volatile, b"b" * WRITE, WRITE, 0)
     assert letters(volatile, 2) == b"fb"
 
 

@@ -5,10 +5,11 @@ import sys
 
 import pytest
 
+from lostwax_lab import network
 from lostwax_lab.errors import LabError
 from lostwax_lab.machine.spec import Hardware, NodeSpec
 from lostwax_lab.paths import StateDir
-from lostwax_lab.rack import namespace, network
+from lostwax_lab.rack import namespace
 
 
 def test_a_folder_of_other_files_is_not_taken_over(tmp_path):

@@ -7,7 +7,7 @@ from typing import Any
 from cliff.columns import FormattableColumn
 
 from lostwax_client.checked import printable
-from lostwax_client.cluster.records import Cluster
+from lostwax_client.cluster_records import Cluster
 from lostwax_client.fence import Fence
 from lostwax_client.report import Report
 from lostwax_client.transfer import Transfer

@@ -3,8 +3,7 @@
 from ironic.conf import CONF
 from ironic.drivers import redfish
 from ironic.drivers.modules import noop
-from ironic.drivers.modules.redfish import management as redfish_management
-from ironic.drivers.modules.redfish import power as redfish_power
+from ironic.drivers.modules.redfish import management as redfish_management, power as redfish_power
 
 from lostwax_ironic import hardware, power
 from lostwax_ironic.board.boot import BoardBoot

@@ -11,6 +11,7 @@ from oslo_utils import units
 from lostwax_ironic import progress, record, tables
 from lostwax_ironic.board import server
 from lostwax_ironic.polling import RETRY_SECONDS
+from lostwax_ironic.record_types import Tables
 
 _PREFIX = "Lostwax: The tables keep their quota. "
 
@@ -42,4 +43,4 @@ def adjust(task: TaskManager) -> None:
 
 def adopt(node: Node, volume: server.Volume) -> None:
     """Take on record what the volume already has."""
-    tables.carry(record.Tables(node_mb=-(-volume.tables_bytes // units.Mi)), node)
+    tables.carry(Tables(node_mb=-(-volume.tables_bytes // units.Mi)), node)

@@ -8,7 +8,7 @@ from ironic.objects.portgroup import Portgroup
 
 from lostwax_ironic import fields, management_nic, network_neutron, network_ports
 from lostwax_ironic.errors import BadField
-from lostwax_ironic.record import Hosts
+from lostwax_ironic.record_types import Hosts
 
 _EXTRA = "lostwax_addresses"
 

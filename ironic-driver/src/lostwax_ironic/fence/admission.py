@@ -3,10 +3,11 @@
 from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 
-from lostwax_ironic import names, record
+from lostwax_ironic import fence_wish, names
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import BadField, Unsupported
-from lostwax_ironic.fence import addresses, wish
+from lostwax_ironic.fence import addresses
+from lostwax_ironic.record_types import Fence
 
 
 def obstacle(node: Node) -> Unsupported | None:
@@ -31,7 +32,7 @@ def obstacle(node: Node) -> Unsupported | None:
     return None
 
 
-def place(task: TaskManager, deployment: str = "") -> record.Fence:
+def place(task: TaskManager, deployment: str = "") -> Fence:
     """Return what a new fenced instance is to have on its node's record."""
     node = task.node
     hosts = addresses.survey(task)
@@ -43,4 +44,4 @@ def place(task: TaskManager, deployment: str = "") -> record.Fence:
         )
     # Tenants may write the last, and through it an owner the lessee, but each only narrows.
     tenant = [node.owner, node.lessee, node.instance_info.get("project_id")]
-    return record.Fence(deployment, wish.cluster(node), [str(each or "") for each in tenant], hosts)
+    return Fence(deployment, fence_wish.cluster(node), [str(each or "") for each in tenant], hosts)

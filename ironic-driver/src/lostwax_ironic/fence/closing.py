@@ -11,11 +11,12 @@ from ironic.conductor.task_manager import TaskManager
 from oslo_log import log
 
 from lostwax_ironic import network_link, network_ports, power, publisher, record
+from lostwax_ironic.record_types import Fence
 
 LOG = log.getLogger(__name__)
 
 
-def close(task: TaskManager, fence: record.Fence, seconds: float) -> None:
+def close(task: TaskManager, fence: Fence, seconds: float) -> None:
     """Record it first, so that nobody powers the node on and any conductor finishes the job."""
     node = task.node
     reason = (
@@ -44,7 +45,7 @@ def enforce(task: TaskManager) -> None:
             record.set_fence(task.node, replace(fence, is_unbound=True))
 
 
-def reopen(task: TaskManager, fence: record.Fence) -> None:
+def reopen(task: TaskManager, fence: Fence) -> None:
     """Give the node its ports and its boot path back. It stays off."""
     # A BMC that was dead all along has left the old system running.
     power.switch_off(task)

@@ -9,10 +9,11 @@ from ironic.conductor import periodics
 from ironic.conductor.task_manager import TaskManager
 from oslo_log import log
 
-from lostwax_ironic import client, progress, record
+from lostwax_ironic import client, progress
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import BadField, BadOption, ServiceError
 from lostwax_ironic.fence import rounds, rules
+from lostwax_ironic.record_types import Fence
 
 LOG = log.getLogger(__name__)
 
@@ -38,7 +39,7 @@ class Watch:
         self._sent = {id_: sent for id_, sent in self._sent.items() if id_ in live}
         clusters = rules.Clusters()
 
-        def look(task: TaskManager, fence: record.Fence) -> None:
+        def look(task: TaskManager, fence: Fence) -> None:
             if fence.deployment in live:
                 self._update(task, fence, live[fence.deployment], clusters)
 
@@ -47,7 +48,7 @@ class Watch:
     def _update(
         self,
         task: TaskManager,
-        fence: record.Fence,
+        fence: Fence,
         deployment: client.Deployment,
         clusters: rules.Clusters,
     ) -> None:

@@ -12,8 +12,9 @@ from ironic.conductor import task_manager
 from ironic.conductor.task_manager import TaskManager
 
 from lostwax_ironic import polling, record
+from lostwax_ironic.record_types import Fence
 
-Finder = Callable[[Mapping[str, Any]], record.Fence | None]
+Finder = Callable[[Mapping[str, Any]], Fence | None]
 
 
 def fenced_nodes(manager: Any, find: Finder = record.kept_fence) -> list[str]:
@@ -25,7 +26,7 @@ def fenced_nodes(manager: Any, find: Finder = record.kept_fence) -> list[str]:
 def visit(
     context: Any,
     nodes: Iterable[str],
-    look: Callable[[TaskManager, record.Fence], None],
+    look: Callable[[TaskManager, Fence], None],
     find: Finder = record.kept_fence,
 ) -> None:
     """Give ``look`` each node that is still fenced, with a shared lock and no driver."""

@@ -7,8 +7,8 @@ from ironic.db import api as db_api
 from ironic.objects.node import Node
 from oslo_log import log
 
-from lostwax_ironic import record
-from lostwax_ironic.fence import wish
+from lostwax_ironic import fence_wish, record
+from lostwax_ironic.record_types import Fence
 
 LOG = log.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class Clusters:
                 pairs = ((address, mac) for address, macs in fence.hosts.items() for mac in macs)
                 self._hosts[fence.cluster, *fence.tenant].update(pairs)
 
-    def rules(self, fence: record.Fence, operators: Rules) -> Rules:
+    def rules(self, fence: Fence, operators: Rules) -> Rules:
         """Return a fence's rules. A migration's other end has its addresses, and is no peer."""
         members = self._hosts[fence.cluster, *fence.tenant] if fence.cluster else set()
         whole: Rules = {
@@ -45,7 +45,7 @@ class Clusters:
         return {name: _cut(fence, name, entries) for name, entries in whole.items()}
 
 
-def _cut(fence: record.Fence, name: str, entries: list[Any]) -> list[Any]:
+def _cut(fence: Fence, name: str, entries: list[Any]) -> list[Any]:
     """The image service refuses all the rules for one long list, and the old ones would stay."""
     limit = _LIMITS[name]
     if len(entries) > limit:
@@ -56,9 +56,9 @@ def _cut(fence: record.Fence, name: str, entries: list[Any]) -> list[Any]:
 
 def of_operator(node: Node) -> Rules:
     """Return the part that the operator sets."""
-    return {"networks": wish.networks(node), "vlans": wish.vlans(node)}
+    return {"networks": fence_wish.networks(node), "vlans": fence_wish.vlans(node)}
 
 
-def of(node: Node, fence: record.Fence) -> Rules:
+def of(node: Node, fence: Fence) -> Rules:
     """Return the rules that one fence has now."""
     return Clusters().rules(fence, of_operator(node))

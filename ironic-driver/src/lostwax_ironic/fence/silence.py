@@ -13,10 +13,10 @@ from ironic.conductor import periodics
 from ironic.conductor.task_manager import TaskManager
 from oslo_log import log
 
-from lostwax_ironic import client, guard, power, record
+from lostwax_ironic import client, guard, journal, power, record
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.fence import addresses, closing, rounds
-from lostwax_ironic.transfer import journal
+from lostwax_ironic.record_types import Fence
 
 LOG = log.getLogger(__name__)
 
@@ -49,9 +49,9 @@ class Watch:
         """Look once at all of this conductor's fenced nodes, in any state."""
         before, self._counts = self._counts, {}
         nodes = rounds.fenced_nodes(manager)
-        running: dict[str, record.Fence] = {}
+        running: dict[str, Fence] = {}
 
-        def look(task: TaskManager, fence: record.Fence) -> None:
+        def look(task: TaskManager, fence: Fence) -> None:
             # A transfer is the operator's, and has the node's power and its own time limits.
             if journal.is_open(task.node):
                 return
@@ -60,7 +60,7 @@ class Watch:
             elif self._listen(task, fence, before.get(fence.deployment, _Count())):
                 running[task.node.uuid] = fence
 
-        def close(task: TaskManager, fence: record.Fence) -> None:
+        def close(task: TaskManager, fence: Fence) -> None:
             if fence == running[task.node.uuid] and _lock_or_force_off(task, fence):
                 closing.close(task, fence, self._counts[fence.deployment].seconds)
 
@@ -70,7 +70,7 @@ class Watch:
         lapsed = rounds.fenced_nodes(manager, record.lapsed_fence)
         rounds.visit(context, lapsed, _keep_off, record.lapsed_fence)
 
-    def _listen(self, task: TaskManager, fence: record.Fence, last: _Count) -> bool:
+    def _listen(self, task: TaskManager, fence: Fence, last: _Count) -> bool:
         """Bring the count up to date, and tell whether the node is on, or has yet to be closed."""
         self._counts[fence.deployment] = replace(last, looked_at=None)
         # A service that has lost the record raises too: it could hear no hypervisor.
@@ -85,7 +85,7 @@ class Watch:
             self._counts[fence.deployment] = _Count(last.seconds + watched, now)
         return True
 
-    def _overdue(self, running: dict[str, record.Fence], before: dict[str, _Count]) -> list[str]:
+    def _overdue(self, running: dict[str, Fence], before: dict[str, _Count]) -> list[str]:
         counts = {uuid: self._counts[fence.deployment] for uuid, fence in running.items()}
         # The owner and the lessee. The rest is the tenant's own word.
         tenants = {tuple(fence.tenant[:2]) for fence in running.values()}
@@ -100,7 +100,7 @@ class Watch:
         return [uuid for uuid, count in counts.items() if count.is_overdue]
 
 
-def _lock(task: TaskManager, seen: record.Fence) -> bool:
+def _lock(task: TaskManager, seen: Fence) -> bool:
     """Lock the node, with its own interfaces, and tell whether its fence is still the same."""
     task.upgrade_lock()
     if record.fence(task.node) != seen or not record.is_fenced(task.node):
@@ -110,7 +110,7 @@ def _lock(task: TaskManager, seen: record.Fence) -> bool:
     return not journal.is_open(task.node)
 
 
-def _lock_or_force_off(task: TaskManager, seen: record.Fence) -> bool:
+def _lock_or_force_off(task: TaskManager, seen: Fence) -> bool:
     """A tenant can hold the lock for ever, as by a soft power-off that its OS ignores."""
     try:
         return _lock(task, seen)
@@ -120,7 +120,7 @@ def _lock_or_force_off(task: TaskManager, seen: record.Fence) -> bool:
         return False
 
 
-def _keep_off(task: TaskManager, _: record.Fence) -> None:
+def _keep_off(task: TaskManager, _: Fence) -> None:
     """See to a node whose deployment has ended, and which a timer could switch on."""
     node = task.node
     if node.provision_state in _ADOPTION or journal.is_open(node) or power.is_seen_off(node):
@@ -132,7 +132,7 @@ def _keep_off(task: TaskManager, _: record.Fence) -> None:
         power.force_off(node)
 
 
-def _tend(task: TaskManager, fence: record.Fence) -> None:
+def _tend(task: TaskManager, fence: Fence) -> None:
     """See to a closed node. Ironic does not watch its power, and a timer could switch it on."""
     is_at_rest = task.node.maintenance and fence.is_unbound and power.is_seen_off(task.node)
     if is_at_rest or not _lock_or_force_off(task, fence):
@@ -143,7 +143,7 @@ def _tend(task: TaskManager, fence: record.Fence) -> None:
         closing.reopen(task, fence)
 
 
-def _follow_addresses(task: TaskManager, fence: record.Fence) -> None:
+def _follow_addresses(task: TaskManager, fence: Fence) -> None:
     """Take up VIFs that have come or gone, and the operator's changes."""
     if journal.is_open(task.node):
         return

@@ -17,16 +17,18 @@ from lostwax_ironic import (
     devices,
     fields,
     handover,
+    kin,
     names,
     orphans,
     power,
     record,
     request,
 )
-from lostwax_ironic.conf import CONF, MAX_DOWNTIME_MS
+from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import BadField, NotFound, Refused
-from lostwax_ironic.transfer import kin, nics, suitability
-from lostwax_ironic.transfer.journal import Entry, Kind, Stage
+from lostwax_ironic.journal import Entry, Kind, Stage
+from lostwax_ironic.options import MAX_DOWNTIME_MS
+from lostwax_ironic.transfer import nics, suitability
 
 
 def admit(task: TaskManager, entry: Entry, args: Mapping[str, Any]) -> Entry:

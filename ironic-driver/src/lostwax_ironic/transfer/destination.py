@@ -24,6 +24,7 @@ from lostwax_ironic import (
 )
 from lostwax_ironic.errors import DownloadFailed
 from lostwax_ironic.fence import rules
+from lostwax_ironic.journal import Entry, Stage
 from lostwax_ironic.transfer import (
     display,
     errand,
@@ -34,7 +35,6 @@ from lostwax_ironic.transfer import (
     source,
     tenant_network,
 )
-from lostwax_ironic.transfer.journal import Entry, Stage
 from lostwax_ironic.transfer.turn import Action, Turn, failing, noting
 
 LOG = log.getLogger(__name__)

@@ -7,14 +7,13 @@ from enum import StrEnum
 from typing import Any
 
 from ironic.common import exception
-from ironic.conductor import task_manager
-from ironic.conductor import utils as manager_utils
+from ironic.conductor import task_manager, utils as manager_utils
 from ironic.objects.node import Node
 from oslo_log import log
 
+from lostwax_ironic import journal
+from lostwax_ironic.journal import Entry, Role
 from lostwax_ironic.resources import Transfer
-from lostwax_ironic.transfer import journal
-from lostwax_ironic.transfer.journal import Entry, Role
 from lostwax_ironic.transfer.turn import Turn
 
 LOG = log.getLogger(__name__)

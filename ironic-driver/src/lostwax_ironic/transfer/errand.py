@@ -6,8 +6,8 @@ from contextlib import suppress
 from lostwax_ironic import client, devices, handover, orphans, record
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import NotFound, ServiceError
+from lostwax_ironic.journal import Entry, Kind
 from lostwax_ironic.resources import Transfer
-from lostwax_ironic.transfer.journal import Entry, Kind
 from lostwax_ironic.transfer.turn import Turn
 
 # When each transfer's hypervisors fell silent. A restart of the conductor only delays the verdict.

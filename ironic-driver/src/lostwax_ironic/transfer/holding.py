@@ -8,15 +8,14 @@ so ``abort`` only leaves a mark: Ironic's own way out would touch the node's pow
 from dataclasses import replace
 
 from ironic.common import faults, states
-from ironic.conductor import task_manager
-from ironic.conductor import utils as manager_utils
+from ironic.conductor import task_manager, utils as manager_utils
 from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 
-from lostwax_ironic import names
+from lostwax_ironic import journal, names
 from lostwax_ironic.errors import TransferInProgress
-from lostwax_ironic.transfer import display, journal, suitability
-from lostwax_ironic.transfer.journal import Entry, Role, Stage
+from lostwax_ironic.journal import Entry, Role, Stage
+from lostwax_ironic.transfer import display, suitability
 from lostwax_ironic.transfer.turn import Action, Turn
 
 _ARRIVAL = {"interface": "deploy", "step": "lostwax_arrive", "priority": 0, "abortable": False}

@@ -16,7 +16,7 @@ from ironic.objects.port import Port
 from lostwax_ironic import bmc, management_nic, network_ports, sharing
 from lostwax_ironic.errors import MacNotSet, Refused
 from lostwax_ironic.fence import addresses
-from lostwax_ironic.transfer.journal import Entry, Nic, Role
+from lostwax_ironic.journal import Entry, Nic, Role
 
 
 def tenant_ports(task: TaskManager) -> list[Port]:

@@ -14,10 +14,11 @@ from ironic.db import api as db_api
 from ironic.objects.node import Node
 from ironic.objects.port import Port
 
-from lostwax_ironic import guard, network_ports, policy, progress, record, tables
+from lostwax_ironic import guard, journal, network_ports, policy, progress, record, tables
 from lostwax_ironic.fence import addresses
-from lostwax_ironic.transfer import holding, journal, nics, tenant_network
-from lostwax_ironic.transfer.journal import Nic, Stage
+from lostwax_ironic.journal import Nic, Stage
+from lostwax_ironic.record_types import Phase
+from lostwax_ironic.transfer import holding, nics, tenant_network
 from lostwax_ironic.transfer.turn import Turn
 
 _OF_THE_INSTANCE = ("automatic_lessee", "is_whole_disk_image", "root_uuid_or_disk_id")
@@ -72,7 +73,7 @@ def complete(turn: Turn) -> None:
     if policy.is_resident(node) and policy.running(node).values["policy"] != policy.RESIDENT:
         node.set_instance_info("lostwax_policy", policy.RESIDENT)
     guard.remember(node)
-    record.set_phase(node, record.Phase.COPYING if entry.cold else record.Phase.RESIDENT)
+    record.set_phase(node, Phase.COPYING if entry.cold else Phase.RESIDENT)
     holding.activate(turn)
 
 

@@ -19,9 +19,10 @@ from lostwax_ironic import (
 )
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.fence import rules
+from lostwax_ironic.journal import Kind, Stage
+from lostwax_ironic.record_types import Phase
 from lostwax_ironic.resources import Transfer
 from lostwax_ironic.transfer import errand
-from lostwax_ironic.transfer.journal import Kind, Stage
 from lostwax_ironic.transfer.turn import Action, Turn
 
 LOG = log.getLogger(__name__)
@@ -116,7 +117,7 @@ def _keep_restored(turn: Turn) -> None:
         node.set_instance_info("lostwax_policy", policy.RESIDENT)
     guard.remember(node)
     record.begin(node)
-    record.set_phase(node, record.Phase.RESIDENT)
+    record.set_phase(node, Phase.RESIDENT)
     turn.note(stage=Stage.ENDING, error=None, deployment=None, is_touched=False)
 
 

@@ -9,10 +9,10 @@ from ironic.drivers import base
 from oslo_log import log
 from oslo_utils import uuidutils
 
-from lostwax_ironic import publisher
+from lostwax_ironic import journal, publisher
 from lostwax_ironic.errors import Refused, TransferInProgress
-from lostwax_ironic.transfer import admission, display, journal
-from lostwax_ironic.transfer.journal import Entry, Kind, Stage
+from lostwax_ironic.journal import Entry, Kind, Stage
+from lostwax_ironic.transfer import admission, display
 
 LOG = log.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from ironic.common import states
 from lostwax_ironic import power, record
 from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import Refused
+from lostwax_ironic.journal import Entry, Kind, Stage
 from lostwax_ironic.resources import Transfer
 from lostwax_ironic.transfer import display, errand, holding, nics, reboot, suitability
-from lostwax_ironic.transfer.journal import Entry, Kind, Stage
 from lostwax_ironic.transfer.turn import Action, Turn, failing, noting
 
 # The outcome waits for the destination to be free again, but not for a BMC that has died.

@@ -14,11 +14,12 @@ from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 from ironic.objects.port import Port
 
-from lostwax_ironic import boot, network, network_ports, record, request
+from lostwax_ironic import boot, fence_wish, journal, network, network_ports, record, request
 from lostwax_ironic.errors import Refused
-from lostwax_ironic.fence import addresses, admission, wish
+from lostwax_ironic.fence import addresses, admission
 from lostwax_ironic.names import BOARD, SERVER
-from lostwax_ironic.transfer import journal, nics
+from lostwax_ironic.record_types import Phase
+from lostwax_ironic.transfer import nics
 
 Check = Callable[[TaskManager, TaskManager], None]
 """Raises ``InvalidParameterValue`` unless the second node can have the first one's instance."""
@@ -111,7 +112,7 @@ def _check_fence(source: Node, node: Node, label: str) -> None:
     if record.fence(source):
         if obstacle := admission.obstacle(node):
             raise Refused(problem=f"{label} cannot keep the instance's fence", cure=obstacle)
-    elif wish.is_required(node):
+    elif fence_wish.is_required(node):
         problem = f"{label} takes only fenced instances"
         raise Refused(problem=problem, cure="choose another node")
 
@@ -125,7 +126,7 @@ def _why_taken(source: Node, node: Node) -> str | None:
         return f"is reserved for the instance {node.instance_uuid}"
     if node.lessee not in (None, source.lessee):
         return "is leased to another project"
-    is_revoking = record.phase(node.driver_internal_info) is record.Phase.REVOKING
+    is_revoking = record.phase(node.driver_internal_info) is Phase.REVOKING
     if is_revoking or record.owes_clean_up(node) or journal.is_open(node):
         return "is still being cleared of its last deployment"
     return None

@@ -8,8 +8,8 @@ from ironic.common import neutron
 from ironic.conductor.task_manager import TaskManager
 
 from lostwax_ironic import network_neutron, network_ports
+from lostwax_ironic.journal import Entry
 from lostwax_ironic.transfer import nics
-from lostwax_ironic.transfer.journal import Entry
 
 _STAND_IN = "lostwax-arrival"
 

@@ -8,10 +8,9 @@ from ironic.common import exception
 from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 
-from lostwax_ironic import publisher
+from lostwax_ironic import journal, publisher
 from lostwax_ironic.errors import NoTransfer
-from lostwax_ironic.transfer import journal
-from lostwax_ironic.transfer.journal import Entry
+from lostwax_ironic.journal import Entry
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from ironic.common import exception, states
 from ironic.conductor.task_manager import TaskManager
 from oslo_log import log
 
-from lostwax_ironic import polling, publisher
+from lostwax_ironic import journal, polling, publisher
 from lostwax_ironic.errors import ServiceError, ServiceFailed, ServiceUnreachable, ServiceUntrusted
+from lostwax_ironic.journal import Role, Stage
 from lostwax_ironic.polling import RETRY_SECONDS
-from lostwax_ironic.transfer import destination, display, errand, holding, journal, source
-from lostwax_ironic.transfer.journal import Role, Stage
+from lostwax_ironic.transfer import destination, display, errand, holding, source
 from lostwax_ironic.transfer.turn import Action, Look, Turn, failing
 
 LOG = log.getLogger(__name__)

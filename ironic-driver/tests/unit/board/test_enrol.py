@@ -8,8 +8,7 @@ from unittest import mock
 import pytest
 from osc_lib.exceptions import CommandError
 
-from lostwax_client import base as commands
-from lostwax_client import enrol, operations
+from lostwax_client import base as commands, enrol, operations
 
 
 @pytest.fixture

@@ -8,8 +8,7 @@ from unittest import mock
 
 import pytest
 from ironic import objects
-from ironic.common import context, states
-from ironic.common import neutron as ironic_neutron
+from ironic.common import context, neutron as ironic_neutron, states
 from keystoneauth1.exceptions import ConnectFailure
 from openstack import exceptions
 from openstack.network.v2.network import Network

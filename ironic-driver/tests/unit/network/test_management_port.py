@@ -2,12 +2,12 @@ from ipaddress import IPv4Address, IPv4Interface
 from unittest import mock
 
 import pytest
-from ironic.common import context, states
-from ironic.common import neutron as ironic_neutron
+from ironic.common import context, neutron as ironic_neutron, states
 from ironic.conductor import task_manager
 
 from lostwax_ironic import departure, finishing, management_nic, network, record
 from lostwax_ironic.errors import ServiceUnreachable
+from lostwax_ironic.record_types import Phase
 
 DOWN = ServiceUnreachable(url="http://service.test", reason="Connection refused")
 ours = pytest.mark.parametrize("interface", ["lostwax-flat", "lostwax-neutron"])
@@ -139,7 +139,7 @@ def test_the_agent_has_the_port_to_itself(released, cabled, service, neutron, pu
 
 @ours
 def test_a_resident_hypervisor_keeps_it_and_gets_it_back(streaming, neutron):
-    record.set_phase(streaming.node, record.Phase.RESIDENT)
+    record.set_phase(streaming.node, Phase.RESIDENT)
     with locked(streaming.node) as task:
         interface = task.driver.network
         network.after_hypervisor(task)

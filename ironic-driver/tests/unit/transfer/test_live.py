@@ -9,7 +9,8 @@ from ironic.common import context, exception, states
 from ironic.conductor import allocations
 from oslo_messaging import ExpectedException
 
-from lostwax_ironic.transfer import journal, ownership
+from lostwax_ironic import journal
+from lostwax_ironic.transfer import ownership
 
 ADMIN = context.get_admin_context()
 

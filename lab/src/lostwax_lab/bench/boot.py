@@ -17,8 +17,8 @@ from lostwax_lab.instance import BOOT_TIMEOUT, COPY_TIMEOUT, LEAVE_TIMEOUT, Inst
 from lostwax_lab.lab import Lab
 from lostwax_lab.machine.console import LOGIN_PROMPT
 from lostwax_lab.machine.spec import MIB, Hardware
+from lostwax_lab.network import LINK_RATE
 from lostwax_lab.node import Node
-from lostwax_lab.rack.network import LINK_RATE
 
 SIDES = ("streamed", "local")
 LIMITS = {

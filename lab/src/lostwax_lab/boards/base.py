@@ -12,7 +12,7 @@ from lostwax_lab.boards.api import BaseApi
 from lostwax_lab.boards.slot import Slot
 from lostwax_lab.boards.spec import DAEMON, BaseSpec
 from lostwax_lab.errors import NotRunningError
-from lostwax_lab.rack.network import TENANT
+from lostwax_lab.network import TENANT
 from lostwax_lab.switch import fabric
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from lostwax_lab.boards.base import Base
 from lostwax_lab.boards.slot import Slot
 from lostwax_lab.boards.spec import USER
 from lostwax_lab.errors import ApiError, LabError
+from lostwax_lab.network import TENANT
 from lostwax_lab.openstack import compute
 from lostwax_lab.openstack.projects import nova
-from lostwax_lab.rack.network import TENANT
 from lostwax_lab.switch import fabric
 
 

@@ -5,10 +5,9 @@ import secrets
 import sys
 from collections.abc import Mapping
 
-from lostwax_lab import host, paths
+from lostwax_lab import host, network, paths
 from lostwax_lab.boards.spec import CARD, DAEMON, USER, BaseSpec, SlotSpec
 from lostwax_lab.machine.hardware import MIB
-from lostwax_lab.rack import network
 
 _TLS_KEY = "key.pem"
 _FIRMWARE_PUBLIC_KEY = "vendor.pub"

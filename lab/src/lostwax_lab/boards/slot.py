@@ -10,7 +10,7 @@ from lostwax_lab.boards.spec import SlotSpec
 from lostwax_lab.clients.http import Json
 from lostwax_lab.errors import NotRunningError
 from lostwax_lab.machine.console import Console
-from lostwax_lab.rack.network import TENANT
+from lostwax_lab.network import TENANT
 
 if TYPE_CHECKING:
     from lostwax_lab.boards.base import Base

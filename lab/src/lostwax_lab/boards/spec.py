@@ -6,11 +6,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from lostwax_lab import paths
+from lostwax_lab import network, paths
 from lostwax_lab.errors import HostError, LabError
 from lostwax_lab.machine.hardware import GIB
 from lostwax_lab.paths import StateDir
-from lostwax_lab.rack import network
 
 DAEMON = "lostwax-board"
 CARD = "lostwax-card"

@@ -6,8 +6,8 @@ from typing import Any
 
 import requests
 
+from lostwax_lab import network
 from lostwax_lab.errors import ApiError, NotRunningError
-from lostwax_lab.rack import network
 
 Json = dict[str, Any]
 

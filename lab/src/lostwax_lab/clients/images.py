@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from lostwax_lab import network
 from lostwax_lab.clients.http import Client, Json
-from lostwax_lab.rack import network
 
 _PIECE = 16 << 20
 

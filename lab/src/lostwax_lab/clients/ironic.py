@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from http import HTTPStatus
 
-from lostwax_lab import wait
+from lostwax_lab import network, wait
 from lostwax_lab.clients.http import Client, Json
 from lostwax_lab.errors import ApiError, DeployError
-from lostwax_lab.rack import network
 
 _VERSION = "1.110"
 """The first that can abort a deployment."""

@@ -2,8 +2,8 @@
 
 import base64
 
+from lostwax_lab import network
 from lostwax_lab.clients.http import Client, Json
-from lostwax_lab.rack import network
 
 
 def authorization(login: tuple[str, str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 
 import click
 
+from lostwax_lab import network
 from lostwax_lab.boards import terminal
 from lostwax_lab.boards.slot import Slot
 from lostwax_lab.boards.spec import BaseSpec
@@ -22,7 +23,7 @@ from lostwax_lab.machine.console import Console
 from lostwax_lab.machine.spec import NodeSpec
 from lostwax_lab.node import Node
 from lostwax_lab.paths import StateDir
-from lostwax_lab.rack import namespace, network
+from lostwax_lab.rack import namespace
 
 _DETACH = b"\x1d"
 _REPLAYED_LINES = 20

@@ -6,25 +6,30 @@ from pathlib import Path
 import click
 
 from lostwax_lab import guests, lab
-from lostwax_lab.bench import board as board_benchmark
-from lostwax_lab.bench import boot as boot_benchmark
-from lostwax_lab.bench import cluster as cluster_benchmark
-from lostwax_lab.bench import datapath as datapath_benchmark
-from lostwax_lab.bench import deploy as deploy_benchmark
-from lostwax_lab.bench import images as images_benchmark
-from lostwax_lab.bench import interference_report
-from lostwax_lab.bench import middleware as middleware_benchmark
-from lostwax_lab.bench import migrate as migrate_benchmark
-from lostwax_lab.bench import pipeline as pipeline_benchmark
-from lostwax_lab.bench import scale as scale_benchmark
-from lostwax_lab.bench import terraform as terraform_benchmark
-from lostwax_lab.bench import vmx as vmx_benchmark
+from lostwax_lab.bench import (
+    board as board_benchmark,
+    boot as boot_benchmark,
+    cluster as cluster_benchmark,
+    datapath as datapath_benchmark,
+    deploy as deploy_benchmark,
+    images as images_benchmark,
+    interference_report,
+    middleware as middleware_benchmark,
+    migrate as migrate_benchmark,
+    pipeline as pipeline_benchmark,
+    scale as scale_benchmark,
+    terraform as terraform_benchmark,
+    vmx as vmx_benchmark,
+)
 from lostwax_lab.bench.board import programs as board_programs
 from lostwax_lab.bench.cluster import report as cluster_report
-from lostwax_lab.bench.deploy import picture as deploy_picture
-from lostwax_lab.bench.deploy import report as deploy_report
-from lostwax_lab.bench.interference import CONTROLLERS, MODERATION, Plan
-from lostwax_lab.bench.interference import run as measure_interference
+from lostwax_lab.bench.deploy import picture as deploy_picture, report as deploy_report
+from lostwax_lab.bench.interference import (
+    CONTROLLERS,
+    MODERATION,
+    Plan,
+    run as measure_interference,
+)
 from lostwax_lab.bench.middleware import report as middleware_report
 from lostwax_lab.bench.migrate import report as migrate_report
 from lostwax_lab.commands.common import json_option, output

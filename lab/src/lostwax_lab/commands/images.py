@@ -8,8 +8,7 @@ from pathlib import Path
 
 import click
 
-from lostwax_lab import imagecheck
-from lostwax_lab import pipeline as image_pipeline
+from lostwax_lab import imagecheck, pipeline as image_pipeline
 from lostwax_lab.commands.common import json_option, output
 from lostwax_lab.pipeline import boots, packer
 from lostwax_lab.pipeline.publish import Destination, Glance, ImageService

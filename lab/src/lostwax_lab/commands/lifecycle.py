@@ -6,7 +6,7 @@ from contextlib import suppress
 import click
 import rich.table
 
-from lostwax_lab import openstack
+from lostwax_lab import network, openstack
 from lostwax_lab.boards import enrolment
 from lostwax_lab.boards.slot import Slot
 from lostwax_lab.boards.spec import MAX_BOARDS, MAX_VMS, USER, BaseSpec, Equipment
@@ -20,7 +20,7 @@ from lostwax_lab.node import Node
 from lostwax_lab.openstack import compute
 from lostwax_lab.openstack.projects import glance, horizon, neutron, nova
 from lostwax_lab.paths import StateDir
-from lostwax_lab.rack import namespace, network
+from lostwax_lab.rack import namespace
 
 _BASE = "base-0"
 

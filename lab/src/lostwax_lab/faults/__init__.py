@@ -1,1 +1,1 @@
-"""What can go wrong around a node: its disk, its power, its link and its hypervisor."""
+"""What can go wrong around a node: its power, its link and its hypervisor."""

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lostwax_lab import host
-from lostwax_lab.rack.network import MANAGEMENT
+from lostwax_lab.network import MANAGEMENT
 
 _REVERSE_PATH_FILTER = Path(f"/proc/sys/net/ipv4/conf/{MANAGEMENT.name}/rp_filter")
 

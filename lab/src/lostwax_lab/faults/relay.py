@@ -16,7 +16,7 @@ from typing import Self
 
 from lostwax_lab import host
 from lostwax_lab.faults.link import Damage, Direction
-from lostwax_lab.rack.network import JUMBO_MTU, MANAGEMENT
+from lostwax_lab.network import JUMBO_MTU, MANAGEMENT
 
 # From Linux's if_tun.h, if_ether.h, if_packet.h and socket.h.
 _TUNSETIFF = 0x400454CA

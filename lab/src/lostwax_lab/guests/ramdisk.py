@@ -8,9 +8,9 @@ import shutil
 import sys
 from pathlib import Path
 
+from lostwax_lab import network
 from lostwax_lab.guests import bootstrap, disk
 from lostwax_lab.guests.commands import run
-from lostwax_lab.rack import network
 
 FILES = disk.FILES / "agent"
 FORMATS = ("ramdisk", "kernel", "esp", "iso")

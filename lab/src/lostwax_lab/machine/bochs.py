@@ -14,7 +14,7 @@ from lostwax_lab.machine.hardware import Hardware
 from lostwax_lab.machine.qemu import COMMANDS, CONSOLE, EVENTS
 from lostwax_lab.machine.serial import SerialLine
 from lostwax_lab.machine.spec import NodeSpec
-from lostwax_lab.rack.network import LOOPBACK
+from lostwax_lab.network import LOOPBACK
 
 INSTRUCTIONS_A_SECOND = 100_000_000
 """Of each CPU, by the node's own clock."""

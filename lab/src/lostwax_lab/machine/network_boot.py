@@ -9,7 +9,7 @@ from enum import Enum
 
 from lostwax_lab.machine.spec import NodeSpec
 from lostwax_lab.machine.variables import Name, Variable, Variables
-from lostwax_lab.rack.network import MANAGEMENT
+from lostwax_lab.network import MANAGEMENT
 
 PCI_SLOT = 3
 ROMS = {

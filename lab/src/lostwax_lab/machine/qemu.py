@@ -7,8 +7,7 @@ from contextlib import ExitStack
 
 from lostwax_lab import host
 from lostwax_lab.errors import HostError, LabError
-from lostwax_lab.faults import disk
-from lostwax_lab.machine import board, erratum, network_boot, storage
+from lostwax_lab.machine import board, erratum, network_boot, storage, volatile_disk
 from lostwax_lab.machine.hardware import TENANT_NICS
 from lostwax_lab.machine.spec import Hardware, NodeSpec
 
@@ -116,7 +115,7 @@ class Emulator:
             if spec.hardware.faulty_disk:
                 ours, theirs = map(stack.enter_context, socket.socketpair())
                 cable, served = ours.fileno(), theirs.fileno()
-                serve = ("--single", "python", disk.__file__, f"file={spec.disk}")
+                serve = ("--single", "python", volatile_disk.__file__, f"file={spec.disk}")
                 command = [host.program("nbdkit"), *serve]
                 self._disk_server = keeper.submit(
                     lambda: subprocess.Popen(command, stdin=served, stdout=served, stderr=log)

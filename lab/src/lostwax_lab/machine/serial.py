@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from lostwax_lab.rack.network import LOOPBACK
+from lostwax_lab.network import LOOPBACK
 
 
 class SerialLine:

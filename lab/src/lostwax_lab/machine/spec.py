@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Self
 
 from lostwax_lab.machine.hardware import EPYC, GIB, MIB, Disk, Hardware
+from lostwax_lab.network import MANAGEMENT, TENANT, Nic
 from lostwax_lab.paths import StateDir
-from lostwax_lab.rack.network import MANAGEMENT, TENANT, Nic
 
 __all__ = ["EPYC", "GIB", "MIB", "ROOT", "Disk", "Drive", "Hardware", "NodeSpec"]
 

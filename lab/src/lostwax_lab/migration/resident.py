@@ -6,8 +6,8 @@ from lostwax_lab import paths, standalone, wait
 from lostwax_lab.clients.http import Json
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
 from lostwax_lab.machine.console import LOGIN_PROMPT, Console
+from lostwax_lab.network import MANAGEMENT
 from lostwax_lab.node import Node
-from lostwax_lab.rack.network import MANAGEMENT
 
 
 def _media(node: Node, deployment: str, settings: dict[str, object]) -> bytes:

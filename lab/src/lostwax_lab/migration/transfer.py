@@ -10,8 +10,8 @@ from lostwax_lab.lab import Lab
 from lostwax_lab.machine.console import Console
 from lostwax_lab.migration import resident
 from lostwax_lab.migration.resident import Resident
+from lostwax_lab.network import TENANT
 from lostwax_lab.node import Node
-from lostwax_lab.rack.network import TENANT
 from lostwax_lab.standalone import CREATOR
 
 TIMEOUT = 600

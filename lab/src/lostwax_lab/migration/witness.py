@@ -17,8 +17,8 @@ from ipaddress import IPv4Address
 from typing import NamedTuple, Self
 
 from lostwax_lab import wait
+from lostwax_lab.network import TENANT
 from lostwax_lab.node import Node
-from lostwax_lab.rack.network import TENANT
 
 # From Linux's if_ether.h and socket.h.
 _ETH_P_ALL = 3

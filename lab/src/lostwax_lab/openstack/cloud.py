@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from lostwax_lab import network
 from lostwax_lab.clients.http import Client, Json
 from lostwax_lab.errors import LabError
 from lostwax_lab.paths import StateDir
-from lostwax_lab.rack import network
 
 ALL = ("keystone", "glance", "placement", "neutron", "nova", "horizon")
 _NEEDS = {"nova": ("glance", "placement", "neutron"), "horizon": ("nova",)}

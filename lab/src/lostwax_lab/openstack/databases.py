@@ -2,21 +2,18 @@
 
 import shutil
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from lostwax_lab import host, wait
 from lostwax_lab.openstack import cache, rabbitmq, venv
 from lostwax_lab.openstack.projects import Project
 from lostwax_lab.rack import mariadb
-
-if TYPE_CHECKING:
-    from lostwax_lab.lab import Lab
+from lostwax_lab.rack.site import Site
 
 _NAME = "databases"
 _STOP_TIMEOUT = 300
 
 
-def start(lab: "Lab", projects: Sequence[Project]) -> None:
+def start(lab: Site, projects: Sequence[Project]) -> None:
     """Run MariaDB with the tables of these projects, whose settings have been written."""
     data = lab.state.run / mariadb.SERVICE
     steps = [step for project in projects for step in project.migrations()]

@@ -5,14 +5,11 @@ import re
 import shutil
 import socket
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from lostwax_lab import network
 from lostwax_lab.guests import bootstrap
 from lostwax_lab.openstack import cache
-from lostwax_lab.rack import network
-
-if TYPE_CHECKING:
-    from lostwax_lab.lab import Lab
+from lostwax_lab.rack.site import Site
 
 SERVICE = "rabbitmq"
 PORT = 5672
@@ -44,7 +41,7 @@ def install() -> None:
     cache.ensure(SERVICE, [bootstrap.SUITE], "Unpacking RabbitMQ from Debian's packages", unpack)
 
 
-def start(lab: "Lab", home: Path) -> None:
+def start(lab: Site, home: Path) -> None:
     installed = cache.folder(SERVICE)
     home.mkdir()
     (home / "rabbitmq.conf").write_text(_SETTINGS)

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING
 
 from lostwax_lab import wait
 from lostwax_lab.openstack import databases, overrides, rabbitmq, venv
@@ -10,9 +9,7 @@ from lostwax_lab.openstack.cloud import Cloud, with_needs
 from lostwax_lab.openstack.projects import PROJECTS, horizon
 from lostwax_lab.paths import StateDir
 from lostwax_lab.rack import ironic
-
-if TYPE_CHECKING:
-    from lostwax_lab.lab import Lab
+from lostwax_lab.rack.site import Site
 
 _START_TIMEOUT = 900
 
@@ -43,7 +40,7 @@ class Startup:
             project.configure()
         return ironic.merged(*(project.ironic_settings() for project in self._chosen))
 
-    def run(self, lab: "Lab") -> None:
+    def run(self, lab: Site) -> None:
         """Start the services side by side, and furnish each when it answers."""
         if self._door:
             self._door.close()
@@ -62,7 +59,7 @@ class Startup:
             project.furnish(lab)
 
 
-def _wait_for(lab: "Lab", service: str, answers: Callable[[], bool]) -> None:
+def _wait_for(lab: Site, service: str, answers: Callable[[], bool]) -> None:
     def answering() -> bool:
         lab.check_services()
         return answers()

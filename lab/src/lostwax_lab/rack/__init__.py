@@ -1,1 +1,1 @@
-"""What surrounds the nodes: namespaces, networks and services."""
+"""What surrounds the nodes: namespaces and services."""

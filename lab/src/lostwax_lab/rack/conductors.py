@@ -2,14 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
 
-from lostwax_lab import wait
+from lostwax_lab import network, wait
 from lostwax_lab.errors import ApiError, NotRunningError
-from lostwax_lab.rack import ironic, mariadb, network, services
-
-if TYPE_CHECKING:
-    from lostwax_lab.lab import Lab
+from lostwax_lab.rack import ironic, mariadb, services
+from lostwax_lab.rack.site import Site
 
 WEB_PORTS = {"127.0.0.2": 8082, "127.0.0.3": 8083}
 """Each conductor's host name, by which JSON-RPC reaches it, and the port of its web server."""
@@ -30,7 +27,7 @@ _SHARED: ironic.Settings = {
 
 
 class Conductors:
-    def __init__(self, lab: "Lab") -> None:
+    def __init__(self, lab: Site) -> None:
         self._lab = lab
 
     def web_url(self, host: str) -> str:
@@ -66,7 +63,7 @@ class Conductors:
 
 
 @contextmanager
-def pair(lab: "Lab") -> Iterator[Conductors]:
+def pair(lab: Site) -> Iterator[Conductors]:
     """Take the place of the lab's Ironic, with a database that has no nodes."""
     state, conductors = lab.state, Conductors(lab)
     mariadb.start(lab, _DATABASE)

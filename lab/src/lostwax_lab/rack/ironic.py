@@ -8,10 +8,10 @@ from configparser import ConfigParser
 from importlib.metadata import entry_points
 from pathlib import Path
 
-from lostwax_lab import paths
+from lostwax_lab import network, paths
 from lostwax_lab.errors import LabError
 from lostwax_lab.paths import StateDir
-from lostwax_lab.rack import network, pxe
+from lostwax_lab.rack import pxe
 
 CONTACT_TIMEOUT = 90
 """Seconds from power-on in which Ironic must hear from the hypervisor."""

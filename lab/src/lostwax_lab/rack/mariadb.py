@@ -1,14 +1,10 @@
 """A MariaDB server in the lab's network, for what SQLite cannot hold."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
-from lostwax_lab import host, wait
+from lostwax_lab import host, network, wait
 from lostwax_lab.errors import HostError
-from lostwax_lab.rack import network
-
-if TYPE_CHECKING:
-    from lostwax_lab.lab import Lab
+from lostwax_lab.rack.site import Site
 
 SERVICE = "mariadb"
 PORT = 3306
@@ -37,7 +33,7 @@ def execute(statements: str) -> str:
     return host.run("mariadb", "--no-defaults", *server, "-BN", "--execute", statements)
 
 
-def start(lab: "Lab", *databases: str) -> None:
+def start(lab: Site, *databases: str) -> None:
     """Run the server, unless it runs already, and give it these databases, empty."""
     if SERVICE not in lab.services():
         _launch(lab)
@@ -45,7 +41,7 @@ def start(lab: "Lab", *databases: str) -> None:
         execute(f"DROP DATABASE IF EXISTS `{name}`; CREATE DATABASE `{name}` CHARACTER SET utf8")
 
 
-def _launch(lab: "Lab") -> None:
+def _launch(lab: Site) -> None:
     def answering() -> bool:
         lab.check_services()
         with suppress(HostError):

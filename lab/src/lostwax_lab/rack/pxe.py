@@ -3,9 +3,9 @@
 Ironic's `dnsmasq` DHCP provider can give a node other options, which then win.
 """
 
+from lostwax_lab import network
 from lostwax_lab.guests import ipxe
 from lostwax_lab.paths import StateDir
-from lostwax_lab.rack import network
 
 # In the run folder, where dnsmasq and Ironic start.
 TFTP_ROOT, HOSTS, OPTIONS = FOLDERS = ("tftp", "dhcp-hosts", "dhcp-options")

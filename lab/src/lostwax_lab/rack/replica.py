@@ -3,11 +3,10 @@
 from contextlib import suppress
 from xmlrpc.client import ServerProxy
 
-from lostwax_lab import wait
+from lostwax_lab import network, wait
 from lostwax_lab.clients.images import Images
 from lostwax_lab.errors import NotRunningError
 from lostwax_lab.paths import StateDir
-from lostwax_lab.rack import network
 from lostwax_lab.rack.services import SECOND_REPLICA
 
 _START_TIMEOUT = 120

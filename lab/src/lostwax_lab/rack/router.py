@@ -7,7 +7,7 @@ from ipaddress import IPv4Network
 from pathlib import Path
 
 from lostwax_lab import host
-from lostwax_lab.rack.network import JUMBO_MTU, MANAGEMENT, Switch
+from lostwax_lab.network import JUMBO_MTU, MANAGEMENT, Switch
 
 REMOTE = Switch("remote", IPv4Network("10.79.0.0/24"))
 """The node's side. Its `rack_address` is the router's."""

@@ -5,9 +5,9 @@ import secrets
 import sys
 from pathlib import Path
 
-from lostwax_lab import host, paths
+from lostwax_lab import host, network, paths
 from lostwax_lab.paths import StateDir
-from lostwax_lab.rack import ironic, network, pxe
+from lostwax_lab.rack import ironic, pxe
 
 CONTACT_TIMEOUT = ironic.CONTACT_TIMEOUT
 BOOT_TIMEOUT = ironic.BOOT_TIMEOUT

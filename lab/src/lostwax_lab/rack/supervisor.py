@@ -10,9 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from xmlrpc.server import SimpleXMLRPCServer
 
+from lostwax_lab import network
 from lostwax_lab.errors import LabError
 from lostwax_lab.paths import StateDir
-from lostwax_lab.rack import namespace, network, services
+from lostwax_lab.rack import namespace, services
 
 
 class Supervisor(SimpleXMLRPCServer):

@@ -5,7 +5,7 @@ Neutron runs in an environment of its own, so this package needs only the standa
 
 from pathlib import Path
 
-from lostwax_lab.rack import network
+from lostwax_lab import network
 
 MECHANISM = "lostwax-lab"
 

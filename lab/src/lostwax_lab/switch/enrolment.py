@@ -2,7 +2,7 @@
 
 from lostwax_lab.clients.ironic import Ironic
 from lostwax_lab.machine.spec import NodeSpec
-from lostwax_lab.rack.network import MANAGEMENT, TENANT
+from lostwax_lab.network import MANAGEMENT, TENANT
 from lostwax_lab.switch import fabric
 
 _SWITCHED = ("neutron", "lostwax-neutron")

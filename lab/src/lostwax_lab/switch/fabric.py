@@ -7,8 +7,7 @@ import json
 import re
 from ipaddress import IPv4Interface
 
-from lostwax_lab import host
-from lostwax_lab.rack import network
+from lostwax_lab import host, network
 
 SWITCH_ID = "52:54:00:00:00:01"
 

@@ -4,12 +4,12 @@ from http import HTTPStatus
 
 import pytest
 
-from lostwax_lab import host, wait
+from lostwax_lab import host, network, wait
 from lostwax_lab.errors import ApiError
-from lostwax_lab.faults import disk
 from lostwax_lab.instance import BOOT_TIMEOUT
+from lostwax_lab.machine import volatile_disk
 from lostwax_lab.machine.spec import GIB, MIB
-from lostwax_lab.rack import namespace, network
+from lostwax_lab.rack import namespace
 
 from ..tenant import BLOCKS, DISK_BYTES, Tenant
 from . import steps
@@ -58,7 +58,7 @@ def target(lab, tmp_path):
     with file.open("wb") as opened:
         opened.truncate(DISK_BYTES)
     listen = ("--ipaddr", network.LOOPBACK, "--port", NBD_PORT, "--pidfile", tmp_path / "ready")
-    serve = ("--foreground", *listen, "python", disk.__file__, f"file={file}")
+    serve = ("--foreground", *listen, "python", volatile_disk.__file__, f"file={file}")
     lab.add_service("nbdkit", [host.program("nbdkit"), *serve])
     wait.until((tmp_path / "ready").exists, "nbdkit to listen", 60)
     yield file
@@ -74,14 +74,14 @@ def test_a_crash_of_the_base_loses_nothing_that_was_flushed(target, bases, light
 
     def crash_amid_writes():
         tenant.write()
-        disk.DiskFaults(survivors=disk.Survivors.NONE).save(target)
+        volatile_disk.DiskFaults(survivors=volatile_disk.Survivors.NONE).save(target)
         tenant.start("--time_based", f"--runtime={BOOT_TIMEOUT}", "--do_verify=0")
         steps.await_requests(tenant.node, 2 * BLOCKS)
         verdict.unlink(missing_ok=True)
         base.crash()
         wait.until(lambda: verdict.exists() and verdict.read_text(), "the cache to be lost", 60)
         # A back end can die alone, so it leaves nothing in the cache of its connection.
-        assert disk.lost_bytes(target) == 0
+        assert volatile_disk.lost_bytes(target) == 0
         guest.console = guest.console.from_now()
         base.boot()
         guest.console.wait_for("login:", BOOT_TIMEOUT)

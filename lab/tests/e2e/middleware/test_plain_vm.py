@@ -8,7 +8,7 @@ import pytest
 from lostwax_lab import host, paths, standalone, wait
 from lostwax_lab.instance import BOOT_TIMEOUT, Guest
 from lostwax_lab.machine.console import Console
-from lostwax_lab.rack.network import MAX_NODES, TENANT
+from lostwax_lab.network import MAX_NODES, TENANT
 
 from . import steps
 

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from lostwax_lab import paths, terraform
-from lostwax_lab.rack import network
+from lostwax_lab import network, paths, terraform
 
 
 def resource(kind, blocks="", label="it", **arguments):

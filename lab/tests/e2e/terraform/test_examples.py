@@ -4,10 +4,9 @@ import shlex
 
 import pytest
 
-from lostwax_lab import terraform
+from lostwax_lab import network, terraform
 from lostwax_lab.instance import Instance
 from lostwax_lab.machine.hardware import MIB, Hardware
-from lostwax_lab.rack import network
 
 from .steps import allocations, copy_examples, examples_of_one_server, need, node_names
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 import bcrypt
 import pytest
 
-from lostwax_lab import host, wait
-from lostwax_lab.rack import ironic, network
+from lostwax_lab import host, network, wait
+from lostwax_lab.rack import ironic
 from lostwax_lab.terraform import Workspace
 
 from .steps import refusal

@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from lostwax_lab import wait
+from lostwax_lab import network, wait
 from lostwax_lab.instance import Instance, config_drive
 from lostwax_lab.machine.hardware import MIB, Hardware
-from lostwax_lab.rack import network
 
 from .steps import allocations, hardware_blocks, node_names, resource
 

@@ -3,8 +3,7 @@
 import pytest
 import requests
 import sushy
-from sushy import BootSource, ResetType
-from sushy import BootSourceOverrideEnabled as Enabled
+from sushy import BootSource, BootSourceOverrideEnabled as Enabled, ResetType
 
 from lostwax_lab import wait
 from lostwax_lab.bmc import quirks

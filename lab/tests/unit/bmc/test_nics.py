@@ -4,8 +4,8 @@ import pytest
 import requests
 from sushy import ResetType
 
+from lostwax_lab.network import TENANT
 from lostwax_lab.node import Node
-from lostwax_lab.rack.network import TENANT
 
 OTHER = TENANT.mac(7)
 

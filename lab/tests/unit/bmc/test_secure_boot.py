@@ -5,8 +5,7 @@ import ssl
 import pytest
 import requests
 import sushy
-from sushy import ResetType
-from sushy import SecureBootResetKeysType as Reset
+from sushy import ResetType, SecureBootResetKeysType as Reset
 
 from lostwax_lab import host
 from lostwax_lab.errors import LabError

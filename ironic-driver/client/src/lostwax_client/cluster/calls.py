@@ -3,8 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from lostwax_client.cluster import records
-from lostwax_client.cluster.records import Blueprint, Cluster, Member
+from lostwax_client import cluster_records
+from lostwax_client.cluster_records import Blueprint, Cluster, Member
 from lostwax_client.operations import Missing, Node, Operations
 
 _ALLOCATION_FIELDS = ("uuid", "owner", "state", "last_error", "extra")
@@ -21,18 +21,18 @@ class Calls(Operations):
         allocations = [each for each, _ in listed]
         project = self._ironic.project()
         ours = [each for each in allocations if (each["owner"] or None) == project]
-        return records.gather(ours, self.all_nodes())
+        return cluster_records.gather(ours, self.all_nodes())
 
     def allocate(self, uuid: str, blueprint: Blueprint, rank: int, committed: int) -> None:
         """Ask for a node for a rank."""
-        extra = {records.KEY: blueprint.to_json(), records.RANK: rank}
+        extra = {cluster_records.KEY: blueprint.to_json(), cluster_records.RANK: rank}
         fields = {
             "uuid": uuid,
             # Ironic keeps names unique, and so no two runs can claim one rank.
             "name": f"lostwax.{self._ironic.project() or 'system'}.{blueprint.name}.{rank}",
             "resource_class": blueprint.resource_class,
             "traits": blueprint.traits,
-            "extra": extra if rank else {**extra, records.SIZE: committed},
+            "extra": extra if rank else {**extra, cluster_records.SIZE: committed},
         }
         self.create("allocations", fields)
 
@@ -43,7 +43,7 @@ class Calls(Operations):
 
     def commit(self, first: str, size: int) -> None:
         """Record the size in rank 0's allocation."""
-        patch = [{"op": "add", "path": f"/extra/{records.SIZE}", "value": size}]
+        patch = [{"op": "add", "path": f"/extra/{cluster_records.SIZE}", "value": size}]
         self._ask("record the cluster's size", "PATCH", f"/allocations/{first}", patch)
 
     def ports(self, node: Node) -> list[Any]:

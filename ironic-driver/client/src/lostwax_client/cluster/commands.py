@@ -11,12 +11,11 @@ from typing import Any
 from osc_lib.command import command
 from osc_lib.exceptions import CommandError
 
-from lostwax_client import base, columns
-from lostwax_client.cluster import records
+from lostwax_client import base, cluster_records, columns
 from lostwax_client.cluster.calls import Calls
-from lostwax_client.cluster.records import Blueprint, Cluster
 from lostwax_client.cluster.resize import Resize
 from lostwax_client.cluster.roster import Roster, TimedOut
+from lostwax_client.cluster_records import Blueprint, Cluster
 from lostwax_client.patience import Patience
 from lostwax_client.watch import Exit
 
@@ -35,8 +34,10 @@ def _name(text: str) -> str:
 
 
 def _size(text: str) -> int:
-    if (size := base.count(text)) > records.MAX_MEMBERS:
-        raise argparse.ArgumentTypeError(f"a cluster has {records.MAX_MEMBERS} members at most")
+    if (size := base.count(text)) > cluster_records.MAX_MEMBERS:
+        raise argparse.ArgumentTypeError(
+            f"a cluster has {cluster_records.MAX_MEMBERS} members at most"
+        )
     return size
 
 
@@ -124,7 +125,7 @@ class _Resizing(_Waiting, command.ShowOne):
 
     def _resize(self, roster: Roster, cluster: Cluster, args: argparse.Namespace) -> _Shown:
         resize = Resize(roster, cluster, args.size, args.user_data)
-        digest = records.digest_of(args.name, args.user_data)
+        digest = cluster_records.digest_of(args.name, args.user_data)
         if resize.adds_members and digest != cluster.blueprint.user_data_digest:
             raise CommandError("New members need the --user-data that the cluster was made with.")
         try:
@@ -213,7 +214,7 @@ def _blueprint(args: argparse.Namespace) -> Blueprint:
         fence=not args.no_fence,
         policy=args.policy,
         ssh_keys=args.ssh_key or [],
-        user_data_digest=records.digest_of(args.name, args.user_data),
+        user_data_digest=cluster_records.digest_of(args.name, args.user_data),
     )
 
 

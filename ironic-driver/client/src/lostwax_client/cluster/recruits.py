@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from osc_lib.exceptions import CommandError
 
-from lostwax_client.cluster import records
-from lostwax_client.cluster.records import Blueprint, Member
+from lostwax_client import cluster_records
+from lostwax_client.cluster_records import Blueprint, Member
 from lostwax_client.operations import Node
 
 COPY = "lostwax_background_copy"
@@ -62,7 +62,7 @@ class Recruit:
         own = {"address": str(self.address), "fence": blueprint.fence}
         return {
             **{name: value for name, value in given.items() if value},
-            records.KEY: self._place(size) | own,
+            cluster_records.KEY: self._place(size) | own,
             # A member that began its copy alone would not share it with those slower to boot.
             COPY: False,
         }
@@ -80,7 +80,7 @@ class Recruit:
             "name": name,
             "hostname": name,
             "public_keys": {f"key-{at}": key for at, key in enumerate(blueprint.ssh_keys)},
-            records.KEY: {**self._place(len(hosts)), "hosts": hosts},
+            cluster_records.KEY: {**self._place(len(hosts)), "hosts": hosts},
         }
         drive = {"meta_data": meta_data, "network_data": self._network_data()}
         return {**drive, "user_data": user_data} if user_data else drive

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from osc_lib.exceptions import CommandError
 
 from lostwax_client.checked import printable
-from lostwax_client.cluster.records import Cluster, Member
 from lostwax_client.cluster.recruits import COPY, Recruit
 from lostwax_client.cluster.roster import Roster
+from lostwax_client.cluster_records import Cluster, Member
 
 # The nodes that fit were locked or went to others, or the conductor could not save its choice.
 _RIVALRIES = ("could not reserve any", "filtered out", "database is locked")

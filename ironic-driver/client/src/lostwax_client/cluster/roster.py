@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from osc_lib.exceptions import CommandError
 
 from lostwax_client.cluster.calls import Calls
-from lostwax_client.cluster.records import Cluster, Member
+from lostwax_client.cluster_records import Cluster, Member
 from lostwax_client.patience import Patience
 
 # `service wait` could be left too, but its step may be flashing firmware.

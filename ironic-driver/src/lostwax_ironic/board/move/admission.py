@@ -10,8 +10,8 @@ from ironic.drivers.modules.redfish import utils as redfish_utils
 from lostwax_ironic import names, network_ports, request
 from lostwax_ironic.board import boot, server
 from lostwax_ironic.errors import Refused
+from lostwax_ironic.journal import Entry, Kind, Nic
 from lostwax_ironic.transfer import admission, suitability
-from lostwax_ironic.transfer.journal import Entry, Kind, Nic
 
 _POOL = "lostwax_pool"
 

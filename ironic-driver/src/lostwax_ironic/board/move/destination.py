@@ -6,8 +6,8 @@ from ironic.conductor import utils as manager_utils
 from lostwax_ironic import power, progress, status
 from lostwax_ironic.board import server
 from lostwax_ironic.board.move import admission
+from lostwax_ironic.journal import Stage
 from lostwax_ironic.transfer import destination, display, holding, nics, ownership, tenant_network
-from lostwax_ironic.transfer.journal import Stage
 from lostwax_ironic.transfer.turn import Action, Turn, noting
 
 

@@ -3,12 +3,12 @@
 from ironic.common import states
 from ironic.conductor.task_manager import TaskManager
 
-from lostwax_ironic import names
+from lostwax_ironic import journal, names
 from lostwax_ironic.board.deploy import VolumeDeploy
 from lostwax_ironic.board.move import admission, destination, source, undeploy
 from lostwax_ironic.errors import Refused
-from lostwax_ironic.transfer import journal, service_steps, watch
-from lostwax_ironic.transfer.journal import Role
+from lostwax_ironic.journal import Role
+from lostwax_ironic.transfer import service_steps, watch
 
 
 class MoveSteps(service_steps.TransferSteps, VolumeDeploy):

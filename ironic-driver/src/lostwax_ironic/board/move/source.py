@@ -8,8 +8,8 @@ from lostwax_ironic import power
 from lostwax_ironic.board import server
 from lostwax_ironic.board.move import admission, undeploy
 from lostwax_ironic.conf import CONF
+from lostwax_ironic.journal import Stage
 from lostwax_ironic.transfer import display, holding, reboot, source
-from lostwax_ironic.transfer.journal import Stage
 from lostwax_ironic.transfer.turn import Action, Turn, failing, noting
 
 

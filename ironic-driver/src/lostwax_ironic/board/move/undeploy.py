@@ -4,11 +4,12 @@ import tenacity
 from ironic.conductor.task_manager import TaskManager
 from ironic.objects.node import Node
 
+from lostwax_ironic import journal
 from lostwax_ironic.board import server
 from lostwax_ironic.board.errors import BaseConflict
 from lostwax_ironic.conf import CONF
-from lostwax_ironic.transfer import display, holding, journal, source
-from lostwax_ironic.transfer.journal import Stage
+from lostwax_ironic.journal import Stage
+from lostwax_ironic.transfer import display, holding, source
 
 
 def make_way(task: TaskManager) -> None:

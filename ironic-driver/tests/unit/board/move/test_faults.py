@@ -8,8 +8,7 @@ from unittest import mock
 import pytest
 import requests
 from ironic.common import context, states
-from ironic.conductor import task_manager
-from ironic.conductor import utils as manager_utils
+from ironic.conductor import task_manager, utils as manager_utils
 from ironic.db import api as db_api
 
 from lostwax_ironic.conf import CONF

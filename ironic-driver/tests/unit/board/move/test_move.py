@@ -6,8 +6,7 @@ from unittest import mock
 
 import pytest
 from ironic import objects
-from ironic.common import context, states
-from ironic.common import neutron as ironic_neutron
+from ironic.common import context, neutron as ironic_neutron, states
 from oslo_messaging.rpc.dispatcher import ExpectedException
 
 Neutron = runpy.run_path(str(Path(__file__).parents[2] / "network/conftest.py"))["Neutron"]

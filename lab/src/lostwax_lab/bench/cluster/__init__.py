@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from lostwax_lab import cluster, host
+from lostwax_lab import cluster, host, network
 from lostwax_lab.bench.cluster import report
 from lostwax_lab.bench.cluster.report import Samples
 from lostwax_lab.clients.http import Json
@@ -14,8 +14,7 @@ from lostwax_lab.instance import Instance
 from lostwax_lab.lab import Lab
 from lostwax_lab.machine.hardware import MIB
 from lostwax_lab.migration.resident import wait_until_resident
-from lostwax_lab.rack import network
-from lostwax_lab.rack.network import MANAGEMENT, TENANT
+from lostwax_lab.network import MANAGEMENT, TENANT
 from lostwax_lab.standalone import import_image
 
 ROUNDS = 20

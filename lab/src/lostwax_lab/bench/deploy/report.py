@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from lostwax_lab.bench.deploy.stopwatch import POWER_ON, WRITTEN, Run
 from lostwax_lab.bench.figures import noise, spread
 from lostwax_lab.clients.http import Json
-from lostwax_lab.rack.network import LINK_RATE
+from lostwax_lab.network import LINK_RATE
 
 AT_LEAST = {"speedup_small": 4, "speedup_large": 7}
 AT_MOST = {"request_to_power_on_vs_stock": 0.5}

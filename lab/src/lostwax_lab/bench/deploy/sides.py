@@ -14,8 +14,8 @@ from lostwax_lab.bench.deploy.workloads import Workload
 from lostwax_lab.errors import GuestError
 from lostwax_lab.instance import BOOT_TIMEOUT
 from lostwax_lab.machine.spec import MIB
+from lostwax_lab.network import MANAGEMENT
 from lostwax_lab.node import Node
-from lostwax_lab.rack.network import MANAGEMENT
 
 OURS = {"driver": "lostwax", "boot_interface": "lostwax", "deploy_interface": "lostwax"}
 PEER = {

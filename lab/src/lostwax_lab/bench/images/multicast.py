@@ -9,7 +9,7 @@ from lostwax_lab.bench.figures import noise, spread
 from lostwax_lab.bench.images import load
 from lostwax_lab.bench.images.ground import Ground
 from lostwax_lab.clients.http import Json
-from lostwax_lab.rack.network import sent_bytes
+from lostwax_lab.network import sent_bytes
 
 NODES = 16
 LOSS_PERCENT = 1

@@ -10,7 +10,7 @@ from lostwax_lab.errors import GuestError, WaitError
 from lostwax_lab.instance import Instance
 from lostwax_lab.machine.hardware import MIB
 from lostwax_lab.migration.session import Session
-from lostwax_lab.rack.network import FILES_PORT, TENANT
+from lostwax_lab.network import FILES_PORT, TENANT
 
 _SLEEP_TIMEOUT = 180
 _LOADS = """

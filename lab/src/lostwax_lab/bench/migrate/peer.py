@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from lostwax_lab import host, wait
+from lostwax_lab import host, network, wait
 from lostwax_lab.clients.http import Json
 from lostwax_lab.errors import TransferError
 from lostwax_lab.image import Image
@@ -13,7 +13,6 @@ from lostwax_lab.machine.console import LOGIN_PROMPT
 from lostwax_lab.machine.hardware import Hardware
 from lostwax_lab.migration.transfer import TIMEOUT
 from lostwax_lab.node import Node
-from lostwax_lab.rack import network
 from lostwax_lab.standalone import config_drive_image
 
 _URI = f"tcp:{network.LOOPBACK}:7490"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from lostwax_lab.bench.figures import noise, spread
 from lostwax_lab.clients.http import Json
 from lostwax_lab.machine.hardware import MIB
-from lostwax_lab.rack.network import LINK_RATE
+from lostwax_lab.network import LINK_RATE
 
 LIMITS = {"downtime_ms": 600, "paused_mib": 4, "sent_vs_ram": 0.35, "resident_exits_per_s": 25}
 

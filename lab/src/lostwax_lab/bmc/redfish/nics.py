@@ -9,7 +9,7 @@ from lostwax_lab.bmc.controller import Controller
 from lostwax_lab.bmc.quirks import Quirk
 from lostwax_lab.bmc.redfish import common
 from lostwax_lab.bmc.redfish.common import SYSTEM, Json, Reply
-from lostwax_lab.rack.network import Nic
+from lostwax_lab.network import Nic
 
 routes = flask.Blueprint("nics", __name__)
 

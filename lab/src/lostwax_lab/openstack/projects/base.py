@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from lostwax_lab.clients.http import Client, Json
 from lostwax_lab.errors import ApiError, NotRunningError
@@ -11,9 +11,7 @@ from lostwax_lab.openstack import venv
 from lostwax_lab.openstack.cloud import CATALOG, Cloud
 from lostwax_lab.rack import ironic, mariadb
 from lostwax_lab.rack.ironic import Settings
-
-if TYPE_CHECKING:
-    from lostwax_lab.lab import Lab
+from lostwax_lab.rack.site import Site
 
 
 def token_checking(cloud: Cloud) -> Settings:
@@ -88,7 +86,7 @@ class Project:
             "PYTHONDONTWRITEBYTECODE": "",
         }
 
-    def start(self, lab: "Lab", sockets: Sequence[int] = ()) -> None:
+    def start(self, lab: Site, sockets: Sequence[int] = ()) -> None:
         """Serve its API at its port, and on these sockets of the supervisor's."""
         settings = venv.FILES / "gunicorn_settings.py"
         command = [venv.program("gunicorn"), "--config", settings, self.application]
@@ -100,5 +98,5 @@ class Project:
             return Client(self.name, self.port).request("GET", "/").ok
         return False
 
-    def furnish(self, lab: "Lab") -> None:
+    def furnish(self, lab: Site) -> None:
         """Create what a user finds there. It and Keystone answer by now."""

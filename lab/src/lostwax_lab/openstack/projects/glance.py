@@ -2,16 +2,13 @@
 
 import uuid
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lostwax_lab import guests
 from lostwax_lab.openstack import venv
 from lostwax_lab.openstack.cloud import Cloud
 from lostwax_lab.openstack.projects.base import Project
 from lostwax_lab.rack.ironic import Settings
-
-if TYPE_CHECKING:
-    from lostwax_lab.lab import Lab
+from lostwax_lab.rack.site import Site
 
 IMAGE = "debian"
 GUEST = "debian-bonding"
@@ -79,7 +76,7 @@ class Glance(Project):
     def migrations(self) -> list[list[str]]:
         return [self.manage("glance-manage", "db", "sync")]
 
-    def furnish(self, lab: "Lab") -> None:
+    def furnish(self, lab: Site) -> None:
         self._define_metadata()
         path = guests.ensure(GUEST)
         upload(self.cloud, IMAGE, path, visibility="public", os_admin_user="debian")

@@ -4,11 +4,11 @@ import secrets
 import shutil
 import socket
 
+from lostwax_lab import network
 from lostwax_lab.errors import HostError
 from lostwax_lab.openstack import cache, venv
 from lostwax_lab.openstack.cloud import CATALOG, Cloud
 from lostwax_lab.openstack.projects.base import Project
-from lostwax_lab.rack import network
 
 PORT = 8088
 """Inside the lab, and by preference on the host."""

@@ -2,16 +2,13 @@
 
 import base64
 import secrets
-from typing import TYPE_CHECKING
 
 from lostwax_lab.clients.http import Client
 from lostwax_lab.openstack import overrides
 from lostwax_lab.openstack.cloud import CATALOG, DOMAIN, LOGINS, REGION, Cloud, Login
 from lostwax_lab.openstack.projects.base import Project, create, token_checking
 from lostwax_lab.rack.ironic import Settings
-
-if TYPE_CHECKING:
-    from lostwax_lab.lab import Lab
+from lostwax_lab.rack.site import Site
 
 _FIRST = Login("bootstrap", "admin", ("admin",))
 """The one user of the cached database, whose name is its password. It is deleted at each start."""
@@ -90,7 +87,7 @@ class Keystone(Project):
             self.manage("keystone-manage", "bootstrap", *first),
         ]
 
-    def furnish(self, lab: "Lab") -> None:
+    def furnish(self, lab: Site) -> None:
         token = _FIRST.token(_FIRST.user)
         keystone = Client("Keystone", CATALOG["identity"].url, token=lambda: token)
         for kind, at in self.cloud.catalog.items():

@@ -1,15 +1,10 @@
 """Neutron's API, which drives the rack's switch. It has no agents, and so no DHCP or routers."""
 
-from typing import TYPE_CHECKING
-
-from lostwax_lab import switch
+from lostwax_lab import network, switch
 from lostwax_lab.openstack import venv
 from lostwax_lab.openstack.projects.base import Project, create
-from lostwax_lab.rack import network
 from lostwax_lab.rack.ironic import Settings
-
-if TYPE_CHECKING:
-    from lostwax_lab.lab import Lab
+from lostwax_lab.rack.site import Site
 
 PROVISIONING = "provisioning"
 TENANT = "tenant"
@@ -61,7 +56,7 @@ class Neutron(Project):
             "PYTHONPATH": str(self.folder / "drivers"),
         }
 
-    def furnish(self, lab: "Lab") -> None:
+    def furnish(self, lab: Site) -> None:
         self._add_network(PROVISIONING, network.MANAGEMENT, shared=False)
         self._add_network(TENANT, network.TENANT, shared=True)
 

@@ -2,16 +2,14 @@
 
 import re
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
+from lostwax_lab import network
 from lostwax_lab.openstack import rabbitmq, venv
 from lostwax_lab.openstack.cloud import Cloud
 from lostwax_lab.openstack.projects.base import Project, create
-from lostwax_lab.rack import mariadb, network
+from lostwax_lab.rack import mariadb
 from lostwax_lab.rack.ironic import Settings
-
-if TYPE_CHECKING:
-    from lostwax_lab.lab import Lab
+from lostwax_lab.rack.site import Site
 
 FLAVOR = "metal"
 KEY_PAIR = "lab"
@@ -120,7 +118,7 @@ class Nova(Project):
         )
         return [self.manage("nova-manage", *step) for step in steps]
 
-    def furnish(self, lab: "Lab") -> None:
+    def furnish(self, lab: Site) -> None:
         # Not before now: they give up at their start unless Placement lets them in.
         for daemon, config_file in _DAEMONS.items():
             program, *arguments = _LAUNCHERS.get(daemon, [daemon])

@@ -7,8 +7,9 @@ from ipaddress import ip_network
 from ironic.objects.node import Node
 
 from lostwax_ironic import fields, names
-from lostwax_ironic.conf import CONF, LAST_VLAN
+from lostwax_ironic.conf import CONF
 from lostwax_ironic.errors import BadField
+from lostwax_ironic.options import LAST_VLAN
 
 _CLUSTER = "instance_info/lostwax_cluster"
 
