@@ -387,7 +387,7 @@ def web():
             self.end_headers()
             self.wfile.write(body)
 
-        do_GET = do_POST = do_PUT = do_PATCH = answer
+        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         web.server, web.url = server, f"http://127.0.0.1:{server.server_port}"

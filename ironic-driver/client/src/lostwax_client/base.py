@@ -42,6 +42,11 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def is_long(args: argparse.Namespace) -> bool:
+    """Tell whether a listing with ``--long`` is to have all its columns."""
+    return bool(args.long or args.columns or args.formatter in ("json", "yaml"))
+
+
 def add_waiting(parser: argparse.ArgumentParser) -> None:
     """Add the options that ``patience_of`` reads."""
     parser.add_argument(

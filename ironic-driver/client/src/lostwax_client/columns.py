@@ -184,3 +184,47 @@ def of_cluster(cluster: Cluster) -> tuple[Sequence[str], list[Any]]:
     cells = {name: of(cluster) for name, of in _OF_A_CLUSTER.items()}
     cells["Members"] = _Cell(members, lambda _: lines)
     return list(cells), list(cells.values())
+
+
+_Image = Mapping[str, Any]
+_OfAnImage = dict[str, Callable[[_Image], _Cell]]
+
+
+def _field(key: str, show: Callable[[Any], str] = printable) -> Callable[[_Image], _Cell]:
+    return lambda image: _Cell(image.get(key), show)
+
+
+def _exports(exports: Mapping[str, Any]) -> str:
+    shown = (exports["nbd"] and "NBD", exports["aoe"] and f"AoE {printable(exports['aoe'])}")
+    return ", ".join(filter(None, shown))
+
+
+_OF_AN_IMAGE: _OfAnImage = {
+    "Name": _field("name"),
+    "State": _field("state"),
+    "Size": _field("size", size),
+    "Data": _field("data_bytes", size),
+    "Format": _field("format"),
+    "Owner": _field("owner"),
+    "Private": _field("private"),
+}
+_ALL_OF_AN_IMAGE: _OfAnImage = {
+    **_OF_AN_IMAGE,
+    "Received": _field("received_bytes", size),
+    "File Size": _field("source_bytes", size),
+    "Boot Profile": _field("profile_bytes", size),
+    "Checksums": _field("checksums", lambda sums: "\n".join(map(printable, sums))),
+    "Exports": _field("exports", _exports),
+    "Error": _field("error"),
+}
+
+
+def of_images(images: Iterable[_Image], *, is_long: bool) -> tuple[Sequence[str], list[Any]]:
+    """Return the columns and rows of images."""
+    chosen = _ALL_OF_AN_IMAGE if is_long else _OF_AN_IMAGE
+    return list(chosen), [[of(each) for of in chosen.values()] for each in images]
+
+
+def of_image(image: _Image) -> tuple[Sequence[str], list[Any]]:
+    """Return the columns and values of one."""
+    return list(_ALL_OF_AN_IMAGE), [of(image) for of in _ALL_OF_AN_IMAGE.values()]

@@ -5,9 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TextIO
 
-from rich.console import Console
-from rich.live import Live
-
 from lostwax_client import watch
 from lostwax_client.job import Job
 from lostwax_client.transfer import Transfer
@@ -39,9 +36,8 @@ class Patience:
         self, jobs: Sequence[Job], is_enough: Callable[[Transfer], bool] = lambda _: False
     ) -> list[Transfer]:
         """Return the transfers once each has ended or ``is_enough``, or when the time is up."""
-        console = Console(file=self._stream, markup=False, highlight=False, emoji=False)
         said: set[str] = set()
-        with Live(console=console, auto_refresh=False, transient=True) as live:
+        with watch.display(self._stream) as live:
             while True:
                 transfers = [job.look() for job in jobs]
                 rows = [

@@ -57,8 +57,7 @@ class ShowStatus(command.Lister):
         args = parsed_args
         if not args.watch and (args.timeout or args.interval):
             raise CommandError("--timeout and --interval need --watch.")
-        is_long = args.long or args.columns or args.formatter in ("json", "yaml")
-        chosen = columns.LONG if is_long else columns.SHORT
+        chosen = columns.LONG if base.is_long(args) else columns.SHORT
         # A mistyped column must not come to light only after an hour's watch.
         self._generate_columns_and_selector(args, list(chosen))
 

@@ -82,10 +82,9 @@ def follow(
     Of nodes that were not ``named``, those that are idle throughout do not count.
     """
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-    console = Console(file=stream, markup=False, highlight=False, emoji=False)
     counted: set[str] = set()
     shown: set[str] = set()
-    with Live(console=console, auto_refresh=False, transient=True) as live:
+    with display(stream) as live:
         while True:
             reports = look()
             counted |= {each.uuid for each in reports if named or not _is_idle(each)}
@@ -100,6 +99,12 @@ def follow(
     troubled = [(each, end or late) for each, end in watched if not end or end.code]
     stream.writelines(f"{each.name}: {end.reason.rstrip('.')}.\n" for each, end in troubled)
     return reports, min((end.code for _, end in troubled), default=Exit.DONE)
+
+
+def display(stream: TextIO) -> Live:
+    """Return the place on a terminal where ``show`` draws, which is cleared at its end."""
+    console = Console(file=stream, markup=False, highlight=False, emoji=False)
+    return Live(console=console, auto_refresh=False, transient=True)
 
 
 def show(live: Live, stream: TextIO, rows: Sequence[Row], shown: set[str]) -> set[str]:

@@ -1,0 +1,1 @@
+"""``openstack lostwax image``, which asks the image service itself, and not Ironic."""
