@@ -40,7 +40,7 @@ test-unit: setup ## Rust, Go, C++ and Python unit tests alone
 	$(CARGO) test $(HOST)
 	$(GO) test ./...
 	scripts/mariadb-engine --test
-	$(VENV)/pytest scripts/tests ironic-driver/tests/unit lab/tests/unit
+	$(VENV)/pytest -n 2 scripts/tests ironic-driver/tests/unit lab/tests/unit
 
 build: setup ## Make build/lostwax.efi and the commands in build/bin
 	scripts/hypervisor
