@@ -32,7 +32,7 @@ const EARNED_SLICE: Duration = Duration::from_millis(1);
 /// How long an idle CPU works before the guest may look for an interrupt.
 const IDLE_SLICE: Duration = Duration::from_micros(300);
 
-/// An engine with nothing to do is not asked again at every interrupt of every CPU.
+/// An engine with nothing to do is not asked again at every interrupt, or at every look at a register.
 const REST: Duration = Duration::from_millis(10);
 
 /// Under a guest that gives us only rare turns, each lasts this part of the time since the last.
@@ -78,20 +78,21 @@ pub fn install(
     });
 }
 
-/// Carries out a guest's access, and then some work. Yields `None` if there is no mediator any more.
+/// Carries out a guest's access, and then any work. Yields `None` if there is no mediator any more.
 pub fn with<T>(access: impl FnOnce(&mut Runtime) -> T) -> Option<T> {
     let mut guard = RUNTIME.demand();
-    let result = access(guard.as_mut()?);
-    work(&mut guard, Turn::Borrowed);
+    let runtime = guard.as_mut()?;
+    let result = access(runtime);
+    if runtime.is_due() || !runtime.mediator.is_transparent() {
+        work(&mut guard, Turn::Borrowed);
+    }
     Some(result)
 }
 
 /// Does some work on a busy guest's time, unless another CPU is doing so.
 pub fn tick() {
     if let Some(mut guard) = RUNTIME.offer()
-        && guard
-            .as_ref()
-            .is_some_and(|runtime| !runtime.resting || Tsc.now() >= runtime.last_work + REST)
+        && guard.as_ref().is_some_and(Runtime::is_due)
     {
         work(&mut guard, Turn::Borrowed);
     }
@@ -137,6 +138,7 @@ pub fn idle(cpu: ApicId) -> bool {
 
 pub fn hear(news: News) {
     with(|it| {
+        it.resting = false;
         news.apply(
             &mut it.engine.status().stage,
             &mut it.service,
@@ -176,6 +178,10 @@ fn work(slot: &mut Option<Runtime>, turn: Turn) -> Activity {
 }
 
 impl Runtime {
+    fn is_due(&self) -> bool {
+        !self.resting || Tsc.now() >= self.last_work + REST
+    }
+
     fn poll(&mut self, turn: Turn) -> Activity {
         let status = self.engine.status();
         count::report(status);
