@@ -25,13 +25,14 @@ struct Copying<'a> {
 }
 
 pub fn run(store: &Store, name: &ImageName, path: &Path, output: Output) -> Result<(), Error> {
+    let is_private = store.image(name)?.is_some_and(|it| it.access.private);
     let image = store.read_image(name)?;
     let size = image.size();
     let copying = Copying { store, image, path };
     match stream_at(path).map_err(copying.unwritable())? {
         // It may be standard output: print nothing after it.
         Some(sink) => return copying.to_stream(sink),
-        None => copying.to_file()?,
+        None => copying.to_file(is_private)?,
     }
     let path = path.display().to_string();
     let text = format!("Wrote {name} to {path} ({}).", HumanBytes(size));
@@ -43,8 +44,12 @@ impl Copying<'_> {
         |cause| Error::Write(self.path.into(), cause)
     }
 
-    fn to_file(&self) -> Result<(), Error> {
-        let draft = Draft::new(self.path).map_err(self.unwritable())?;
+    fn to_file(&self, is_private: bool) -> Result<(), Error> {
+        let draft = match is_private {
+            true => Draft::private(self.path),
+            false => Draft::new(self.path),
+        };
+        let draft = draft.map_err(self.unwritable())?;
         let file = &draft.file;
         file.set_len(self.image.size()).map_err(self.unwritable())?;
         self.copy(self.image.filled(), |at, bytes| {

@@ -157,6 +157,16 @@ fn get_keeps_a_private_file_private() {
 }
 
 #[test]
+fn get_writes_a_private_image_for_this_user_alone() {
+    let (folder, _) = imported();
+    succeeds(folder.path(), "import file --name own --owner p --private");
+    let file = folder.path().join("file");
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o644)).unwrap();
+    succeeds(folder.path(), "get own file");
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
 fn get_writes_to_a_redirected_standard_output_and_does_not_replace_it() {
     let (folder, raw) = imported();
     let file = folder.path().join("file");

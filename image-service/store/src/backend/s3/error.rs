@@ -42,6 +42,8 @@ pub enum S3Fault {
     Failing(String),
     #[error("its certificate is not trusted ({0}); name its authority's in AWS_CA_BUNDLE")]
     Certificate(String),
+    #[error("its certificate is an authority's; give that server one with CA:FALSE")]
+    AuthoritysCertificate,
     #[error("there is no such bucket; create it, or correct the name")]
     NoBucket,
     #[error(
@@ -73,6 +75,7 @@ impl From<object_store::Error> for Failure {
         let root = causes().last().map(ToString::to_string).unwrap_or_default();
         if let Some(http) = causes().find_map(|it| it.downcast_ref::<HttpError>()) {
             return Self::Fault(match http.kind() {
+                _ if root.contains("CaUsedAsEndEntity") => S3Fault::AuthoritysCertificate,
                 _ if root.contains("certificate") => S3Fault::Certificate(root),
                 HttpErrorKind::Connect => S3Fault::Unreachable(root),
                 _ => S3Fault::Failing(root),
