@@ -19,6 +19,8 @@ from lostwax_lab.machine.hardware import Hardware
 )
 def firmware(version: str, destination: Path, secure_boot: bool, code: Path | None) -> None:
     """Write a firmware image of this VERSION, which the BMC's SimpleUpdate takes, to a new file."""
+    if not destination.parent.is_dir():
+        raise click.UsageError(f"There is no folder {destination.parent}. Is the lab up?")
     hardware = Hardware(secure_boot=secure_boot)
     image = flash.build(version, hardware, code)
     flash.verify(image, hardware)
