@@ -233,20 +233,29 @@ class Client:
         """Have the service forget a transfer that has ended."""
         self._send("delete the transfer", "DELETE", f"transfers/{transfer}")
 
-    def transfers(self) -> list[Transfer]:
+    def transfers(self, *, skip_damaged: bool = False) -> list[Transfer]:
         """List all transfers."""
-        return self._list("transfers", Transfer.from_json)
+        return self._list("transfers", Transfer.from_json, skip_damaged)
 
-    def checkpoints(self) -> list[Checkpoint]:
+    def checkpoints(self, *, skip_damaged: bool = False) -> list[Checkpoint]:
         """List all checkpoints."""
-        return self._list("checkpoints", Checkpoint.from_json)
+        return self._list("checkpoints", Checkpoint.from_json, skip_damaged)
 
     def delete_checkpoint(self, name: str) -> None:
         """Delete a checkpoint."""
         self._send("delete the checkpoint", "DELETE", f"checkpoints/{name}")
 
-    def _list(self, things: str, read: Callable[[Any], _T]) -> list[_T]:
-        return self._call(f"list {things}", "GET", things, lambda all_: [*map(read, all_[things])])
+    def _list(self, things: str, read: Callable[[Any], _T], skip_damaged: bool) -> list[_T]:
+        """Fail at a record that the service cannot read, which must not pass for absent."""
+        action = f"list {things}"
+
+        def read_all(answer: Any) -> list[_T]:
+            sound = [*map(read, answer[things])]
+            if not skip_damaged and (damaged := answer.get("damaged")):
+                raise ServiceRefused(action=action, reason=damaged[0]["problem"])
+            return sound
+
+        return self._call(action, "GET", things, read_all)
 
     def _call(
         self,

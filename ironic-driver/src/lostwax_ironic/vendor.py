@@ -30,7 +30,7 @@ class LostwaxVendor(redfish_vendor.RedfishVendorPassthru):
             service = client.connect()
             if http_method == "DELETE":
                 service.delete_checkpoint(admission.checked_name(args.get("name")))
-            return {"checkpoints": [asdict(each) for each in service.checkpoints()]}
+            return {"checkpoints": [*map(asdict, service.checkpoints(skip_damaged=True))]}
         except (ServiceError, exception.InvalidParameterValue) as error:
             # Only Ironic's own exceptions reach the API's caller with their text.
             raise exception.InvalidParameterValue(str(error)) from error

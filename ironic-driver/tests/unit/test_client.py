@@ -50,6 +50,15 @@ def test_reads_deployments(api, web):
     assert api.deployment("d1").hypervisor is None
 
 
+@pytest.mark.parametrize("things", ["checkpoints", "transfers"])
+def test_a_damaged_record_does_not_pass_for_absent(api, web, things):
+    damaged = [{"key": f"{things}/a", "problem": "a is damaged"}]
+    web.serve(f"/v1/{things}", encoded({things: [], "damaged": damaged}))
+    with pytest.raises(ServiceRefused, match="a is damaged"):
+        getattr(api, things)()
+    assert getattr(api, things)(skip_damaged=True) == []
+
+
 def test_sends_the_token_even_with_a_netrc(api, web, tmp_path, monkeypatch):
     (tmp_path / "netrc").write_text("default login someone password else\n")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))

@@ -185,7 +185,9 @@ def _check_checkpoint(node: Node, name: str) -> None:
             problem=f"The checkpoint {name} is{has} fenced, but this node's instance is{lacks}",
             cure="restore it over an instance that is as it was",
         )
-    relatives = kin.of([checkpoint.deployment], service.transfers(), checkpoints.values())
+    # A damaged transfer is lost for good, so waiting for it would bar every restore.
+    transfers = service.transfers(skip_damaged=True)
+    relatives = kin.of([checkpoint.deployment], transfers, checkpoints.values())
     # An instance of the node owner's private image is deployed, and so saved, in the owner's name.
     is_its_own = any(record.has_deployment(node, each) for each in relatives)
     if record.is_live(node) and not is_its_own and checkpoint.owner != handover.owner_of(node):

@@ -231,7 +231,7 @@ class Images:
     def transfer(self, id_):
         return self.all[id_]
 
-    def transfers(self):
+    def transfers(self, *, skip_damaged=False):
         return list(self.all.values())
 
     def cancel_transfer(self, id_):
@@ -242,7 +242,7 @@ class Images:
     def delete_transfer(self, id_):
         del self.all[id_]
 
-    def checkpoints(self):
+    def checkpoints(self, *, skip_damaged=False):
         return list(self.saved.values())
 
     def delete_checkpoint(self, name):
