@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -42,6 +43,11 @@ const (
 	Ready  = "ready"
 	Failed = "failed"
 )
+
+// IsDeployable also holds during a repair, which shows as an import.
+func (i Image) IsDeployable() bool {
+	return i.State == Ready || i.DataBytes > 0
+}
 
 // Import asks for an image. Its Source is a URL for Fetch, and a path for Upload.
 type Import struct {
@@ -152,15 +158,24 @@ func (c *Client) Image(ctx context.Context, name string) (Image, error) {
 	return image, err
 }
 
-// Images lists those that are ready, by name. An empty owner stands for any.
+// Images lists those that can be deployed, by name. An empty owner stands for any. A damaged
+// record is an error: left out, its image would look deleted to a plan.
 func (c *Client) Images(ctx context.Context, owner string) ([]Image, error) {
-	query := url.Values{"state": {Ready}}
+	query := url.Values{}
 	if owner != "" {
 		query.Set("owner", owner)
 	}
-	var answer struct{ Images []Image }
-	err := c.send(ctx, http.MethodGet, "/v1/images?"+query.Encode(), nil, &answer)
-	return answer.Images, err
+	var answer struct {
+		Images  []Image
+		Damaged []struct{ Problem string }
+	}
+	if err := c.send(ctx, http.MethodGet, "/v1/images?"+query.Encode(), nil, &answer); err != nil {
+		return nil, err
+	}
+	if len(answer.Damaged) > 0 {
+		return nil, errors.New(answer.Damaged[0].Problem)
+	}
+	return slices.DeleteFunc(answer.Images, func(i Image) bool { return !i.IsDeployable() }), nil
 }
 
 // Fetch has the service download an image, and waits for it.

@@ -53,7 +53,7 @@ func imageDataSource() *schema.Resource {
 				if err != nil {
 					return err
 				}
-				if image.State != imageservice.Ready {
+				if !image.IsDeployable() {
 					return fmt.Errorf("the image %s is not ready: %s", image.Name, cmp.Or(image.Error, image.State))
 				}
 				d.SetId(image.Name)

@@ -195,7 +195,7 @@ func readImage(ctx context.Context, d *schema.ResourceData, client *imageservice
 	if err != nil && !remote.IsMissing(err) {
 		return err
 	}
-	if image.State != imageservice.Ready {
+	if !image.IsDeployable() {
 		d.SetId("")
 		return nil
 	}
