@@ -218,7 +218,13 @@ impl Store {
                 _ => Ok(()),
             }
         })?;
-        let existed = self.delete_document(&name.key())?;
-        existed.then_some(()).ok_or(Error::NoImage(name.clone()))
+        if !self.delete_document(&name.key())? {
+            return Err(Error::NoImage(name.clone()));
+        }
+        // A repair's failure would show on the next image of this name.
+        match self.import_record(name)? {
+            Some(record) if record.error.is_some() => self.delete_import_record(name),
+            _ => Ok(()),
+        }
     }
 }

@@ -130,8 +130,8 @@ impl Imports {
         // Before the image is looked for, or an import that ends in between would go unseen.
         let running = self.record(&name)?.filter(|it| it.error.is_none());
         let image = match self.store.image(&name) {
-            // The import replaces it.
-            Err(Error::DamagedRecord { .. }) => None,
+            // Nothing says any more whose image it was, so it is replaced only on request.
+            Err(Error::DamagedRecord { .. }) if download.plan.is_repair => None,
             other => other?,
         };
         if let Some(image) = &image {

@@ -65,8 +65,7 @@ fn damage_that_the_service_has_met_is_repaired_by_the_same_request_again() {
     let (mut service, origin, request) = imported();
     let manifests = fs::read_dir(service.store().join("manifests"));
     let manifest = manifests.unwrap().next().unwrap().unwrap().path();
-    let record = service.store().join("images/disk");
-    for object in [first_chunk(&service), manifest, record] {
+    for object in [first_chunk(&service), manifest] {
         fs::write(object, "rot").unwrap();
         // So that nothing is cached.
         service = service.restart("TERM");
@@ -79,4 +78,25 @@ fn damage_that_the_service_has_met_is_repaired_by_the_same_request_again() {
         succeeds(service.folder.path(), "verify");
         service.post(IMAGES, &request).json(200);
     }
+}
+
+#[test]
+fn a_damaged_record_is_replaced_only_on_request() {
+    let (service, origin, mut request) = imported();
+    fs::write(service.store().join("images/disk"), "rot").unwrap();
+    let service = service.restart("TERM");
+    service.post(IMAGES, &request).refuses(500, "damaged");
+
+    request["repair"] = true.into();
+    fetch(&service, &origin, &request, &bootable());
+    succeeds(service.folder.path(), "verify");
+}
+
+#[test]
+fn a_repairs_failure_goes_with_its_image() {
+    let (service, origin, mut request) = imported();
+    request["repair"] = true.into();
+    fetch(&service, &origin, &request, &noise("other", 8192));
+    succeeds(service.folder.path(), "remove disk");
+    assert_eq!(service.get(IMAGES)["images"], json!([]));
 }
