@@ -80,31 +80,6 @@ pub fn bars(config: &impl Registers) -> impl Iterator<Item = Bar> {
     })
 }
 
-/// How much a BAR maps (6.2.5.1). The function answers nowhere meanwhile, so nobody may be using it.
-pub fn bar_bytes(config: &impl Registers, bar: &Bar) -> u64 {
-    let at = FIRST_BAR + 4 * usize::from(bar.index);
-    let writable = |at: usize| {
-        let held = config.read(at);
-        config.write(at, u32::MAX);
-        let bits = config.read(at);
-        config.write(at, held);
-        u64::from(bits)
-    };
-    let set = |command: Command| config.store(COMMAND, Width::Byte, command.bits().into());
-    let before = command(config);
-    set(before - Command::PORTS - Command::MEMORY);
-    let bits = match bar.space {
-        Space::Ports => writable(at) & !0b11,
-        Space::Memory if config.read(at) & 0b111 == 0b100 => {
-            writable(at) & !0xF | writable(at + 4) << 32
-        }
-        Space::Memory => writable(at) & !0xF,
-    };
-    set(before);
-    // The lowest of them, or none if there is no such BAR.
-    bits & bits.wrapping_neg()
-}
-
 pub fn command(config: &impl Registers) -> Command {
     Command::from_bits_retain(config.load(COMMAND, Width::Byte) as u8)
 }

@@ -1,5 +1,3 @@
-use std::cell::Cell;
-
 use lostwax_hal::{Registers, Width};
 use lostwax_x86::pci::{self, Bar, Space, Switch, Switches, Write};
 
@@ -88,37 +86,4 @@ fn a_placeholder_has_more_functions_and_no_bar() {
         [0xFFFF_8086, 0xFF00_0000, 0x80_0000]
     );
     assert!(pci::bars(&config).all(|bar| bar.start == 0));
-}
-
-/// The dwords of a header, each with the bits that can be written.
-struct Header([(Cell<u32>, u32); 10]);
-
-impl Registers for Header {
-    fn load(&self, offset: usize, width: Width) -> u32 {
-        self.0[offset / 4].0.get() & width.mask()
-    }
-
-    fn store(&self, offset: usize, _: Width, value: u32) {
-        let decodes = self.read(pci::COMMAND) & 0b11 != 0;
-        assert!(offset == pci::COMMAND || !decodes, "a BAR moved while on");
-        let (held, writable) = &self.0[offset / 4];
-        held.set(held.get() & !writable | value & writable);
-    }
-}
-
-#[test]
-fn bars_are_sized_with_decoding_off_and_put_back() {
-    let mut dwords = [(0, 0); 10];
-    dwords[1] = (0b111, 0b111);
-    dwords[4..9].copy_from_slice(&[
-        (0xC, 0),
-        (8, !1),
-        (0xC041, 0xFFE0),
-        (0xFEB0_0000, !0x3FFF),
-        (0, 0),
-    ]);
-    let header = Header(dwords.map(|(held, writable)| (Cell::new(held), writable)));
-    let sizes = pci::bars(&header).map(|bar| pci::bar_bytes(&header, &bar));
-    assert_eq!(sizes.collect::<Vec<_>>(), [8 << 30, 32, 16 << 10, 0, 0]);
-    assert_eq!(header.0.map(|(held, bits)| (held.get(), bits)), dwords);
 }

@@ -54,7 +54,7 @@ fn saved() -> Snapshot {
         speculation_control: 6,
         shadow_stack: [4, 0x7000, 0x8000],
     };
-    let mut vectors: Vec<_> = (0..832).map(|at| (at % 251) as u8).collect();
+    let mut vectors: Vec<_> = (0..832_usize).map(|at| (at % 251) as u8).collect();
     vectors[24..28].copy_from_slice(&0x1F80_u32.to_le_bytes());
     vectors[512..576].fill(0);
     vectors[512] = 0b111;
