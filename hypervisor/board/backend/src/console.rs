@@ -5,11 +5,10 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 
+use lostwax_cell::wait::{Signal, Waits};
 use lostwax_iobond::Line;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
-
-use crate::wait::{Signal, Waits};
 
 const KEPT_BYTES: u64 = 256 << 10;
 const COUNT_BYTES: u64 = 8;

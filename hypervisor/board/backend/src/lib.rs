@@ -19,5 +19,4 @@ pub mod transport;
 pub mod volume;
 pub mod worker;
 
-pub use lostwax_cell::{limit, sandbox, wait};
 pub use run::run;

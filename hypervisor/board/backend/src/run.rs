@@ -9,6 +9,8 @@ use std::{panic, process, thread};
 
 use io_uring::IoUring;
 use libc::*;
+use lostwax_cell::sandbox::{self, Cell};
+use lostwax_cell::wait::{Waits, is_readable};
 use lostwax_common::syscalls::guarded;
 use lostwax_iobond::data::{self, Bond, Function};
 use rustix::net::SocketFlags;
@@ -17,10 +19,8 @@ use crate::console::{Scrollback, Serial};
 use crate::disk::{self, Disk, Source};
 use crate::net::{self, Net};
 use crate::protocol::{DiskStatus, Handle, Handles, Mailbox, NetStatus, Order, Plan, Status};
-use crate::sandbox::{self, Cell};
 use crate::transport::Transport;
 use crate::volume::{self, Kind};
-use crate::wait::{Waits, is_readable};
 use crate::worker::{Reins, Worker, harness};
 
 /// How long the devices get to reach a tidy point. They can be cut off anywhere.

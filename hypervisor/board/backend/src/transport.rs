@@ -2,13 +2,13 @@
 
 use std::io;
 
+use lostwax_cell::wait::{Signal, Waits};
 use lostwax_iobond::data::{self, Bond, Function, Message};
 use lostwax_virtq::{Area, Fault, Memory, Queue};
 use virtio_bindings::virtio_ring::VIRTIO_RING_F_EVENT_IDX;
 
 use crate::port::{Change, Offer, Port, Start};
 use crate::protocol::{Handle, Handles};
-use crate::wait::{Signal, Waits};
 
 pub struct Transport {
     way: Way,

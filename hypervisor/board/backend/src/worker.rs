@@ -5,11 +5,11 @@ use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
+use lostwax_cell::wait::{Rhythm, Signal, Waits};
 use lostwax_virtq::{Area, Rings};
 
 use crate::port::{Change, Start};
 use crate::transport::Transport;
-use crate::wait::{Rhythm, Signal, Waits};
 
 /// A virtio device. An error from any method ends the back end, and the daemon starts another.
 pub trait Device {

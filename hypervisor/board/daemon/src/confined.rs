@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use lostwax_backend::protocol::socket::{self, SocketType};
 use lostwax_backend::protocol::{Handle, Handles, Mailbox};
-use lostwax_backend::wait::is_readable;
+use lostwax_cell::wait::is_readable;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 use lostwax_backend::net::switch;
 use lostwax_backend::protocol::socket::{self, SocketType};
 use lostwax_backend::protocol::{Handle, Handles};
-use lostwax_backend::wait::is_readable;
+use lostwax_cell::wait::is_readable;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::{Context, Result, config};

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use lostwax_backend::protocol::socket::{self, SocketType};
 use lostwax_backend::protocol::{Handle, Handles, Mailbox, shared_memory};
-use lostwax_backend::wait::{Signal, Waits, is_readable};
+use lostwax_cell::wait::{Signal, Waits, is_readable};
 use lostwax_iobond::control::{self, Command, Outcome};
 use lostwax_iobond::data::{self, Bond, Function};
 use lostwax_virtq::Area;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use lostwax_backend::port::{Change, Offer, Port, Start};
-use lostwax_backend::wait::{Rhythm, Signal, Waits};
+use lostwax_cell::wait::{Rhythm, Signal, Waits};
 use lostwax_iobond::Bridge;
 use lostwax_iobond::data::{self, Bond, Function, Message};
 use lostwax_virtq::Area;

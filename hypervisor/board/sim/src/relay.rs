@@ -2,7 +2,7 @@
 
 use std::os::unix::net::UnixStream;
 
-use lostwax_backend::wait::Waits;
+use lostwax_cell::wait::Waits;
 use lostwax_iobond::Line;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};

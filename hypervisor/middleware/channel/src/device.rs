@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use lostwax_backend::port::Offer;
 use lostwax_backend::transport::Transport;
-use lostwax_backend::wait::Waits;
 use lostwax_backend::worker::Device;
+use lostwax_cell::wait::Waits;
 use lostwax_iobond::data::Function;
 use lostwax_virtq::{Area, Chain, Fault, Memory, Queue, RING_FEATURES, Rings};
 use zerocopy::IntoBytes;

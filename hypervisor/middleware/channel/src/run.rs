@@ -7,10 +7,10 @@ use std::time::Duration;
 use std::{panic, process, thread};
 
 use libc::*;
-use lostwax_backend::sandbox::{self, Cell};
 use lostwax_backend::transport::Transport;
-use lostwax_backend::wait::{Waits, is_readable};
 use lostwax_backend::worker::{Reins, Worker, harness};
+use lostwax_cell::sandbox::{self, Cell};
+use lostwax_cell::wait::{Waits, is_readable};
 use lostwax_common::syscalls::guarded;
 use lostwax_iobond::data::{self, Bond, Function};
 use rustix::net::SocketFlags;

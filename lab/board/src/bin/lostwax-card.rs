@@ -8,9 +8,9 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use lostwax_backend::protocol::Handle;
-use lostwax_backend::wait::Signal;
 use lostwax_board::hardware::{Button, Display, Hardware, Launch, Vm, VmPlan};
 use lostwax_board_sim::{Card, Description, Machine, Wires};
+use lostwax_cell::wait::Signal;
 use lostwax_iobond::control::Command;
 
 const MODEL: &str = "Emulated board";

@@ -4,6 +4,7 @@ use std::io;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use lostwax_cell::wait::Waits;
 use lostwax_hal::{
     Access, Attachment, Disk, DiskError, DiskInfo, DiskOp, Gate, NotGuestMemory, Payload, Span,
     TRANSFER_BYTES, Ticket, Verdict,
@@ -17,7 +18,6 @@ use virtio_bindings::virtio_ring::VIRTIO_RING_F_INDIRECT_DESC;
 use super::request::{Drive, SECTOR};
 use crate::protocol::Fill;
 use crate::volume::{Job, OWN, Op, Tag, Volume};
-use crate::wait::Waits;
 
 const MODEL: &str = "Lostwax volume";
 const BOOT_SIGNATURE: [u8; 2] = [0x55, 0xaa];

@@ -8,17 +8,17 @@ use std::os::fd::OwnedFd;
 use std::time::Instant;
 
 use io_uring::IoUring;
+use lostwax_cell::limit::Throttle;
+use lostwax_cell::wait::Waits;
 use lostwax_hal::Verdict;
 use lostwax_iobond::data::Function;
 use lostwax_virtq::{Area, Chain, Fault, Queue, Rings, feature};
 use rustix::io::Errno;
 use virtio_bindings::virtio_blk::VIRTIO_BLK_F_FLUSH;
 
-use crate::limit::Throttle;
 use crate::protocol::{DiskStatus, Limits, Plan};
 use crate::transport::Transport;
 use crate::volume::{Kind, MAX_JOBS, Tag, Volume};
-use crate::wait::Waits;
 use crate::worker::Device;
 use fill::Filling;
 pub use fill::Source;

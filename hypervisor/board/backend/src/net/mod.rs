@@ -11,15 +11,15 @@ mod transmit;
 use std::io;
 use std::time::Instant;
 
+use lostwax_cell::limit::Throttle;
+use lostwax_cell::wait::Waits;
 use lostwax_iobond::data::Function;
 use lostwax_virtq::{Area, Bytes, Queue, RING_FEATURES, Rings, feature};
 use virtio_bindings::virtio_net::{VIRTIO_NET_F_MAC, VIRTIO_NET_F_MRG_RXBUF};
 
-use crate::limit::Throttle;
 use crate::port::Offer;
 use crate::protocol::{Handle, Handles, Limits, NetStatus, Plan};
 use crate::transport::Transport;
-use crate::wait::Waits;
 use crate::worker::Device;
 use receive::Receiver;
 use transmit::Transmitter;

@@ -1,9 +1,9 @@
 //! Frames for the guest.
 
+use lostwax_cell::limit::Throttle;
 use lostwax_virtq::{Bytes, Chain, Fault, Memory, Queue};
 
 use super::{BURST, HEADER_BYTES, MIN_FRAME_BYTES, Uplink};
-use crate::limit::Throttle;
 use crate::protocol::NetStatus;
 
 const BUFFER_COUNT: usize = 10;

@@ -9,6 +9,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use lostwax_cell::wait::{Signal, Waits};
 use lostwax_virtq::{Area, Bytes, Descriptor, Driver, Layout, Memory, Rings, feature};
 use vhost::vhost_user::Frontend;
 use vhost::{VhostBackend, VhostUserMemoryRegionInfo, VringConfigData};
@@ -17,7 +18,6 @@ use vmm_sys_util::eventfd::{EFD_CLOEXEC, EFD_NONBLOCK, EventFd};
 
 use super::{HEADER_BYTES, MAX_FRAME_BYTES, RECEIVE, TRANSMIT, Uplink};
 use crate::protocol::{Handle, Handles, shared_memory};
-use crate::wait::{Signal, Waits};
 
 const SIZE: u16 = 512;
 const LINE: usize = 64;

@@ -3,11 +3,11 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 
+use lostwax_cell::wait::Waits;
 use lostwax_virtq::{Area, Bytes};
 use rustix::fs::OFlags;
 
 use super::{MAX_FRAME_BYTES, Uplink};
-use crate::wait::Waits;
 
 pub struct Tap {
     file: File,

@@ -1,9 +1,9 @@
 //! Frames from the guest.
 
+use lostwax_cell::limit::Throttle;
 use lostwax_virtq::{Chain, Fault, Memory, Queue};
 
 use super::{BURST, HEADER_BYTES, MAX_FRAME_BYTES, MIN_FRAME_BYTES, Uplink};
-use crate::limit::Throttle;
 use crate::protocol::NetStatus;
 
 const SOURCE_ADDRESS: usize = 6;

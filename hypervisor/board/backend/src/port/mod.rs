@@ -6,13 +6,13 @@ use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use lostwax_cell::wait::{Signal, Waits};
 use lostwax_virtq::{Area, Fault, Memory, Rings};
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
 use vhost::vhost_user::message::{FrontendReq, VhostUserHeaderFlag};
 use vhost::vhost_user::{BackendReqHandler, Error};
 
-use crate::wait::{Signal, Waits};
 use session::Session;
 
 /// What a device says of itself.

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::sync::Arc;
 
+use lostwax_cell::wait::Signal;
 use lostwax_virtq::{Area, Fault, JOURNAL_BYTES, Layout, Memory, Region, Rings};
 use vhost::VhostUserMemoryRegionBase;
 use vhost::vhost_user::message::*;
@@ -10,7 +11,6 @@ use vhost::vhost_user::{Error, GpuBackend, Result, VhostUserBackendReqHandlerMut
 
 use super::{Offer, Start};
 use crate::protocol::shared_memory;
-use crate::wait::Signal;
 
 const MAX_REGIONS: usize = 32;
 

@@ -10,12 +10,12 @@ use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use io_uring::IoUring;
+use lostwax_cell::wait::Waits;
 use lostwax_hal::Span;
 use lostwax_virtq::{Area, Buffers, Memory, Segment};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use crate::wait::Waits;
 pub(crate) use uring::ring;
 
 /// How many of the guest's requests can be under way.

@@ -7,12 +7,12 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use io_uring::register::Restriction;
 use io_uring::types::{Fd, FsyncFlags};
 use io_uring::{IoUring, opcode};
+use lostwax_cell::wait::Waits;
 use lostwax_virtq::Memory;
 use rustix::fs::FallocateFlags;
 use rustix::io::Errno;
 
 use super::{Command, Ending, OWN, Op, Storage};
-use crate::wait::Waits;
 
 /// seccomp does not see what a ring does, so the ring is limited to what a volume needs.
 pub fn ring() -> io::Result<IoUring> {

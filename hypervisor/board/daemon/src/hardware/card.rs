@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use lostwax_backend::protocol::socket::{self, SocketType};
 use lostwax_backend::protocol::{Handle, Handles, Mailbox, Order};
-use lostwax_backend::wait::{Signal, is_readable};
+use lostwax_cell::wait::{Signal, is_readable};
 use lostwax_channel::protocol as channel;
 use lostwax_iobond::control::{self, Command, Outcome};
 use lostwax_iobond::data::Function;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 pub use card::Card;
 use lostwax_backend::protocol::{Handles, Order};
-use lostwax_backend::wait::Signal;
+use lostwax_cell::wait::Signal;
 use lostwax_channel::protocol as channel;
 use lostwax_iobond::Line;
 pub use vm::{Vm, VmPlan};

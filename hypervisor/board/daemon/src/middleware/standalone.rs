@@ -13,7 +13,7 @@ use std::time::Duration;
 use clap::Parser;
 use lostwax_backend::protocol::socket::{self, SocketType};
 use lostwax_backend::protocol::{Handle, Handles, Limits};
-use lostwax_backend::wait::is_readable;
+use lostwax_cell::wait::is_readable;
 use lostwax_channel::protocol::Order;
 use lostwax_common::size::Size;
 use lostwax_iobond::data::Function;

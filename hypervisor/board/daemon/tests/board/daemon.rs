@@ -203,7 +203,7 @@ fn a_back_end_serves_a_card_without_a_vsock_function() {
     let lines = [0, 1].map(|function| [Handle::Interrupt(function), Handle::Doorbell(function)]);
     let serial = [Handle::SerialInterrupt, Handle::SerialDoorbell];
     for &line in lines.as_flattened().iter().chain(&serial) {
-        let signal = lostwax_backend::wait::Signal::new().unwrap();
+        let signal = lostwax_cell::wait::Signal::new().unwrap();
         card = card.with_copy(line, signal).unwrap();
     }
     let runtime = tempfile::tempdir().unwrap();

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use lostwax_backend::port::{Change, Offer, Port};
 use lostwax_backend::protocol::socket::{self, SocketType};
-use lostwax_backend::wait::Waits;
+use lostwax_cell::wait::Waits;
 use lostwax_virtq::{Chain, Queue, RING_FEATURES};
 use serde_json::json;
 

@@ -6,8 +6,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use lostwax_backend::transport::Transport;
-use lostwax_backend::wait::Waits;
 use lostwax_backend::worker::Device;
+use lostwax_cell::wait::Waits;
 use lostwax_channel::packet::FULL_PAYLOAD_BYTES;
 use lostwax_channel::protocol::Status;
 use lostwax_channel::{Vsock, WINDOW_BYTES};

@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 
 use lostwax_backend::protocol::socket::{self, SocketType};
 use lostwax_backend::transport::Transport;
-use lostwax_backend::wait::{Signal, is_readable};
 use lostwax_backend::worker::{Device, Reins, harness};
 use lostwax_board_sim::vsock::{Guest, Stream};
 use lostwax_board_sim::{Card, Description, Machine, Wires};
+use lostwax_cell::wait::{Signal, is_readable};
 use lostwax_channel::protocol::{Handle, Handles, Mailbox, Status};
 use lostwax_channel::{Doors, Vsock, offer};
 use lostwax_iobond::control::{self, Command};

@@ -10,13 +10,13 @@ use std::{fs, io, thread};
 use lostwax_backend::net::switch;
 use lostwax_backend::protocol::socket::{self, SocketType};
 use lostwax_backend::protocol::{Handle, Handles, Order, Plan};
-use lostwax_backend::wait::Signal;
 use lostwax_board::backend::Backend;
 use lostwax_board::base::Base;
 use lostwax_board::config::{Config, parse_mac};
 use lostwax_board::pool::{Target, Wish};
 use lostwax_board::slot::Guest;
 use lostwax_board_sim::{Card, Description, Machine, Wires};
+use lostwax_cell::wait::Signal;
 use serde_json::json;
 
 use crate::Result;

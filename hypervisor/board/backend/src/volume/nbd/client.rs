@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 
+use lostwax_cell::wait::Waits;
 use lostwax_hal::Span;
 use lostwax_virtq::{Buffers, Memory};
 use rustix::fs::OFlags;
@@ -15,7 +16,6 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::wire::{self, Reply, Request, Verb};
 use crate::volume::{Command, Ending, OWN, Op, Storage, Tag};
-use crate::wait::Waits;
 
 /// How much is copied out of the guest's memory ahead of the socket, and read from it at a time.
 const WINDOW_BYTES: usize = 256 << 10;

@@ -10,13 +10,13 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
+use lostwax_cell::wait::is_readable;
 use rustix::io::Errno;
 use rustix::net::sockopt::{self, Timeout};
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::wire::{self, Reply, Request, Verb};
 use crate::volume::Kind;
-use crate::wait::is_readable;
 
 const DEFAULT_PORT: u16 = 10809;
 const CONNECT_PATIENCE: Duration = Duration::from_secs(3);

@@ -10,9 +10,9 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use lostwax_backend::wait::Signal;
 use lostwax_board::confined::{Answer, Confined};
 use lostwax_board_sim::Card;
+use lostwax_cell::wait::Signal;
 use reqwest::blocking::{Client, RequestBuilder};
 use rustix::process::{self, Pid};
 use serde_json::{Value, json};
