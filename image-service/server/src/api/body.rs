@@ -17,6 +17,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
+use super::numbers::with_plain_integers;
 use super::{Api, ApiError, blocking, without_bom};
 
 pub const MAX_JSON_BYTES: usize = 64 << 10;
@@ -79,7 +80,8 @@ impl Incoming {
     {
         let bytes = self.whole(limit).await?;
         blocking(move || {
-            let parsed = serde_json::from_slice(without_bom(&bytes)).map(|Object(fields)| fields);
+            let json = with_plain_integers(without_bom(&bytes));
+            let parsed = serde_json::from_slice(&json).map(|Object(fields)| fields);
             parsed.map_err(|it| ApiError::bad_request(format!("the JSON body is not valid: {it}")))
         })
         .await

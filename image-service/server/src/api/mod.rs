@@ -12,6 +12,7 @@ mod health;
 mod image_change;
 mod images;
 mod meter;
+mod numbers;
 mod openapi;
 mod paging;
 mod profiles;

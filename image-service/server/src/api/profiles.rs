@@ -5,8 +5,7 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use lostwax_store::{Error, ImageName};
 use lostwax_wire::MAX_PROFILE_CHUNKS;
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::body::Incoming;
 use super::images::refusal_to_change;
@@ -18,15 +17,7 @@ const MAX_PROFILE_BYTES: usize = 1 << 20;
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Profile {
-    #[serde(deserialize_with = "whole_numbers")]
     chunks: Vec<u32>,
-}
-
-/// To JSON, 17.0 is as whole as 17. Adding zero turns -0.0 into 0.
-fn whole_numbers<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u32>, D::Error> {
-    let whole = |number: f64| (number + 0.0).to_string().parse().ok();
-    let numbers: Option<_> = Vec::deserialize(from)?.into_iter().map(whole).collect();
-    numbers.ok_or_else(|| D::Error::custom("a chunk is a whole number from 0 to 4294967295"))
 }
 
 pub async fn show(

@@ -53,8 +53,7 @@ fn label(node: String) -> Result<String, ApiError> {
 }
 
 fn downtime(given: Option<Number>) -> Result<u32, ApiError> {
-    // JSON does not tell 3 from 3.0.
-    let whole = |number: Number| number.as_f64()?.to_string().parse().ok();
+    let whole = |number: Number| number.as_u64()?.try_into().ok();
     let ms = given.map_or(Some(DEFAULT_DOWNTIME_MS), whole);
     ms.filter(|ms| (1..=MAX_DOWNTIME_MS).contains(ms))
         .ok_or_else(|| {
