@@ -2,7 +2,6 @@
 
 import hashlib
 import random
-import re
 import struct
 from contextlib import contextmanager
 from uuid import UUID
@@ -11,7 +10,7 @@ from lostwax_lab.machine import variables
 from lostwax_lab.machine.hardware import MIB, Hardware
 from lostwax_lab.migration.session import Session
 
-from . import disks, guest
+from . import disks, dmesg, guest
 from .disks import BLOCK, SECTOR
 from .tenant import AREA, AREAS, PARTITION
 
@@ -63,8 +62,6 @@ _STOP = """
 touch /tmp/enough; kill $memory
 wait $memory && wait $disk || explain
 """
-# What Linux says to a pause, as it does in any virtual machine on a busy host.
-_HARMLESS = re.compile(r"hrtimer: interrupt took|clocksource: Long readout interval")
 
 
 def soil(node):
@@ -121,9 +118,7 @@ class Traveller:
         return float(self.session.run("cat /proc/uptime").split()[0])
 
     def _read_warnings(self):
-        """The kernel's lines of the level `warning` and worse."""
-        lines = re.findall(r"^<[0-4]>.*", self.session.run("dmesg -r"), re.MULTILINE)
-        return [line for line in lines if not _HARMLESS.search(line)]
+        return dmesg.warnings(self.session.run("dmesg -r"))
 
     def check(self):
         """That it is the same boot, that nothing in it has noticed, and that it works on."""
@@ -133,7 +128,8 @@ class Traveller:
         self.session.run(_GO_ON)
         self.session.run(f"head -c {_ZEROS_MIB * MIB} /dev/zero | cmp - /tmp/zeros")
         self.tenant.verify()
-        assert self._read_warnings()[len(self._warnings) :] == []
+        new_warnings = self._read_warnings()[len(self._warnings) :]
+        assert not new_warnings, "\n".join(new_warnings)
 
     @contextmanager
     def moving(self):
