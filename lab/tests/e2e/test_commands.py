@@ -66,6 +66,11 @@ def test_exec_passes_on_words_and_status(state):
     inside(state, "sh", "-c", "exit 7", status=7)
 
 
+def test_exec_has_the_client_that_the_manual_uses(state):
+    drivers = inside(state, "baremetal", "driver", "list", "-f", "value")
+    assert "lostwax" in drivers.split()
+
+
 def test_the_console_takes_keys_and_detaches(state):
     spec = power_on(state)
     terminal, its_end = pty.openpty()

@@ -45,7 +45,7 @@ def exec_(state: StateDir, user: str | None, command: tuple[str, ...]) -> None:
     """Run COMMAND inside the lab's network, and exit as it does.
 
     OS_ENDPOINT and OS_AUTH_TYPE point OpenStack clients at the lab's Ironic. In a lab
-    with OpenStack, OS_* log them in to Keystone. The `openstack` command is on the PATH.
+    with OpenStack, OS_* log them in to Keystone. `openstack` and `baremetal` are on the PATH.
     LOSTWAX_IMAGES_URL and LOSTWAX_IMAGES_TOKEN_FILE lead to its image service.
     """
     environment = Lab(state).client_environment(user) | {

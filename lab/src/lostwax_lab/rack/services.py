@@ -34,7 +34,8 @@ def configure(state: StateDir) -> None:
         (state.run / folder).mkdir(exist_ok=True)
     # Ironic calls it by this name, under which xorriso takes mkisofs's options.
     (state.run / "bin" / "mkisofs").symlink_to(host.program("xorriso"))
-    (state.run / "bin" / "openstack").symlink_to(Path(sys.executable).with_name("openstack"))
+    for client in ("openstack", "baremetal"):
+        (state.run / "bin" / client).symlink_to(Path(sys.executable).with_name(client))
     state.http_root.mkdir()
     state.token.touch(mode=0o600)
     state.token.write_text(secrets.token_hex(32))
