@@ -111,9 +111,11 @@ impl Seaweed {
             _keeper: keeper.unwrap(),
         };
         wait_for("SeaweedFS", || server.send("PUT", "", b"").ok());
-        wait_for("a volume", || {
-            server.send("PUT", "/ready", &[1; 1 << 16]).ok()
-        });
+        let write = || server.send("PUT", "/ready", &[1; 1 << 16]).ok();
+        wait_for("a volume", write);
+        // Once it has a volume, it holds writes back until it is 15 s old. A store would give up
+        // on such a write and repeat it, and the first could then land after the key's deletion.
+        wait_for("the end of its warm-up", write);
         Some(server)
     }
 
