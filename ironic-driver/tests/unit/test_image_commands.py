@@ -88,14 +88,23 @@ def test_a_list_names_the_records_that_it_lacks(image, web):
 def test_a_file_is_sent_with_its_terms(image, web, tmp_path):
     disk = tmp_path / "disk.raw"
     disk.write_bytes(bytes(range(256)) * 5000)
+    serve(web, "", {"images": []})
     serve(web, "/debian", READY, 201)
     terms = ("--checksum=ab", "--disk-format=raw", "--owner=physics", "--private")
     done = image("import", disk, "--name=debian", "--json", *terms)
-    (put,) = web.requests
+    _, put = web.requests
     assert (put.command, put.body) == ("PUT", disk.read_bytes())
     assert query(put) == {"checksum": "ab", "format": "raw", "owner": "physics", "private": "true"}
     assert (done.code, json.loads(done.out)["State"]) == (0, "ready")
     assert done.err == "debian: importing, 0.0%\ndebian: storing\n"
+
+
+def test_no_file_is_sent_with_a_wrong_token(image, web, tmp_path):
+    (tmp_path / "disk.raw").write_bytes(bytes(512))
+    serve(web, "", {}, 401)
+    with pytest.raises(CommandError, match="did not import debian: it needs one of its tokens"):
+        image("import", tmp_path / "disk.raw", "--name=debian")
+    assert [each.command for each in web.requests] == ["GET"]
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,8 @@ class ImageService:
 
     def upload(self, name: str, data: Iterable[bytes], terms: Mapping[str, Any]) -> Image:
         """Send an image. It is still ``importing`` if another's import of that file is running."""
+        # The upload's answer is read only when all is sent, which is late for a wrong token.
+        self._ask(f"import {name}", "GET", "", params={"limit": 1})
         query = {**terms, "private": "true" if terms.get("private") else None}
         answer = self._ask(
             f"import {name}", "PUT", f"/{name}", _STORE_SECONDS, data=data, params=query
