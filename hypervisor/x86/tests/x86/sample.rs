@@ -6,7 +6,7 @@ use x86_64::registers::control::{Cr0Flags, Cr4Flags, EferFlags};
 use x86_64::registers::rflags::RFlags;
 
 /// The bytes of a part `CPU N` of version 1. It never changes.
-const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/x86/cpu-0.1.0");
+const SAMPLE: &[u8] = include_bytes!("cpu-0.1.0");
 
 fn segment(selector: u16, attributes: u16) -> Segment {
     Segment {
@@ -70,9 +70,7 @@ fn saved() -> Snapshot {
 
 #[test]
 fn a_cpu_of_the_first_format_has_the_state_that_it_had() {
-    std::fs::write(SAMPLE, postcard::to_extend(&saved(), Vec::new()).unwrap()).unwrap(); // ONCE
-    let sample = std::fs::read(SAMPLE).unwrap();
-    let (snapshot, rest) = postcard::take_from_bytes::<Snapshot>(&sample).unwrap();
+    let (snapshot, rest) = postcard::take_from_bytes::<Snapshot>(SAMPLE).unwrap();
     assert_eq!(snapshot, saved());
     assert!(rest.is_empty());
     assert!(snapshot.has_sound_vectors(VectorLimits {
