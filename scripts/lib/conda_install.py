@@ -1,6 +1,7 @@
 """Installs one conda-forge package: conda_install.py SPECIFICATION PREFIX CACHE."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -21,3 +22,6 @@ async def install(specification: str, prefix: Path, cache: Path) -> None:
 if __name__ == "__main__":
     specification, prefix, cache = sys.argv[1:]
     asyncio.run(install(specification, Path(prefix).resolve(), Path(cache).resolve()))
+    # One of rattler's threads may still be on its way out of the interpreter, and would abort the
+    # process if that were shut down under it.
+    os._exit(0)
