@@ -9,7 +9,8 @@ use lostwax_store::Store;
 use serde_json::{Value, json};
 
 use crate::disks::{noise, run};
-use crate::place::{Place, succeeded, wait_for};
+use crate::harness::wait_for;
+use crate::place::{Place, succeeded};
 use crate::seaweed::skip;
 
 const CHUNK: usize = 1 << 16;

@@ -1,27 +1,14 @@
 //! A store of either kind, and a folder to run commands in.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
-use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::seaweed::{BUCKET, KEY_ID, SECRET, Seaweed, seaweed};
-
-#[track_caller]
-pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(120);
-    while Instant::now() < deadline {
-        match look() {
-            Some(found) => return found,
-            None => thread::sleep(Duration::from_millis(2)),
-        }
-    }
-    panic!("gave up waiting for {what}")
-}
 
 pub struct Place {
     pub folder: TempDir,

@@ -1,21 +1,26 @@
 //! What can go wrong with S3 alone.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
-use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 
 use serde_json::Value;
 
 use crate::disks::{bootable, noise};
-use crate::place::{Place, wait_for};
+use crate::harness::{Process, Service, wait_for};
+use crate::place::Place;
 use crate::relay::{Action, relay};
-use crate::seaweed::{SECRET, seaweed};
+use crate::seaweed::{SECRET, certify, seaweed};
 
 fn raw() -> Vec<u8> {
     noise("raw", 2 << 16)
+}
+
+fn serve(place: &Place, options: &str) -> Service {
+    fs::write(place.file("token"), "token-of-the-test").unwrap();
+    let serve = place.command(&format!("serve --token-file token {options}"));
+    Service::launch(tempfile::tempdir().unwrap(), serve)
 }
 
 #[test]
@@ -95,25 +100,12 @@ fn the_service_reads_records_afresh_and_recovers_from_an_outage() {
         true => Action::Answer(503, "ServiceUnavailable"),
         false => Action::Pass,
     });
-    fs::write(place.file("token"), "token-of-the-test").unwrap();
-    let serve = "serve --json --token-file token --http 127.0.0.1:0 --wire 127.0.0.1:0";
-    let mut serve = place.command(&format!("{serve} --store-timeout 0"));
-    let mut service = Killed(
-        serve
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap(),
-    );
-    let line = BufReader::new(service.0.stdout.take().unwrap())
-        .lines()
-        .next();
-    let addresses: Value = serde_json::from_str(&line.unwrap().unwrap()).unwrap();
+    let service = serve(&place, "--store-timeout 0");
     let agent = ureq::Agent::config_builder()
         .proxy(None)
         .build()
         .new_agent();
-    let url = |path| format!("http://{}/v1/{path}", addresses["http"].as_str().unwrap());
+    let url = |path| format!("http://{}/v1/{path}", service.http);
     let bearer = "Bearer token-of-the-test";
     let show = || {
         let mut answer = agent
@@ -138,15 +130,6 @@ fn the_service_reads_records_afresh_and_recovers_from_an_outage() {
     assert_eq!(place.json("verify")["checked"]["deployments"], 1);
 }
 
-struct Killed(std::process::Child);
-
-impl Drop for Killed {
-    fn drop(&mut self) {
-        self.0.kill().unwrap();
-        self.0.wait().unwrap();
-    }
-}
-
 #[test]
 fn an_import_need_not_wait_for_a_gc_that_was_killed_in_the_middle_of_a_delete() {
     let Some(mut place) = Place::s3() else { return };
@@ -163,7 +146,7 @@ fn an_import_need_not_wait_for_a_gc_that_was_killed_in_the_middle_of_a_delete() 
         }
         Action::Pass
     });
-    let gc = Killed(place.command("gc").spawn().unwrap());
+    let gc = Process(place.command("gc").spawn().unwrap());
     is_held.recv().unwrap();
     drop(gc);
 
@@ -194,6 +177,18 @@ fn https_needs_a_certificate_that_is_trusted() {
     )
     .unwrap();
     place.assert_holds("disk", &raw());
+}
+
+#[test]
+fn a_server_that_shows_an_authoritys_certificate_is_told_from_an_untrusted_one() {
+    let Some(mut place) = Place::s3() else { return };
+    // The handshake fails, so any server of HTTPS will do.
+    let other = Place::local();
+    let certificate = certify(other.folder.path(), "CA:TRUE");
+    let server = serve(&other, "--tls-cert certificate --tls-key key");
+    place.set("AWS_ENDPOINT_URL", format!("https://{}", server.http));
+    place.set("AWS_CA_BUNDLE", certificate.display());
+    place.fails("list", "give that server one with CA:FALSE");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use serde_json::json;
 
 use crate::disks::run;
-use crate::place::wait_for;
+use crate::harness::wait_for;
 
 pub const BUCKET: &str = "lostwax";
 pub const KEY_ID: &str = "tester";
@@ -60,17 +60,25 @@ fn free_ports() -> impl Iterator<Item = u16> {
     (first..32_768).filter(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
 }
 
+/// Writes `key` and a self-signed `certificate` for loopback, and returns the latter.
+pub fn certify(folder: &Path, constraints: &str) -> PathBuf {
+    let (key, certificate) = (folder.join("key"), folder.join("certificate"));
+    let request = format!(
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test \
+         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints={constraints} -keyout"
+    );
+    let mut request: Vec<_> = request.split_whitespace().collect();
+    request.extend([key.to_str().unwrap(), "-out"]);
+    run("openssl", &request, &certificate);
+    certificate
+}
+
 impl Seaweed {
     fn start() -> Option<Self> {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
         let weed = root.join("build/seaweedfs/bin/weed").canonicalize().ok()?;
         let folder = tempfile::tempdir().unwrap().keep();
-        let (key, certificate) = (folder.join("key"), folder.join("certificate"));
-        let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test \
-             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE -keyout";
-        let mut request: Vec<_> = request.split_whitespace().collect();
-        request.extend([key.to_str().unwrap(), "-out"]);
-        run("openssl", &request, &certificate);
+        let certificate = certify(&folder, "CA:FALSE");
         // The tests' own requests are not signed.
         let actions = ["Admin", "Read", "Write", "List"];
         let credentials = [json!({"accessKey": KEY_ID, "secretKey": SECRET})];
