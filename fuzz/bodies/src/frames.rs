@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use arbitrary::{Result, Unstructured};
 use lostwax_hal::{Datagrams, FRAME_OVERHEAD_BYTES, Nic};
+use lostwax_sim::net::mediated::frames::udp;
 use lostwax_udp::Udp;
 use lostwax_wire::Addressing;
 use smoltcp::wire::{Icmpv4Packet, Ipv4Packet};
@@ -145,7 +146,7 @@ fn frame(input: &mut Unstructured<'_>, cable: &Cable) -> Result<Vec<u8>> {
         2 => {
             let port = *input.choose(&[PORT, 9])?;
             let payload = [&b"LW\x01\x05"[..], &filler].concat();
-            ([8, 0], ip(17, from, to, &datagram(7470, port, &payload)))
+            ([8, 0], ip(17, from, to, &udp(7470, port, &payload)))
         }
         3 => {
             let query = [[0x11, 10, 0, 0], address(input, GROUP)?];
@@ -153,7 +154,7 @@ fn frame(input: &mut Unstructured<'_>, cable: &Cable) -> Result<Vec<u8>> {
         }
         _ => (
             [8, 0],
-            ip(17, from, to, &datagram(67, 68, &lease(input, cable)?)),
+            ip(17, from, to, &udp(67, 68, &lease(input, cable)?)),
         ),
     };
     let mut packet = damage(input, packet)?;
@@ -170,11 +171,6 @@ fn ip(protocol: u8, from: [u8; 4], to: [u8; 4], payload: &[u8]) -> Vec<u8> {
     let [high, low] = (20 + payload.len() as u16).to_be_bytes();
     let header = [0x45, 0, high, low, 0, 0, 0, 0, 64, protocol, 0, 0];
     [&header[..], &from, &to, payload].concat()
-}
-
-fn datagram(from: u16, to: u16, payload: &[u8]) -> Vec<u8> {
-    let header = [from, to, 8 + payload.len() as u16, 0].map(u16::to_be_bytes);
-    [header.as_flattened(), payload].concat()
 }
 
 /// An offer, an acknowledgement or a refusal (RFC 2131, 2).

@@ -92,6 +92,16 @@ pub trait Disk {
     /// can no longer reach the medium or the buffer, even if it failed.
     fn poll(&mut self) -> Poll<Result<(), DiskError>>;
 
+    /// Starts an operation and waits for it: for when no guest runs.
+    fn run(&mut self, op: DiskOp) -> Result<(), DiskError> {
+        self.start(op);
+        loop {
+            if let Poll::Ready(result) = self.poll() {
+                return result;
+            }
+        }
+    }
+
     /// Drops the operation if the device has none of it, and says whether it did. A guest that keeps
     /// its controller in reset would otherwise make it wait for ever.
     fn recall(&mut self) -> bool {

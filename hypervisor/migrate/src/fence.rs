@@ -4,8 +4,6 @@
 //! partition on it. From before the hand-over is asked for until its outcome is known, both disks
 //! are fenced: a node that restarts meanwhile boots only on the image service's word (promise 8).
 
-use core::task::Poll;
-
 use lostwax_hal::{Disk, DiskError, DiskInfo, DiskOp, Span};
 use lostwax_wire::CHUNK_BYTES;
 
@@ -45,18 +43,18 @@ impl Fence {
     pub fn set(self, disk: &mut dyn Disk, fenced: bool) -> Result<(), DiskError> {
         for span in self.ends(2 * self.sector) {
             if self.apply(span.offset, read(disk, span)?, fenced) {
-                run(disk, DiskOp::Write(span))?;
+                disk.run(DiskOp::Write(span))?;
             }
         }
-        run(disk, DiskOp::Flush)
+        disk.run(DiskOp::Flush)
     }
 
     /// Destroys the tables of the disk's last tenant.
     pub fn clear_ground(self, disk: &mut dyn Disk) -> Result<(), DiskError> {
         for span in self.ends(CHUNK_BYTES as u64) {
-            run(disk, DiskOp::Zero(span))?;
+            disk.run(DiskOp::Zero(span))?;
         }
-        run(disk, DiskOp::Flush)
+        disk.run(DiskOp::Flush)
     }
 
     /// Changes the signatures in whole sectors from `offset` on, and says whether there were any.
@@ -88,16 +86,6 @@ impl Fence {
 }
 
 fn read(disk: &mut dyn Disk, span: Span) -> Result<&mut [u8], DiskError> {
-    run(disk, DiskOp::Read(span))?;
+    disk.run(DiskOp::Read(span))?;
     Ok(&mut disk.buffer()[..span.length as usize])
-}
-
-/// For when no guest runs.
-pub(crate) fn run(disk: &mut dyn Disk, op: DiskOp) -> Result<(), DiskError> {
-    disk.start(op);
-    loop {
-        if let Poll::Ready(result) = disk.poll() {
-            return result;
-        }
-    }
 }

@@ -12,7 +12,6 @@ use lostwax_wire::{
 };
 
 use crate::cover::Cover;
-use crate::fence::run;
 use crate::sender::LINGER;
 use crate::{
     BLOCK_BYTES, Courier, Destination, Failure, Fence, Instance, Link, LinkError, Node, Offer,
@@ -129,7 +128,7 @@ impl Receiver {
         self.send(node, &Record::Accept)?;
         let parts = self.take_all(node, instance)?;
         node.check(&parts)?;
-        run(node.disk(), DiskOp::Flush)?;
+        node.disk().run(DiskOp::Flush)?;
         self.send(node, &Record::Ready)?;
         let (elapsed_us, mut progress) = self.wait(node, |link, node| {
             link.pull(node.pipe()).map(|record| match record? {
@@ -188,7 +187,7 @@ impl Receiver {
                         disk.add(block.offset, block.bytes.into())?;
                         fence.apply(block.offset, block.unpack(node.disk().buffer())?, true);
                         let span = Span::new(block.offset, block.bytes.into());
-                        run(node.disk(), DiskOp::Write(span))?;
+                        node.disk().run(DiskOp::Write(span))?;
                         None
                     }
                     other => other.into_owned(),
@@ -210,7 +209,7 @@ impl Receiver {
                     zero(node, space, cover.add(offset, bytes)?, &mut pages)?;
                 }
                 Some(Record::Sync) => {
-                    run(node.disk(), DiskOp::Flush)?;
+                    node.disk().run(DiskOp::Flush)?;
                     self.send(node, &Record::Synced)?;
                 }
                 Some(Record::Part(part)) if parts.len() < instance.parts.len() => {
@@ -279,7 +278,7 @@ fn zero(
         let length = longest.min(range.end - start);
         match space {
             Space::Memory => node.write(GuestPhys(start), &pages[..length as usize])?,
-            Space::Disk => run(node.disk(), DiskOp::Zero(Span::new(start, length)))?,
+            Space::Disk => node.disk().run(DiskOp::Zero(Span::new(start, length)))?,
         }
         // The sender's connection would time out.
         if length == longest {

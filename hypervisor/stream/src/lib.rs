@@ -44,7 +44,7 @@ mod writes;
 
 pub use engine::Engine;
 pub use pace::Turn;
-pub use root_disk::{Found, find_bound, find_disk, identities};
+pub use root_disk::{Found, find_disk, identities};
 pub use schedule::Activity;
 pub use service::Service;
 pub use startup::{Binding, StartError, Startup, Summons};

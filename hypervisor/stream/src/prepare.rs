@@ -1,7 +1,5 @@
 //! Making the disk ready for a guest. None runs yet, so each operation is simply waited for.
 
-use core::task::Poll;
-
 use lostwax_hal::{Disk, DiskError, DiskOp};
 
 use crate::StartError;
@@ -16,7 +14,7 @@ pub(crate) fn begin(
     disk: &mut dyn Disk,
 ) -> Result<(), DiskError> {
     for &table in layout.tables() {
-        run(disk, DiskOp::Zero(layout.home(table)))?;
+        disk.run(DiskOp::Zero(layout.home(table)))?;
     }
     commit(map, layout, disk)
 }
@@ -31,20 +29,11 @@ pub(crate) fn resume(
     Ok(commit(map, layout, disk)?)
 }
 
-pub(crate) fn run(disk: &mut dyn Disk, op: DiskOp) -> Result<(), DiskError> {
-    disk.start(op);
-    loop {
-        if let Poll::Ready(result) = disk.poll() {
-            return result;
-        }
-    }
-}
-
 fn commit(map: &mut FillMap, layout: &Layout, disk: &mut dyn Disk) -> Result<(), DiskError> {
     let mut committer = Committer::default();
     committer.require(committer.upcoming());
     while let Some(op) = committer.next(map, layout, disk.buffer()) {
-        run(disk, op)?;
+        disk.run(op)?;
         committer.done(map);
     }
     Ok(())
@@ -53,7 +42,7 @@ fn commit(map: &mut FillMap, layout: &Layout, disk: &mut dyn Disk) -> Result<(),
 fn load(map: &mut FillMap, layout: &Layout, disk: &mut dyn Disk) -> Result<(), StartError> {
     for page in (0..map::pages_for(layout.slots())).map(PageIndex) {
         let [first, second] = [MapCopy::First, MapCopy::Second].map(|copy| {
-            let read = run(disk, DiskOp::Read(layout.map_page(copy, page)));
+            let read = disk.run(DiskOp::Read(layout.map_page(copy, page)));
             read.map_err(|_| PageError::Unreadable)?;
             map.load(page, disk.buffer())
         });
@@ -62,7 +51,7 @@ fn load(map: &mut FillMap, layout: &Layout, disk: &mut dyn Disk) -> Result<(), S
             // A commit rewrites the first copy first, which is safe only beside a sound second.
             (Ok(()), Err(_)) => {
                 map.write_page(page, disk.buffer());
-                run(disk, DiskOp::Write(layout.map_page(MapCopy::Second, page)))?;
+                disk.run(DiskOp::Write(layout.map_page(MapCopy::Second, page)))?;
             }
             (_, Ok(())) => {}
         }

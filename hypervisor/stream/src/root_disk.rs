@@ -51,11 +51,6 @@ pub(crate) fn choose(
         .ok_or_else(|| StartError::NoDiskMatches { found: found() })
 }
 
-/// Which of the disks an earlier boot bound, if one did and it is still there.
-pub fn find_bound(disks: &[Found], brief: &Brief) -> Option<usize> {
-    find_disk(disks, brief.bound.as_ref()?)
-}
-
 /// Which of the disks this is.
 pub fn find_disk(disks: &[Found], bound: &DiskIdentity) -> Option<usize> {
     find_again(&candidates(disks), bound)

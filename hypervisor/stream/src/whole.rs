@@ -5,7 +5,6 @@ use lostwax_wire::Memo;
 
 use crate::layout::Layout;
 use crate::map::{self, MapCopy, PageError};
-use crate::prepare;
 
 /// Whole sectors, of either size.
 const TABLE_START: Span = Span {
@@ -40,6 +39,6 @@ pub fn is_whole(disk: &mut dyn Disk, memo: &Memo) -> Result<bool, DiskError> {
 }
 
 fn read(disk: &mut dyn Disk, span: Span) -> Result<&[u8], DiskError> {
-    prepare::run(disk, DiskOp::Read(span))?;
+    disk.run(DiskOp::Read(span))?;
     Ok(&disk.buffer()[..span.length as usize])
 }

@@ -12,6 +12,7 @@ mod multicast;
 mod node_log;
 mod stream;
 mod telemetry;
+mod threads;
 mod udp;
 
 use std::process::ExitCode;

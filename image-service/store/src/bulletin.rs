@@ -70,8 +70,7 @@ impl Store {
 
     /// Those of all runs but this one.
     pub fn bulletins(&self, reader: RunId) -> Result<Vec<(RunId, Bulletin)>, Error> {
-        let names = self.list(PREFIX)?;
-        let runs = names.iter().filter_map(|name| name.parse().ok().map(RunId));
+        let runs = self.list(PREFIX)?.into_iter().map(RunId);
         let mut bulletins = Vec::new();
         for run in runs.filter(|&run| run != reader) {
             let bulletin = self.passing_document(&run.key())?;

@@ -202,8 +202,7 @@ impl Store {
     }
 
     pub fn deployment_ids(&self) -> Result<Vec<DeploymentId>, Error> {
-        let names = self.list(PREFIX)?;
-        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+        self.list(PREFIX)
     }
 
     /// Applies `change` to the record as it is stored, and returns the result once it is durable.

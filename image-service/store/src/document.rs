@@ -1,5 +1,7 @@
 //! Small versioned JSON objects, which change only by conditional writes.
 
+use std::str::FromStr;
+
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
@@ -96,10 +98,10 @@ impl Store {
         self.backend.delete(key)
     }
 
-    /// The names of the objects in the folder `prefix`, sorted.
-    pub(crate) fn list(&self, prefix: &str) -> Result<Vec<String>, Error> {
+    /// The names of the objects in the folder `prefix`, sorted, but for those that are no `T`.
+    pub(crate) fn list<T: FromStr>(&self, prefix: &str) -> Result<Vec<T>, Error> {
         let entries = self.backend.entries(prefix)?;
-        Ok(entries.iter().map(|entry| entry.name().into()).collect())
+        Ok(entries.iter().flat_map(|it| it.name().parse()).collect())
     }
 
     /// Reads a document that holds only passing news. One that is damaged is deleted.

@@ -174,8 +174,7 @@ impl Store {
     }
 
     pub(crate) fn image_names(&self) -> Result<Vec<ImageName>, Error> {
-        let names = self.list(PREFIX)?.into_iter();
-        Ok(names.filter_map(|name| name.try_into().ok()).collect())
+        self.list(PREFIX)
     }
 
     /// Applies `change` to the record as it is stored, and returns the result once it is durable.

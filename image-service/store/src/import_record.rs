@@ -99,7 +99,7 @@ impl Store {
     /// Also those that have expired.
     pub fn import_records(&self) -> Result<Vec<(ImageName, ImportRecord)>, Error> {
         let mut records = Vec::new();
-        for name in self.list(PREFIX)?.into_iter().flat_map(ImageName::try_from) {
+        for name in self.list::<ImageName>(PREFIX)? {
             records.extend(self.import_record(&name)?.map(|record| (name, record)));
         }
         Ok(records)

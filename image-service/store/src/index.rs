@@ -112,8 +112,7 @@ impl Store {
 
     /// The deployments that the index has as not revoked, in the order of their ids.
     pub fn live_ids(&self) -> Result<Vec<DeploymentId>, Error> {
-        let names = self.list(LIVE)?;
-        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+        self.list(LIVE)
     }
 
     /// Those that it has as revoked.

@@ -37,7 +37,7 @@ impl Catalog {
         let mut watcher = Watcher::new(store, nbd, aoe)?;
         let catalog = watcher.catalog.clone();
         watcher.poll(Instant::now() + LEASE);
-        super::spawn("exports", move || {
+        crate::threads::spawn("exports", move || {
             loop {
                 thread::sleep(POLL_INTERVAL);
                 watcher.poll(Instant::now() + LEASE);

@@ -15,7 +15,6 @@ mod read_ahead;
 
 use std::io;
 use std::net::SocketAddr;
-use std::thread;
 
 use lostwax_store::Store;
 
@@ -83,11 +82,4 @@ pub fn start(Options { nbd, aoe }: &Options, store: &Store) -> Result<Listeners,
         listeners.aoe = Some(interface.clone());
     }
     Ok(listeners)
-}
-
-fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    thread::Builder::new()
-        .name(name.into())
-        .spawn(run)
-        .map(drop)
 }

@@ -41,7 +41,7 @@ impl Pool {
         for _ in 0..THREADS {
             let jobs = jobs.clone();
             let next = move || jobs.lock().recv().ok();
-            super::spawn("read-ahead", || {
+            crate::threads::spawn("read-ahead", || {
                 std::iter::from_fn(next).for_each(|job| job())
             })?;
         }

@@ -8,17 +8,16 @@ mod request;
 mod sender;
 
 use std::collections::HashMap;
-use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use lostwax_wire::multicast::{Ask, MAX_WANTS, Scheduler, Sharing};
 use lostwax_wire::{CHUNK_BYTES, Reply, Tag};
 use metrics::{counter, describe_counter, describe_gauge, gauge};
 
+use crate::threads::spawn;
 pub use options::{Options, OptionsError};
 pub use request::Line;
 use request::Request;
@@ -105,11 +104,4 @@ fn schedule(
         members.set(census.members as f64);
         stragglers.absolute(census.stragglers);
     }
-}
-
-fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    thread::Builder::new()
-        .name(name.into())
-        .spawn(run)
-        .map(drop)
 }

@@ -13,7 +13,8 @@ use lostwax_wire::{Blob, ChunkIndex, Object};
 use metrics::{Counter, counter, describe_counter};
 use socket2::SockRef;
 
-use super::{Request, spawn};
+use super::Request;
+use crate::threads::spawn;
 
 /// After this long with the link's queue full, the rest of a batch is left to its nodes' repairs.
 const SEND_PATIENCE: Duration = Duration::from_millis(100);

@@ -124,8 +124,7 @@ impl Store {
     }
 
     pub(crate) fn checkpoint_names(&self) -> Result<Vec<ImageName>, Error> {
-        let names = self.list(PREFIX)?.into_iter();
-        Ok(names.filter_map(|name| name.try_into().ok()).collect())
+        self.list(PREFIX)
     }
 
     pub fn read_checkpoint(&self, checkpoint: &Checkpoint) -> Result<CheckpointReader, Error> {

@@ -45,8 +45,7 @@ impl Store {
     }
 
     pub(crate) fn transfer_ids(&self) -> Result<Vec<TransferId>, Error> {
-        let names = self.list(PREFIX)?;
-        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+        self.list(PREFIX)
     }
 
     /// The oldest first.

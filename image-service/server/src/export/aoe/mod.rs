@@ -41,9 +41,11 @@ pub fn start(interface: &str, catalog: Arc<Catalog>) -> Result<(), LinkError> {
     });
     for _ in 0..WORKERS {
         let server = server.clone();
-        super::spawn("aoe", move || server.answer())?;
+        crate::threads::spawn("aoe", move || server.answer())?;
     }
-    Ok(super::spawn("aoe-announce", move || server.announce())?)
+    Ok(crate::threads::spawn("aoe-announce", move || {
+        server.announce()
+    })?)
 }
 
 impl Server {

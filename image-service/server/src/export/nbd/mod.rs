@@ -50,7 +50,7 @@ pub fn start(address: SocketAddr, catalog: Arc<Catalog>) -> io::Result<SocketAdd
         meters: Meters::new("nbd"),
         connections: Connections::new(),
     });
-    super::spawn("nbd-accept", move || server.listen(&listener))?;
+    crate::threads::spawn("nbd-accept", move || server.listen(&listener))?;
     Ok(address)
 }
 
@@ -70,7 +70,7 @@ impl Server {
             }
             let (server, stream) = (self.clone(), Arc::new(stream));
             open.push((peer.ip(), Arc::downgrade(&stream)));
-            let spawned = super::spawn("nbd", move || {
+            let spawned = crate::threads::spawn("nbd", move || {
                 server.connections.open.increment(1);
                 // Anyone may connect, so what they do wrong must not fill the log.
                 if let Err(error) = server.converse(&stream) {
