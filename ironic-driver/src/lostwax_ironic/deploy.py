@@ -129,7 +129,7 @@ class LostwaxDeploy(
         node = task.node
         if fence_wish.is_wanted(node):
             record.set_fence(node, admission.place(task, record.deployment(node)))
-        if policy.is_resident(node):
+        if policy.stays_resident(node):
             record.set_hidden(node, devices.hidden(node))
         network.before_hypervisor(task)
 

@@ -65,7 +65,7 @@ def poll(task: TaskManager) -> None:
             show(task, deployment_id, adjust(task, service, deployment_id))
         case verdict.Failed(reason):
             show(task, deployment_id, reason)
-        case verdict.Done() if policy.is_resident(node):
+        case verdict.Done() if policy.stays_resident(node):
             if lock(task, deployment_id):
                 record.set_phase(task.node, Phase.RESIDENT)
         case verdict.Done():

@@ -37,7 +37,7 @@ def obstacle(task: TaskManager) -> Unsupported | None:
         return None
     try:
         mac = management_nic.mac(task)
-        is_resident = policy.is_resident(task.node)
+        is_resident = policy.stays_resident(task.node)
     except BadField:
         return None  # Validation names the field.
 
@@ -66,7 +66,7 @@ def _unshareable(task: TaskManager) -> Unsupported | None:
             "which takes its switch port off the provisioning network",
             cure="use noop, flat or lostwax-flat",
         )
-    if policy.is_resident(task.node):
+    if policy.stays_resident(task.node):
         return Unsupported(
             what="a shared NIC under a resident or fenced instance",
             cure="use the policy vanish, or a node with a management NIC of its own",

@@ -99,7 +99,7 @@ def running(node: Node) -> Outcome:
     return outcome
 
 
-def is_resident(node: Node) -> bool:
+def stays_resident(node: Node) -> bool:
     """Tell whether the hypervisor stays: as the image service was told, or else as it will be."""
     return (record.policy(node) or running(node).values).get("policy") == RESIDENT
 

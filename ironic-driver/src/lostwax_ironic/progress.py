@@ -35,7 +35,7 @@ def show(task: TaskManager, subject: Deployment | Image) -> None:
         _publish(task, lambda _: status.of_import(subject))
     else:
         _publish(
-            task, lambda node: status.of_deployment(subject, resident=policy.is_resident(node))
+            task, lambda node: status.of_deployment(subject, resident=policy.stays_resident(node))
         )
 
 
@@ -123,7 +123,7 @@ def _complete(node: Node, look: Status, earlier: Status | None) -> Status:
     return replace(
         look,
         fence=look.fence and look.fence | place,
-        policy=policy.RESIDENT if policy.is_resident(node) else policy.VANISH,
+        policy=policy.RESIDENT if policy.stays_resident(node) else policy.VANISH,
         settings={
             name: {"value": setting.value, "source": setting.source.value, "fixed": setting.fixed}
             for name, setting in (policy.running(node).settings | tables.settings(node)).items()

@@ -51,7 +51,7 @@ def _poll(task: TaskManager) -> None:
     # Someone may have sent it away in the image service itself.
     if deployment.state != "revoked" and deployment.policy == policy.RESIDENT:
         problem = finishing.adjust(task, service, deployment_id)
-        if policy.is_resident(task.node):
+        if policy.stays_resident(task.node):
             finishing.show(task, deployment_id, verdict.of_departure(deployment) or problem)
             return
     if not record.is_paused(task.node) and finishing.lock(task, deployment_id):

@@ -103,14 +103,14 @@ def test_each_source_overrides_the_one_before(node, configure, flavor):
 
 @pytest.mark.parametrize("value", ["resident", " Resident\r\n", "<in> resident", "s== resident"])
 def test_a_capability_may_have_the_schedulers_operator(node, value):
-    assert not policy.is_resident(node)
+    assert not policy.stays_resident(node)
     ask(node, "capability", "policy", value)
-    assert policy.is_resident(node)
+    assert policy.stays_resident(node)
 
 
 def test_a_trait_that_the_node_lacks_does_not_count(node):
     node.set_instance_info("traits", ["CUSTOM_LOSTWAX_POLICY_RESIDENT"])
-    assert not policy.is_resident(node)
+    assert not policy.stays_resident(node)
 
 
 @pytest.mark.parametrize(

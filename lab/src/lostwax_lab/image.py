@@ -8,7 +8,7 @@ from typing import Self
 
 from lostwax_lab import guests, host
 from lostwax_lab.errors import HostError, LabError
-from lostwax_lab.machine.spec import GIB
+from lostwax_lab.machine.hardware import GIB
 
 _GUEST_USERS = dict.fromkeys(("debian", "debian-bonding", "debian-signed"), "debian")
 

@@ -21,7 +21,8 @@ from lostwax_lab.clients.ironic import Ironic
 from lostwax_lab.errors import ApiError, LabError, NotRunningError
 from lostwax_lab.machine import emulators
 from lostwax_lab.machine.console import plain
-from lostwax_lab.machine.spec import Hardware, NodeSpec
+from lostwax_lab.machine.hardware import Hardware
+from lostwax_lab.machine.spec import NodeSpec
 from lostwax_lab.node import Node
 from lostwax_lab.openstack import Cloud
 from lostwax_lab.openstack.startup import Startup

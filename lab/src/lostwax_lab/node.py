@@ -14,8 +14,9 @@ from lostwax_lab.errors import ApiError, LabError
 from lostwax_lab.guests.ironic_agent import BOOT_FIELDS, MEMORY_MIB
 from lostwax_lab.machine import firmware, qemu, storage
 from lostwax_lab.machine.console import Console
+from lostwax_lab.machine.hardware import GIB, MIB
 from lostwax_lab.machine.qmp import Monitor
-from lostwax_lab.machine.spec import GIB, MIB, ROOT, NodeSpec
+from lostwax_lab.machine.spec import ROOT, NodeSpec
 from lostwax_lab.rack import pxe
 from lostwax_lab.switch.enrolment import enrol_ports
 

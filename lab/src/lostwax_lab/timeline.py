@@ -10,7 +10,7 @@ from lostwax_lab.clients.http import Json
 from lostwax_lab.errors import DeployError, WaitError
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
 from lostwax_lab.machine.console import LOGIN_PROMPT
-from lostwax_lab.machine.spec import MIB
+from lostwax_lab.machine.hardware import MIB
 
 POWER_ON = "power on"
 HYPERVISOR = "the hypervisor is running"

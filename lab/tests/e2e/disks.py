@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 
-from lostwax_lab.machine.spec import MIB
+from lostwax_lab.machine.hardware import MIB
 
 SECTOR = 512
 BLOCK = 4096

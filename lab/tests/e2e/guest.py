@@ -3,7 +3,7 @@
 import hashlib
 import re
 
-from lostwax_lab.machine.spec import MIB
+from lostwax_lab.machine.hardware import MIB
 
 SIGNATURE_LEAF = 0x4C57_0000
 SIGNATURE = b"Lostwax thin"

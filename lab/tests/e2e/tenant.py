@@ -14,7 +14,7 @@ from pathlib import PurePath
 
 from lostwax_lab import wait
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
-from lostwax_lab.machine.spec import MIB
+from lostwax_lab.machine.hardware import MIB
 from lostwax_lab.machine.volatile_disk import DiskFaults, Survivors, lost_bytes
 
 from . import disks, guest

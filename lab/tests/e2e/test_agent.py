@@ -8,7 +8,7 @@ import pytest
 from lostwax_lab import wait
 from lostwax_lab.errors import ApiError
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
-from lostwax_lab.machine.spec import GIB, MIB, Disk, Hardware
+from lostwax_lab.machine.hardware import GIB, MIB, Disk, Hardware
 from lostwax_lab.network import MANAGEMENT
 
 from . import disks

@@ -7,7 +7,7 @@ import pytest
 from lostwax_lab import wait
 from lostwax_lab.instance import BOOT_TIMEOUT
 from lostwax_lab.machine.console import LOGIN_PROMPT
-from lostwax_lab.machine.spec import Hardware
+from lostwax_lab.machine.hardware import Hardware
 
 from . import disks
 from .disks import SECTOR

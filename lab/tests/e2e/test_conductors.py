@@ -5,7 +5,7 @@ import pytest
 from lostwax_lab import network, paths, wait
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
 from lostwax_lab.machine.console import LOGIN_PROMPT
-from lostwax_lab.machine.spec import MIB, Hardware
+from lostwax_lab.machine.hardware import MIB, Hardware
 from lostwax_lab.rack import conductors
 
 from . import guest

@@ -4,7 +4,7 @@ import pytest
 
 from lostwax_lab.image import Image
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
-from lostwax_lab.machine.spec import GIB, Hardware
+from lostwax_lab.machine.hardware import GIB, Hardware
 
 from . import disks, guest
 

@@ -8,7 +8,7 @@ from lostwax_lab import wait
 from lostwax_lab.faults.link import DEAD, Damage
 from lostwax_lab.faults.relay import Relay
 from lostwax_lab.instance import BOOT_TIMEOUT
-from lostwax_lab.machine.spec import Hardware
+from lostwax_lab.machine.hardware import Hardware
 from lostwax_lab.machine.volatile_disk import DiskFaults
 
 from . import disks, guest

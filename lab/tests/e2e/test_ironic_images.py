@@ -8,7 +8,7 @@ from lostwax_lab import host, wait
 from lostwax_lab.errors import ApiError, DeployError
 from lostwax_lab.image import Image
 from lostwax_lab.instance import Instance
-from lostwax_lab.machine.spec import MIB, Hardware
+from lostwax_lab.machine.hardware import MIB, Hardware
 
 from . import registry
 from .source import held_back

@@ -7,7 +7,7 @@ from lostwax_lab import wait
 from lostwax_lab.image import Image
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance, config_drive
 from lostwax_lab.machine.console import LOGIN_PROMPT
-from lostwax_lab.machine.spec import MIB, Hardware
+from lostwax_lab.machine.hardware import MIB, Hardware
 
 from . import disks, guest
 

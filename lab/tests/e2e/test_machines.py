@@ -4,7 +4,7 @@ import pytest
 
 from lostwax_lab.guests.small import PAYLOAD
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
-from lostwax_lab.machine.spec import EPYC, MIB, Hardware
+from lostwax_lab.machine.hardware import EPYC, MIB, Hardware
 from lostwax_lab.network import MANAGEMENT
 
 from . import disks, guest

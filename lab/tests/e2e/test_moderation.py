@@ -6,7 +6,7 @@ import pytest
 
 from lostwax_lab import wait
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
-from lostwax_lab.machine.spec import MIB, Hardware
+from lostwax_lab.machine.hardware import MIB, Hardware
 
 from . import guest
 

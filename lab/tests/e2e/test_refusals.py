@@ -11,8 +11,8 @@ import pytest
 from lostwax_lab import network, wait
 from lostwax_lab.instance import Instance
 from lostwax_lab.machine.console import HYPERVISOR_ERROR
-from lostwax_lab.machine.spec import MIB, Hardware
-from lostwax_lab.rack.services import CONTACT_TIMEOUT
+from lostwax_lab.machine.hardware import MIB, Hardware
+from lostwax_lab.rack.ironic import CONTACT_TIMEOUT
 
 from . import disks, media
 

@@ -3,7 +3,7 @@
 from lostwax_lab import wait
 from lostwax_lab.guests.small import PAYLOAD
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
-from lostwax_lab.machine.spec import MIB, Hardware
+from lostwax_lab.machine.hardware import MIB, Hardware
 
 from . import disks, guest
 

@@ -5,7 +5,7 @@ import pytest
 from lostwax_lab import host, paths
 from lostwax_lab.errors import DeployError
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
-from lostwax_lab.machine.spec import Hardware
+from lostwax_lab.machine.hardware import Hardware
 
 pytestmark = pytest.mark.full
 

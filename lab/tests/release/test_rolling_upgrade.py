@@ -8,7 +8,7 @@ import requests
 
 from lostwax_lab import paths, wait
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
-from lostwax_lab.machine.spec import MIB, Hardware
+from lostwax_lab.machine.hardware import MIB, Hardware
 from lostwax_lab.rack import conductors
 
 from ..e2e import guest, moves, osc

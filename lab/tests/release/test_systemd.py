@@ -8,7 +8,7 @@ import pytest
 
 from lostwax_lab import wait
 from lostwax_lab.instance import BOOT_TIMEOUT, Instance
-from lostwax_lab.machine.spec import GIB, Hardware
+from lostwax_lab.machine.hardware import GIB, Hardware
 
 from ..e2e import disks
 

@@ -4,7 +4,8 @@ import pytest
 
 from lostwax_lab.bmc import app
 from lostwax_lab.bmc.boot import Enabled, Override, Target
-from lostwax_lab.machine.spec import Hardware, NodeSpec
+from lostwax_lab.machine.hardware import Hardware
+from lostwax_lab.machine.spec import NodeSpec
 from lostwax_lab.machine.storage import CDROM, DISK
 from lostwax_lab.paths import StateDir
 

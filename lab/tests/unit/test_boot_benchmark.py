@@ -1,7 +1,7 @@
 """The benchmark's order of runs and its arithmetic."""
 
 from lostwax_lab.bench import boot
-from lostwax_lab.machine.spec import MIB
+from lostwax_lab.machine.hardware import MIB
 
 
 def over(result):

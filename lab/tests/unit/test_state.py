@@ -7,7 +7,8 @@ import pytest
 
 from lostwax_lab import network
 from lostwax_lab.errors import LabError
-from lostwax_lab.machine.spec import Hardware, NodeSpec
+from lostwax_lab.machine.hardware import Hardware
+from lostwax_lab.machine.spec import NodeSpec
 from lostwax_lab.paths import StateDir
 from lostwax_lab.rack import namespace
 

@@ -11,7 +11,7 @@ from lostwax_lab.clients.redfish import Redfish
 from lostwax_lab.errors import DeployError, WaitError
 from lostwax_lab.instance import Instance
 from lostwax_lab.machine.console import Console
-from lostwax_lab.machine.spec import MIB
+from lostwax_lab.machine.hardware import MIB
 from lostwax_lab.node import Node
 from lostwax_lab.timeline import Timeline
 

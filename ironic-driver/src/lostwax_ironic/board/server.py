@@ -36,7 +36,6 @@ class Facts:
     """A slot at one moment. Slots with the same ``pool`` can have each other's volumes."""
 
     name: str
-    is_vm: bool
     is_on: bool
     cpus: int
     memory_mib: int
@@ -51,7 +50,6 @@ class Facts:
         ours, conditions = body["Oem"]["Lostwax"], body["Status"].get("Conditions")
         return cls(
             name=body["Id"],
-            is_vm=body["SystemType"] == "Virtual",
             is_on=body["PowerState"] == "On",
             cpus=body["ProcessorSummary"]["LogicalProcessorCount"],
             memory_mib=round(body["MemorySummary"]["TotalSystemMemoryGiB"] * 1024),
@@ -69,7 +67,6 @@ class Volume:
     id: str
     name: str
     bytes: int
-    is_attached: bool
     slot: str | None
     is_filling: bool
     is_erasing: bool
@@ -88,7 +85,6 @@ class Volume:
             id=body["Id"],
             name=body["Name"],
             bytes=body["CapacityBytes"],
-            is_attached=ours["IsAttached"],
             slot=_id_in(ours["System"]),
             is_filling="Fill" in operations,
             is_erasing="Erase" in operations,

@@ -70,7 +70,7 @@ def complete(turn: Turn) -> None:
     receive(turn)
     node, entry = turn.node, turn.entry
     # The instance's fate was chosen at its start: this node's own setting must not end it.
-    if policy.is_resident(node) and policy.running(node).values["policy"] != policy.RESIDENT:
+    if policy.stays_resident(node) and policy.running(node).values["policy"] != policy.RESIDENT:
         node.set_instance_info("lostwax_policy", policy.RESIDENT)
     guard.remember(node)
     record.set_phase(node, Phase.COPYING if entry.cold else Phase.RESIDENT)

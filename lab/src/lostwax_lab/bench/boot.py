@@ -16,7 +16,7 @@ from lostwax_lab.image import Image
 from lostwax_lab.instance import BOOT_TIMEOUT, COPY_TIMEOUT, LEAVE_TIMEOUT, Instance
 from lostwax_lab.lab import Lab
 from lostwax_lab.machine.console import LOGIN_PROMPT
-from lostwax_lab.machine.spec import MIB, Hardware
+from lostwax_lab.machine.hardware import MIB, Hardware
 from lostwax_lab.network import LINK_RATE
 from lostwax_lab.node import Node
 

@@ -11,7 +11,7 @@ from lostwax_lab.instance import COPY_TIMEOUT, Instance
 from lostwax_lab.lab import Lab
 from lostwax_lab.machine.bochs import INSTRUCTIONS_A_SECOND
 from lostwax_lab.machine.console import LOGIN_PROMPT
-from lostwax_lab.machine.spec import Hardware
+from lostwax_lab.machine.hardware import Hardware
 
 
 def run(lab: Lab, image: Image, runs: int, say: Callable[[str], None]) -> Json:

@@ -8,7 +8,7 @@ from lostwax_lab.image import Image
 from lostwax_lab.instance import COPY_TIMEOUT, Instance
 from lostwax_lab.lab import Lab
 from lostwax_lab.machine.console import LOGIN_PROMPT
-from lostwax_lab.machine.spec import Hardware
+from lostwax_lab.machine.hardware import Hardware
 from lostwax_lab.node import Node
 from lostwax_lab.paths import StateDir
 from lostwax_lab.rack import namespace

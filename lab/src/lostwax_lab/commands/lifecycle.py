@@ -15,7 +15,7 @@ from lostwax_lab.commands.bmc import bmc_options, node_names
 from lostwax_lab.commands.common import hint, json_option, output, state_option
 from lostwax_lab.errors import ApiError, LabError, NotRunningError
 from lostwax_lab.lab import Lab
-from lostwax_lab.machine.spec import Hardware
+from lostwax_lab.machine.hardware import Hardware
 from lostwax_lab.node import Node
 from lostwax_lab.openstack import compute
 from lostwax_lab.openstack.projects import glance, horizon, neutron, nova

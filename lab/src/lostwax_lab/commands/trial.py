@@ -14,7 +14,7 @@ from lostwax_lab.commands.hardware import hardware_options
 from lostwax_lab.errors import LabError, WaitError
 from lostwax_lab.image import Image
 from lostwax_lab.instance import COPY_TIMEOUT, Instance
-from lostwax_lab.machine.spec import GIB, Hardware
+from lostwax_lab.machine.hardware import GIB, Hardware
 from lostwax_lab.node import Node
 from lostwax_lab.timeline import Timeline
 

@@ -2,7 +2,8 @@
 
 from lostwax_lab.errors import LabError
 from lostwax_lab.machine import bios, firmware
-from lostwax_lab.machine.spec import Hardware, NodeSpec
+from lostwax_lab.machine.hardware import Hardware
+from lostwax_lab.machine.spec import NodeSpec
 from lostwax_lab.machine.storage import Options
 
 _FIRMWARE_DATE = "01/01/2024"

@@ -2,7 +2,8 @@
 
 from lostwax_lab.errors import LabError
 from lostwax_lab.machine import bochs, qemu
-from lostwax_lab.machine.spec import Hardware, NodeSpec
+from lostwax_lab.machine.hardware import Hardware
+from lostwax_lab.machine.spec import NodeSpec
 
 Emulator = qemu.Emulator | bochs.Emulator
 

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from lostwax_lab import host
 from lostwax_lab.errors import LabError
-from lostwax_lab.machine.spec import Hardware, NodeSpec
+from lostwax_lab.machine.hardware import Hardware
+from lostwax_lab.machine.spec import NodeSpec
 from lostwax_lab.machine.variables import ERASED
 
 FACTORY_VERSION = "1.0.0"

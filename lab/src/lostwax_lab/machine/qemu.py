@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from lostwax_lab import host
 from lostwax_lab.errors import HostError, LabError
 from lostwax_lab.machine import board, erratum, network_boot, storage, volatile_disk
-from lostwax_lab.machine.hardware import TENANT_NICS
-from lostwax_lab.machine.spec import Hardware, NodeSpec
+from lostwax_lab.machine.hardware import TENANT_NICS, Hardware
+from lostwax_lab.machine.spec import NodeSpec
 
 CONSOLE = "console"
 COMMANDS = "commands"

@@ -10,7 +10,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from lostwax_lab.errors import LabError
-from lostwax_lab.machine.spec import MIB, ROOT, Drive, NodeSpec
+from lostwax_lab.machine.hardware import MIB
+from lostwax_lab.machine.spec import ROOT, Drive, NodeSpec
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from lostwax_lab.machine.hardware import EPYC, GIB, MIB, Disk, Hardware
+from lostwax_lab.machine.hardware import Disk, Hardware
 from lostwax_lab.network import MANAGEMENT, TENANT, Nic
 from lostwax_lab.paths import StateDir
-
-__all__ = ["EPYC", "GIB", "MIB", "ROOT", "Disk", "Drive", "Hardware", "NodeSpec"]
 
 ROOT = "root"
 _FIRST_WWN = 0x5525_4000_0000_0000

@@ -115,10 +115,6 @@ class Witness:
     def _latest(self) -> float:
         return self._answers[-1].at if self._answers else 0
 
-    def silence(self) -> float:
-        """Seconds since the latest answer."""
-        return time.time() - self._latest()
-
     def speakers(self) -> list[str]:
         """The nodes that answered, in turn. Two copies at once would alternate in it."""
         return [node for node, _ in itertools.groupby(a.node for a in sorted(self._answers))]

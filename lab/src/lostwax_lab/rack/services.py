@@ -9,9 +9,6 @@ from lostwax_lab import host, network, paths
 from lostwax_lab.paths import StateDir
 from lostwax_lab.rack import ironic, pxe
 
-CONTACT_TIMEOUT = ironic.CONTACT_TIMEOUT
-BOOT_TIMEOUT = ironic.BOOT_TIMEOUT
-
 SECOND_REPLICA = "images-2"
 """It runs only when it is asked for."""
 

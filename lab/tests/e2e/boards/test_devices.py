@@ -6,7 +6,7 @@ from lostwax_lab import wait
 from lostwax_lab.boards.guest import DirectGuest
 from lostwax_lab.guests.small import PAYLOAD
 from lostwax_lab.instance import BOOT_TIMEOUT
-from lostwax_lab.machine.spec import MIB
+from lostwax_lab.machine.hardware import MIB
 from lostwax_lab.network import TENANT
 
 from ..tenant import PARTITION

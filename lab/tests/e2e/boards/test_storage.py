@@ -8,7 +8,7 @@ from lostwax_lab import host, network, wait
 from lostwax_lab.errors import ApiError
 from lostwax_lab.instance import BOOT_TIMEOUT
 from lostwax_lab.machine import volatile_disk
-from lostwax_lab.machine.spec import GIB, MIB
+from lostwax_lab.machine.hardware import GIB, MIB
 from lostwax_lab.rack import namespace
 
 from ..tenant import BLOCKS, DISK_BYTES, Tenant

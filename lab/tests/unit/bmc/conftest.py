@@ -13,7 +13,8 @@ from werkzeug.serving import make_server
 from lostwax_lab.bmc import app, controller
 from lostwax_lab.errors import NotRunningError
 from lostwax_lab.machine import firmware, qemu
-from lostwax_lab.machine.spec import Hardware, NodeSpec
+from lostwax_lab.machine.hardware import Hardware
+from lostwax_lab.machine.spec import NodeSpec
 from lostwax_lab.paths import StateDir
 
 

@@ -7,7 +7,7 @@ from sushy.exceptions import BadRequestError
 
 from lostwax_lab import host
 from lostwax_lab.machine import firmware
-from lostwax_lab.machine.spec import GIB, Disk, Hardware
+from lostwax_lab.machine.hardware import GIB, Disk, Hardware
 
 FOUR_DISKS = {"disk_bytes": GIB, "disks_before": (Disk(GIB),), "disks_after": (Disk(2 * GIB),) * 2}
 

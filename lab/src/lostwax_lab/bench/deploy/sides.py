@@ -13,7 +13,7 @@ from lostwax_lab.bench.deploy.stopwatch import Run, Stopwatch
 from lostwax_lab.bench.deploy.workloads import Workload
 from lostwax_lab.errors import GuestError
 from lostwax_lab.instance import BOOT_TIMEOUT
-from lostwax_lab.machine.spec import MIB
+from lostwax_lab.machine.hardware import MIB
 from lostwax_lab.network import MANAGEMENT
 from lostwax_lab.node import Node
 

@@ -9,7 +9,7 @@ from lostwax_lab import guests
 from lostwax_lab.bench.deploy import disks
 from lostwax_lab.guests import catalog, ironic_agent
 from lostwax_lab.image import Image
-from lostwax_lab.machine.spec import GIB, MIB, Hardware
+from lostwax_lab.machine.hardware import GIB, MIB, Hardware
 
 SIZES = {"small": ("debian", 0), "large": ("debian", 8 * GIB)}
 """Each size's guest, and the bytes that are added to it."""

@@ -18,7 +18,7 @@ from lostwax_lab.clients.http import Json
 from lostwax_lab.errors import LabError
 from lostwax_lab.guests import catalog
 from lostwax_lab.guests.commands import run
-from lostwax_lab.machine.spec import MIB
+from lostwax_lab.machine.hardware import MIB
 
 NAME = "image"
 CLUSTER = 64 << 10

@@ -12,7 +12,7 @@ from lostwax_lab import host, paths
 from lostwax_lab.bench.images.ground import NOISE_START, Server
 from lostwax_lab.clients.http import Json
 from lostwax_lab.errors import HostError, LabError
-from lostwax_lab.machine.spec import MIB
+from lostwax_lab.machine.hardware import MIB
 
 CHUNK = 64 << 10
 FIRST_CHUNK = NOISE_START // CHUNK

@@ -19,7 +19,7 @@ from lostwax_lab.bench import figures
 from lostwax_lab.bench.images.ground import Ground
 from lostwax_lab.clients.http import Json
 from lostwax_lab.errors import LabError
-from lostwax_lab.machine.spec import MIB
+from lostwax_lab.machine.hardware import MIB
 
 _NAME = "noise"
 _PEER_PORT = 10809

@@ -12,7 +12,7 @@ from lostwax_lab.bmc.controller import Controller
 from lostwax_lab.bmc.quirks import Quirk
 from lostwax_lab.bmc.redfish import common
 from lostwax_lab.bmc.redfish.common import MANAGER, ROOT, SYSTEM, Json, Reply
-from lostwax_lab.machine.spec import GIB
+from lostwax_lab.machine.hardware import GIB
 
 routes = flask.Blueprint("media", __name__)
 
