@@ -129,15 +129,22 @@ def openstack(lab):
 
 
 @pytest.fixture
-def migrate_cold(cloud, openstack, tmp_path, monkeypatch):
-    """Ironic wants the system's admin, and Nova a project's."""
+def with_nova(cloud, openstack, tmp_path, monkeypatch):
+    """Runs `openstack lostwax`. Ironic wants the system's admin, and Nova a project's."""
     monkeypatch.chdir(tmp_path)
     clouds = {"clouds": {"nova": cloud.credentials("admin")}}
     (tmp_path / "clouds.yaml").write_text(json.dumps(clouds))
 
+    def run(*arguments, status=0):
+        return openstack("system", "lostwax", *arguments, "--nova-cloud=nova", status=status)
+
+    return run
+
+
+@pytest.fixture
+def migrate_cold(with_nova):
     def run(server, *options, status=0):
-        options = ("--cold", "--nova-cloud=nova", "--wait", *options)
-        return openstack("system", "lostwax", "migrate", server.id, *options, status=status)
+        return with_nova("migrate", server.id, "--cold", "--wait", *options, status=status)
 
     return run
 

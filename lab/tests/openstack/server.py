@@ -30,11 +30,14 @@ class Server:
         listed = self.nova.get(f"/os-migrations?instance_uuid={self.id}")["migrations"]
         return sorted(listed, key=lambda migration: migration["id"])
 
+    def latest_request(self):
+        actions = self.nova.get(f"/servers/{self.id}/os-instance-actions")
+        return actions["instanceActions"][0]["request_id"]
+
     def causes(self):
-        """Those that `openstack server event show` gives for the latest action."""
-        actions = f"/servers/{self.id}/os-instance-actions"
-        latest = self.nova.get(actions)["instanceActions"][0]["request_id"]
-        events = self.nova.get(f"{actions}/{latest}")["instanceAction"]["events"]
+        """Those of the latest action's events."""
+        action = self.nova.get(f"/servers/{self.id}/os-instance-actions/{self.latest_request()}")
+        events = action["instanceAction"]["events"]
         return " ".join(event["details"] or "" for event in events)
 
     def make_ready(self, **status):

@@ -101,7 +101,7 @@ class TestLiveMigration:
         assert server.wait_until_ended() == "completed", server.causes()
         assert server.assert_all_agree() is not source
 
-    def test_an_unlike_target_fails_with_its_cause(self, lab, server, add_node, migrate):
+    def test_an_unlike_target_fails_with_its_cause(self, lab, openstack, server, add_node, migrate):
         unlike = add_node("moving-unlike", replace(HARDWARE, memory_mib=768))
         server.nodes.append(unlike)
         source = server.make_ready()
@@ -113,7 +113,9 @@ class TestLiveMigration:
         record = source.record()
         transfer = record["properties"]["lostwax_transfer"]
         assert (transfer["state"], transfer["peer"]) == ("failed", unlike.spec.uuid)
-        assert transfer["error"][:100] in server.causes()
+        event = ("server", "event", "show", "-fjson", server.id, server.latest_request())
+        causes = (each["details"] or "" for each in openstack("admin", *event)["events"])
+        assert transfer["error"][:100] in " ".join(causes)
         assert "lostwax_migration_target" not in record["driver_info"]
 
     def test_without_its_hypervisor_it_is_refused_at_once(self, lab, server, migrate):
@@ -136,3 +138,11 @@ class TestLiveMigration:
         lab.ironic.wait_for_state(source.spec.uuid, "available", TIMEOUT)
         assert server.assert_all_agree() is target
         assert not any("lostwax_migration" in key for key in source.record()["driver_info"])
+
+    def test_a_cold_drain_moves_it_by_nova(self, lab, server, with_nova):
+        source = server.make_ready(policy="vanish")
+        with_nova("drain", source.name, "--cold")
+        assert server.wait_until_ended() == "completed", server.causes()
+        server.wait_until_rebooted()
+        assert server.assert_all_agree() is not source
+        assert source.record()["provision_state"] == "available"

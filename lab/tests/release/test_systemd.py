@@ -31,6 +31,19 @@ ip tuntap add vm0 mode tap
 lostwax-board check
 systemctl start lostwax-board
 """
+CHANGE_THE_UNIT = """
+install -d -o lostwax -m 700 /data
+printf '%s\\n' '[Service]' ReadWritePaths=/data RestrictAddressFamilies=AF_PACKET \
+    CapabilityBoundingSet=CAP_NET_RAW AmbientCapabilities=CAP_NET_RAW \
+    CapabilityBoundingSet=CAP_NET_BIND_SERVICE AmbientCapabilities=CAP_NET_BIND_SERVICE >drop-in
+SYSTEMD_EDITOR='cp drop-in' script -qec 'systemctl edit lostwax-images' /dev/null
+ip link add aoe0 up type veth peer aoe1
+cat >>/etc/default/lostwax-images <<END
+LOSTWAX_STORE=/data
+SERVE_OPTIONS="--aoe aoe0 --nbd 127.0.0.1:809"
+END
+systemctl restart lostwax-images
+"""
 _CURL = "curl --silent --show-error --fail-with-body --retry 30 --retry-delay 2 --retry-connrefused"
 
 
@@ -173,3 +186,11 @@ class TestLifeOfAHost:
         host.install()
         assert host.images("images/tiny")["name"] == "tiny"
         assert len(host.redfish("/redfish/v1/Storage/pool/Volumes")["Members"]) == 1
+
+    def test_a_drop_in_allows_another_store_aoe_and_a_low_port(self, host):
+        host.run(CHANGE_THE_UNIT)
+        assert host.images("images/again", "--upload-file tiny.qcow2")["name"] == "again"
+        assert host.run("ls /data/images") == "again"
+        sockets = host.run("ss --all --numeric --processes --tcp --packet | grep lostwax-images")
+        assert "127.0.0.1:809" in sockets
+        assert ":aoe0" in sockets

@@ -79,6 +79,15 @@ fn a_checkpoint_outlasts_gc_and_is_restored_by_another_replica_once_its_instance
 }
 
 #[test]
+fn the_command_removes_a_checkpoint_and_gc_then_takes_its_content() {
+    let (service, _) = saved();
+    assert_eq!(run(&service, &["gc"])["manifests"], 0);
+    run(&service, &["checkpoints", "--remove", "saved"]);
+    service.send("GET", "/v1/checkpoints/saved", b"").json(404);
+    assert_eq!(run(&service, &["gc"])["manifests"], 3);
+}
+
+#[test]
 fn no_restore_is_made_beside_a_successor_or_another_restore() {
     let (service, original) = saved();
     let other = service.replica();
