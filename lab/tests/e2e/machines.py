@@ -69,6 +69,7 @@ class Machines:
         if not self._keep:
             for node in {node.name: node for node in self._nodes}.values():
                 self._remove(node)
+        self._nodes.clear()
 
 
 def migrate(instance, destination):

@@ -103,7 +103,9 @@ def instance(request, machines):
     hardware = replace(HARDWARE, cpus=1, tenant_nic=request.param)
     instance = machines.source(hardware, fence=rules(), background_copy=False)
     instance.wait_for_login()
-    return instance
+    yield instance
+    # Once migrated, it would run on with the MAC and the address that the next source gets.
+    machines.close()
 
 
 class TestAFencedInstance:
