@@ -5,6 +5,11 @@ locals {
   as_root = "sudo env APT_CONFIG=${local.stage}/apt.conf {{ .Vars }} {{ .Path }}"
   uploads = [for path, source in var.files : { folder = sha1(path), path = path, source = source }]
   plugins = compact([var.mariadb_plugin])
+  # A deleted file can outlast the trim, so an image without the plug-in never gets these.
+  plugin_files = var.mariadb_plugin == "" ? {} : {
+    "plugin.deb"       = var.mariadb_plugin
+    "guest/mariadb.sh" = "${path.root}/../options/mariadb.sh"
+  }
 }
 
 build {
@@ -29,10 +34,10 @@ build {
 
   dynamic "provisioner" {
     labels   = ["file"]
-    for_each = local.plugins
+    for_each = local.plugin_files
     content {
       source      = provisioner.value
-      destination = "${local.stage}/plugin.deb"
+      destination = "${local.stage}/${provisioner.key}"
     }
   }
 
