@@ -74,7 +74,8 @@ def test_a_guest_that_dirties_too_fast_is_slowed(machines):
     tenant, destination = machines.tenant(), machines.destination()
     # The checker's 16 MiB then take over a second, which is more than any pause may.
     shape(MANAGEMENT.port(destination.spec.slot), "100mbit")
-    with travelling(tenant, pages_per_second=0) as busy, busy.moving():
+    # Five times the link's rate. With no limit, a fast host outruns it even at 3% of its time.
+    with travelling(tenant, pages_per_second=16384, spin=True) as busy, busy.moving():
         move = Move.migrate(tenant.instance, destination)
         move.wait_for("throttled", lambda now: (now["progress"] or {}).get("throttle_percent"))
         move.finish()

@@ -31,7 +31,7 @@ _CHURNED = (AREAS - 1) * AREA
 # Each round writes its own number at a modest rate, and then reads all of it back.
 _START = """
 head -c {zeros} /dev/zero > /tmp/zeros
-memcheck /tmp/memory 16 {pages_per_second} > /tmp/memory.log 2>&1 &
+memcheck /tmp/memory 16 {pace} > /tmp/memory.log 2>&1 &
 memory=$!
 churn() {{
     round=0
@@ -97,13 +97,13 @@ def read_variable(shell):
 
 
 class Traveller:
-    def __init__(self, tenant, session, pages_per_second):
+    def __init__(self, tenant, session, pace):
         self.tenant, self.session = tenant, session
         self.boot_id = boot_id(session)
         session.run(
             _START.format(
                 zeros=_ZEROS_MIB * MIB,
-                pages_per_second=pages_per_second,
+                pace=pace,
                 device=tenant.device,
                 offset=_CHURNED,
                 size=AREA,
@@ -144,8 +144,8 @@ class Traveller:
 
 
 @contextmanager
-def travelling(tenant, pages_per_second=1024):
+def travelling(tenant, pages_per_second=1024, spin=False):
     """The checkers run for the length of the block, and must end well."""
     with Session(tenant.instance) as session:
-        yield Traveller(tenant, session, pages_per_second)
+        yield Traveller(tenant, session, f"{pages_per_second} {'spin' * spin}")
         session.run(_STOP)

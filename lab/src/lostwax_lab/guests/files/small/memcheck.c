@@ -1,7 +1,10 @@
 /*
- * memcheck FILE MIB RATE: keeps checking and rewriting a mapping of FILE, RATE pages a second
+ * memcheck FILE MIB RATE [spin]: keeps checking and rewriting a mapping of FILE, RATE pages a second
  * (0 for no limit), and watches the clocks. It prints a line for each pass, and ends with status 1
  * at the first wrong word or step back in time. After SIGTERM it checks every page once more.
+ *
+ * It naps between batches of pages. With `spin` it waits busily after each page, and so slows in
+ * step with a CPU that is held.
  *
  * A page's content follows from its number and the pass, so a stale page is as wrong as a torn one.
  */
@@ -12,12 +15,14 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 #include <x86intrin.h>
 
 enum { PAGE = 4096, WORDS = PAGE / sizeof(uint64_t), MIB = 1 << 20, NAPS_PER_SECOND = 50 };
+static const uint64_t SECOND = 1000000000;
 
 static volatile uint64_t (*memory)[WORDS];
 static volatile sig_atomic_t stopping;
@@ -66,19 +71,22 @@ static void advance(const char *clock, uint64_t *before, uint64_t now)
     *before = now;
 }
 
-static void check_clocks(void)
+/* Returns the time, in nanoseconds. */
+static uint64_t check_clocks(void)
 {
     static uint64_t nanoseconds, ticks;
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC_RAW, &now);
-    advance("the monotonic clock", &nanoseconds, now.tv_sec * UINT64_C(1000000000) + now.tv_nsec);
+    advance("the monotonic clock", &nanoseconds, now.tv_sec * SECOND + now.tv_nsec);
     advance("the TSC", &ticks, __rdtsc());
+    return nanoseconds;
 }
 
 int main(int argc, char **argv)
 {
-    if (argc != 4 || atoi(argv[2]) < 1 || atoi(argv[3]) < 0)
-        errx(2, "usage: memcheck FILE MIB RATE");
+    int spins = argc == 5 && !strcmp(argv[4], "spin");
+    if (argc != 4 + spins || atoi(argv[2]) < 1 || atoi(argv[3]) < spins)
+        errx(2, "usage: memcheck FILE MIB RATE [spin]");
     size_t bytes = (size_t)atoi(argv[2]) * MIB, pages = bytes / PAGE, rate = atoi(argv[3]);
 
     int file = open(argv[1], O_RDWR | O_CREAT, 0600);
@@ -98,15 +106,19 @@ int main(int argc, char **argv)
     size_t page = 0, owed = 0;
     puts("pass 0");
     while (!stopping) {
+        uint64_t began = check_clocks();
         check(page, pass);
         fill(page, pass + 1);
         if (++page == pages) {
             page = 0;
             printf("pass %" PRIu64 "\n", ++pass);
         }
-        check_clocks();
-        for (owed += rate ? NAPS_PER_SECOND : 0; rate && owed >= rate; owed -= rate)
-            usleep(1000000 / NAPS_PER_SECOND);
+        if (spins)
+            while (check_clocks() < began + SECOND / rate)
+                ;
+        else if (rate)
+            for (owed += NAPS_PER_SECOND; owed >= rate; owed -= rate)
+                usleep(1000000 / NAPS_PER_SECOND);
     }
 
     for (size_t each = 0; each < pages; each++)
