@@ -117,7 +117,11 @@ impl<O, S> Worker<O, S> {
             let mut is_idle = true;
             if device.is_ready() {
                 follow(&mut device, &mut transport)?;
-                is_idle = rhythm.poll(|now| device.step(&mut transport, now))?;
+                is_idle = rhythm.poll(|now| {
+                    // A new limit holds from the next step, since a poll can serve thousands.
+                    self.orders.try_iter().try_for_each(|it| device.obey(it))?;
+                    device.step(&mut transport, now)
+                })?;
             }
             *self.shared.status() = device.status(&transport);
             if is_idle {
