@@ -60,5 +60,5 @@ def test_a_key_always_gives_the_same_url_and_replaces_other_keys(node, published
 def test_no_logger_shows_a_url(node, caplog):
     publisher.mask_logs()
     url = publisher.publish(node, b"", suffix=".ipxe")
-    logging.getLogger("any.library").warning("Sending %(body)s", {"body": {"value": url}})
+    logging.getLogger("some_dependency").warning("Sending %(body)s", {"body": {"value": url}})
     assert caplog.messages == [f"Sending {{'value': '{url[:-37]}***.ipxe'}}"]
